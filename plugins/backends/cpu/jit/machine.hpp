@@ -1,0 +1,27 @@
+// What code generation needs to know of a processor.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace fusewright::cpu {
+
+struct Machine {
+  std::string triple, cpu, features;  // In LLVM's spelling.
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool fma = false;
+  bool masked_memory = false;  // Masked loads and stores of 32- and 64-bit lanes are instructions.
+  int64_t l1_bytes = 0, l2_bytes = 0, l3_bytes = 0;
+  bool runs_here = false;
+
+  bool is_x86() const { return triple.starts_with("x86_64"); }
+  bool has(std::string_view feature) const;  // Such as "f16c".
+};
+
+// `isa` is "native", "sse2", "avx2", "avx512" or "neon". The cache sizes are always this
+// computer's.
+Machine machine_named(const std::string& isa);
+
+}  // namespace fusewright::cpu
