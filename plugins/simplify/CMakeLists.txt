@@ -1,0 +1,3 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+fusewright_add_plugin(simplify ${sources})
+set_target_properties(fusewright_simplify PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -1,0 +1,125 @@
+// Constant folding. It never makes a constant much larger than what it came from, and leaves
+// weights in the tensors that all specialisations of a model share.
+#include <algorithm>
+#include <cstring>
+
+#include "rewriter.hpp"
+
+namespace fusewright::simplify {
+namespace {
+
+constexpr int64_t kSmallBytes = int64_t{4} << 10;
+// A table of sines or sums up to this size is cheaper to load than to compute again in each run.
+constexpr int64_t kTableBytes = int64_t{1} << 20;
+// The reference semantics are slow, so these bound the time that one fold can take.
+constexpr int64_t kMaxFoldBytes = int64_t{64} << 20;
+constexpr int64_t kMaxFoldProducts = int64_t{1} << 26;
+
+constexpr std::string_view kCostlyOps =
+    "Div Rem Pow Sqrt Rsqrt Exp Expm1 Log Log1p Sigmoid Erf Erfc Sin Cos Tan Asin Acos Atan Atan2 "
+    "Sinh Cosh Tanh Asinh Acosh Atanh";
+// A backend packs weights through these.
+constexpr std::string_view kViewOps = "Reshape Transpose Slice";
+
+// Whether a contraction may read `value` through views. Unexpanded operators may hide one.
+bool may_be_weights(Value value) {
+  Values pending{value};
+  while (!pending.empty()) {
+    const Value next = pending.back();
+    pending.pop_back();
+    for (const Use& use : next.uses()) {
+      if (!use.node) continue;
+      if (use.node.op_class() >= OpClass::Contraction) return true;
+      if (is_one_of(use.node.op(), kViewOps)) pending.push_back(use.node.output());
+    }
+  }
+  return false;
+}
+
+bool is_costly(Node node) {
+  return node.op_class() >= OpClass::Reduction || is_one_of(node.op(), kCostlyOps);
+}
+
+int64_t products_per_element(Node contraction) {
+  const Value weights = contraction.input(1);
+  if (contraction.op() == "MatMul") return contraction.input(0).dims().back();
+  return element_count(weights.dims().subspan(1));
+}
+
+bool is_worth_folding(const Site& site) {
+  const Node node = site.node;
+  int64_t stored_bytes = 0;
+  bool all_stored = true;
+  bool has_table = false;
+  for (const Value operand : node.inputs()) {
+    const bool is_stored = bool(made_by(operand, "Constant"));
+    if (is_stored) stored_bytes += std::min(operand.bytes(), kMaxFoldBytes + 1);
+    all_stored = all_stored && is_stored;
+    has_table = has_table || (is_stored && operand.elements() > 1);
+  }
+  // An Iota or a Broadcast costs a kernel nothing, so a cheap node on top of it stays.
+  const bool costly = is_costly(node);
+  if (!all_stored && !has_table && !costly) return false;
+
+  const int64_t allowed = std::max(2 * stored_bytes, costly ? kTableBytes : kSmallBytes);
+  if (site.result.bytes() > std::min(allowed, kMaxFoldBytes)) return false;
+  if (is_one_of(node.op(), kViewOps))
+    return stored_bytes <= kSmallBytes || !may_be_weights(site.result);
+  if (site.is("Gather")) return true;
+  if (stored_bytes > kMaxFoldBytes) return false;
+  return node.op_class() != OpClass::Contraction ||
+         site.result.elements() * products_per_element(node) <= kMaxFoldProducts;
+}
+
+Value fold_constants(const Site& site) {
+  const Node node = site.node;
+  if (node.op_class() == OpClass::Source || is_one_of(node.op(), "Broadcast Accumulate")) return {};
+  if (const Tensor whole = site.is("Reshape") ? tensor_of(site.operand(0)) : Tensor())
+    return node.graph().constant(whole.view(site.result.type()));
+
+  const Values inputs = node.inputs();
+  const auto is_known = [](Value input) { return is_computable(input, kTableBytes); };
+  if (!is_worth_folding(site) || !std::ranges::all_of(inputs, is_known)) return {};
+  std::vector<Tensor> operands;
+  for (const Value input : inputs) {
+    operands.push_back(compute_constant(input, kTableBytes));
+    if (!operands.back()) return {};
+  }
+  try {
+    return node.graph().constant(node.evaluate(operands).at(site.result.index()));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Internal) throw;
+    return {};  // An index out of range is for the run to report.
+  }
+}
+
+Value fold_empty(const Site& site) {
+  if (site.result.elements() != 0 || is_one_of(site.node.op(), "Constant Clean")) return {};
+  return site.node.graph().constant(Tensor(site.result.type()));
+}
+
+Value shrink_splat(const Site& site) {
+  if (!site.is("Constant")) return {};
+  if (site.result.elements() < 2 || site.result.bytes() > kMaxFoldBytes) return {};
+  const Tensor tensor = site.result.constant();
+  const auto width = static_cast<size_t>(bytes_of(site.dtype()));
+  const char* bytes = tensor.data<char>();
+  // Equal to itself shifted by one element.
+  if (std::memcmp(bytes, bytes + width, tensor.bytes() - width) != 0) return {};
+  if (may_be_weights(site.result)) return {};
+  const Tensor element(Type{site.dtype(), {}});
+  std::memcpy(element.data(), bytes, width);
+  return site.node.graph().constant(element);
+}
+
+}  // namespace
+
+Rules folding_rules() {
+  return {
+      {"empty_result", "", Holds::Always, fold_empty},
+      {"fold_constants", "", Holds::Always, fold_constants},
+      {"splat_constant", "", Holds::Always, shrink_splat},
+  };
+}
+
+}  // namespace fusewright::simplify
