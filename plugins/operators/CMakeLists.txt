@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp nn/*.cpp)
+fusewright_add_plugin(operators ${sources})
+set_target_properties(fusewright_operators PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+file(GLOB own_sources *.cpp)
+set_source_files_properties(${own_sources} PROPERTIES UNITY_GROUP recipes)

@@ -1,0 +1,57 @@
+#include "axes.hpp"
+
+#include <algorithm>
+
+namespace fusewright::operators {
+
+Ints axis_range(int64_t first, int64_t last) {
+  Ints axes;
+  for (int64_t axis = first; axis < last; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+int64_t checked_axis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) fail("axis ", axis, " is out of range for rank ", rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Ints checked_axes(const Ints& axes, int64_t rank) {
+  if (axes.empty()) return axis_range(0, rank);
+  Ints checked = axes;
+  for (int64_t& axis : checked) axis = checked_axis(axis, rank);
+  std::ranges::sort(checked);
+  if (std::ranges::adjacent_find(checked) != checked.end())
+    fail("the axes ", axes, " name one axis twice");
+  return checked;
+}
+
+double count_over(Value x, const Ints& axes) {
+  double count = 1;
+  for (const int64_t axis : axes) count *= static_cast<double>(x.dims()[axis]);
+  return count;
+}
+
+void expect_shape(const char* what, Value x, const Shape& shape) {
+  if (x.shape() != shape) fail(what, " must have the shape ", shape, ", not ", x.dims());
+}
+
+Channels::Channels(AttrsView attrs, Value x) {
+  const std::string format = attrs.get_string("format", "NCHW");
+  if (format != "NCHW" && format != "NHWC")
+    fail("attribute 'format' must be NCHW or NHWC, not '", format, "'");
+  if (x.rank() < 2) fail("a tensor with channels has rank 2 or more, unlike ", x.type());
+
+  const int64_t axis = format == "NHWC" ? x.rank() - 1 : 1;
+  count_ = x.dims()[axis];
+  spread_shape_.assign(x.rank() - axis, 1);
+  spread_shape_.front() = count_;
+  other_axes_ = axis_range(0, x.rank());
+  std::erase(other_axes_, axis);
+}
+
+Value Channels::spread(const char* what, Value vector) const {
+  expect_shape(what, vector, {count_});
+  return reshape(vector, spread_shape_);
+}
+
+}  // namespace fusewright::operators

@@ -1,0 +1,71 @@
+// Softmax, its logarithm, the loss built on them, and their gradients.
+#include "axes.hpp"
+#include "define.hpp"
+
+namespace fusewright::operators {
+namespace {
+
+Ints softmax_axes(AttrsView attrs, Value x) {
+  return checked_axes(attrs.get_ints("axis", {-1}), x.rank());
+}
+
+// What softmax and its logarithm share. Taking the largest element off keeps exp from overflowing.
+struct Exponentials {
+  Exponentials(Value x, const Ints& axes)
+      : shifted(x - reduce("max", x, axes, true)),
+        each(apply("Exp", shifted)),
+        total(sum_keeping(each, axes)) {}
+
+  Value probabilities() const { return each * (1 / total); }
+  Value log_probabilities() const { return shifted - apply("Log", total); }
+
+  Value shifted;
+  Value each;
+  Value total;
+};
+
+Value softmax(AttrsView attrs, Value x) {
+  return Exponentials(x, softmax_axes(attrs, x)).probabilities();
+}
+
+Value log_softmax(AttrsView attrs, Value x) {
+  return Exponentials(x, softmax_axes(attrs, x)).log_probabilities();
+}
+
+Value log_softmax_grad(AttrsView attrs, Value y, Value dy) {
+  expect_shape("dy", dy, y.shape());
+  const Value total = sum_keeping(dy, softmax_axes(attrs, y));
+  return dy - apply("Exp", y) * total;
+}
+
+Value softmax_grad_ext(AttrsView attrs, Value dy, Value y, Value scale) {
+  expect_shape("dy", dy, y.shape());
+  return (dy - sum_keeping(dy * y, softmax_axes(attrs, y))) * y * scale;
+}
+
+Values softmax_cross_entropy(AttrsView, Value x, Value label) {
+  expect_shape("label", label, x.shape());
+  const Ints classes = checked_axes({-1}, x.rank());
+  const Exponentials exponentials(x, classes);
+  const Value term = -exponentials.log_probabilities() * label;
+  // A class masked out by a logit of -infinity costs nothing, unless it is the right one.
+  const Value absent = apply("Equal", label, 0);
+  const Value loss = sum_dropping(select(absent, scalar_like(x, 0), term), classes);
+  return {loss, exponentials.probabilities() - label};
+}
+
+}  // namespace
+
+void register_softmaxes(const Registry& registry) {
+  define<softmax>(registry, {"Softmax", "(x): exp(x) over its sum along the axes", {"axis"}});
+  define<log_softmax>(registry, {"LogSoftmax", "(x): the logarithm of Softmax", {"axis"}});
+  define<log_softmax_grad>(registry,
+                           {"LogSoftmaxGrad", "(y, dy): the gradient of LogSoftmax", {"axis"}});
+  define<softmax_grad_ext>(
+      registry, {"SoftmaxGradExt", "(dy, y, scale): the gradient of Softmax, scaled", {"axis"}});
+  define<softmax_cross_entropy>(registry,
+                                {"SoftmaxCrossEntropyWithLogits",
+                                 "(x, label) -> (loss, dx): the cross-entropy over the last axis"});
+}
+
+}  // namespace fusewright::operators
