@@ -1,0 +1,3 @@
+fusewright_add_plugin(kernel_json export.cpp per_kernel.cpp plugin.cpp)
+target_link_libraries(fusewright_kernel_json PRIVATE fusewright_kernel_codec)
+set_target_properties(fusewright_kernel_json PROPERTIES UNITY_BUILD ON)
