@@ -1,0 +1,1 @@
+fusewright_add_plugin(cluster cluster.cpp)

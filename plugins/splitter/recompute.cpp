@@ -1,0 +1,226 @@
+// Repeats a cheap chain in the kernels that read its result, to save storing and loading it.
+#include <ranges>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "copies.hpp"
+#include "steps.hpp"
+
+namespace splitter {
+namespace {
+
+constexpr size_t kMaxChainNodes = 21;
+
+// Random and Clean are left out: they are meant to happen once.
+bool is_cheap(fw::Node node) {
+  return node.op_class() == fw::OpClass::Elementwise || is_view(node) || node.op() == "Iota" ||
+         node.op() == "Pad";
+}
+
+// Prices `nodes`, producers first, as a kernel with just these results, whatever else reads them
+// today. It works on a copy, since a trial in the real graph would leave uses behind.
+fw::Price price_with_results(const fw::Nodes& nodes, const fw::Values& results,
+                             fw::PassContext context) {
+  if (results.empty()) return {};
+  const fw::OwnedGraph trial(nodes.front().graph().host());
+  std::unordered_map<fw::Value, fw::Value> twins;
+  const auto twin_of = [&](fw::Value value) {
+    fw::Value& twin = twins[value];
+    if (twin) return twin;
+    twin = is_constant(value) ? trial.constant(value.constant())
+                              : trial.add_input(fw::text("in", twins.size()), value.type());
+    return twin;
+  };
+  for (const fw::Node node : nodes) {
+    fw::Values operands = node.inputs();
+    for (fw::Value& operand : operands) operand = twin_of(operand);
+    const fw::Node twin = trial.add_node(node.op(), operands, node.attrs());
+    for (size_t i = 0; i < node.output_count(); ++i) twins[node.output(i)] = twin.output(i);
+  }
+  for (size_t i = 0; i < results.size(); ++i)
+    trial.add_output(fw::text("out", i), twins[results[i]]);
+  trial.remove_dead();
+  fw::Nodes kernel = trial.nodes();
+  std::erase_if(kernel, [](fw::Node node) { return is_constant(node); });
+  return std::ranges::all_of(kernel, is_reshape) ? fw::Price() : context.price(kernel);
+}
+
+class Recomputer {
+public:
+  Recomputer(Partition& partition, fw::PassContext context)
+      : partition_(partition), context_(context) {}
+
+  bool run() {
+    fw::Values values;
+    std::unordered_set<fw::Value> seen;
+    for (const Link& link : partition_.links()) {
+      if (is_cheap(link.producer) && seen.insert(link.value).second) values.push_back(link.value);
+    }
+    bool changed = false;
+    for (const fw::Value value : values) changed = consider(value) || changed;
+    return changed;
+  }
+
+private:
+  struct Reader {
+    Kernel* kernel;
+    double gain;
+  };
+
+  bool is_dropped(fw::Node node) const { return dropped_.get(node) != 0; }
+
+  bool leaves(fw::Value value, const Kernel* kernel) const {
+    return std::ranges::any_of(value.uses(), [&](const fw::Use& use) {
+      return !use.node || (!is_dropped(use.node) && partition_.kernel_of(use.node) != kernel);
+    });
+  }
+
+  fw::Values results_of(const Kernel* kernel) const {
+    fw::Values results;
+    for (const fw::Node node : kernel->nodes) {
+      for (const fw::Value value : node.outputs()) {
+        if (leaves(value, kernel)) results.push_back(value);
+      }
+    }
+    return results;
+  }
+
+  // The nodes that make `value` from what is in memory anyway; none if they are not all cheap.
+  fw::Nodes chain_behind(fw::Value value, const Kernel* source) const {
+    fw::Nodes chain{*value.producer()};
+    for (size_t i = 0; i < chain.size(); ++i) {
+      for (const fw::Value operand : chain[i].inputs()) {
+        const auto producer = operand.producer();
+        if (!producer || partition_.kernel_of(*producer) != source) continue;
+        if (std::ranges::find(chain, *producer) != chain.end() || leaves(operand, source)) continue;
+        if (!is_cheap(*producer) || chain.size() == kMaxChainNodes) return {};
+        chain.push_back(*producer);
+      }
+    }
+    std::ranges::sort(chain, {}, [&](fw::Node node) {
+      return std::ranges::find(source->nodes, node) - source->nodes.begin();
+    });
+    return chain;
+  }
+
+  // The other kernels of the region that read `value`, and whether anything else outside does.
+  std::pair<Kernels, bool> readers_of(fw::Value value, const Kernel* source) const {
+    Kernels readers;
+    bool others = false;
+    for (const fw::Use& use : value.uses()) {
+      if (use.node && is_dropped(use.node)) continue;
+      Kernel* kernel = use.node ? partition_.kernel_of(use.node) : nullptr;
+      if (kernel == nullptr || kernel->region != source->region || kernel->only_reshapes) {
+        others = true;
+      } else if (kernel != source) {
+        readers.push_back(kernel);
+      }
+    }
+    std::ranges::sort(readers, {}, &Kernel::id);
+    readers.erase(std::unique(readers.begin(), readers.end()), readers.end());
+    return {readers, others};
+  }
+
+  // What `kernel` gains by computing the chain itself, if it can.
+  std::optional<double> gain_with(const fw::Nodes& chain, Kernel* kernel) const {
+    const auto weight = kernel->weight + static_cast<int64_t>(chain.size());
+    if (kernel->opaque || weight > partition_.options().max_nodes) return std::nullopt;
+    fw::Nodes nodes = chain;
+    nodes.insert(nodes.end(), kernel->nodes.begin(), kernel->nodes.end());
+    const fw::Price& before = partition_.price(kernel);
+    const fw::Price after = price_with_results(nodes, results_of(kernel), context_);
+    if (!before.possible || !after.possible || (after.barrier && !before.barrier))
+      return std::nullopt;
+    return before.seconds - after.seconds;
+  }
+
+  // What `source` gains once nothing outside reads `value`. The chain's operands stay in memory.
+  double gain_without(fw::Value value, Kernel* source) const {
+    fw::Values results = results_of(source);
+    std::erase(results, value);
+    const fw::Price after = price_with_results(source->nodes, results, context_);
+    return after.possible ? partition_.price(source).seconds - after.seconds : 0;
+  }
+
+  bool consider(fw::Value value) {
+    const fw::Node producer = *value.producer();
+    Kernel* source = partition_.kernel_of(producer);
+    if (is_dropped(producer) || source->only_reshapes) return false;
+    const fw::Nodes chain = chain_behind(value, source);
+    if (chain.empty()) return false;
+    if (!partition_.options().recompute) {
+      context_.remark(producer, fw::refuse("not recomputed: splitter.recompute is off"));
+      return false;
+    }
+
+    const auto [kernels, others] = readers_of(value, source);
+    std::vector<Reader> readers;
+    double total = 0;
+    for (Kernel* kernel : kernels) {
+      const std::optional<double> gain = gain_with(chain, kernel);
+      if (gain) readers.push_back({kernel, *gain});
+      total += gain.value_or(0);
+    }
+    const bool all_can = !others && readers.size() == kernels.size();
+    if (!all_can || total + gain_without(value, source) <= 0)
+      std::erase_if(readers, [](const Reader& reader) { return reader.gain <= 0; });
+    if (readers.empty()) {
+      context_.remark(producer, fw::refuse("not recomputed: storing it is priced no higher"));
+      return false;
+    }
+    context_.remark(producer, fw::allow("recomputed in ", readers.size(), " kernel(s)"));
+    for (const Reader& reader : readers) copy_into(reader.kernel, chain);
+    drop_unused(source);
+    return true;
+  }
+
+  void copy_into(Kernel* kernel, const fw::Nodes& chain) {
+    std::unordered_map<fw::Value, fw::Value> copies;
+    const auto copied = [&](fw::Value value) {
+      const auto found = copies.find(value);
+      return found == copies.end() ? value : found->second;
+    };
+    fw::Nodes nodes;
+    for (const fw::Node node : chain) {
+      fw::Values operands = node.inputs();
+      std::ranges::transform(operands, operands.begin(), copied);
+      nodes.push_back(copy_node(node, operands));
+      copies[node.output()] = nodes.back().output();
+    }
+    for (const fw::Node node : kernel->nodes) {
+      for (size_t slot = 0; slot < node.input_count(); ++slot) {
+        const fw::Value operand = node.input(slot);
+        if (copies.contains(operand)) node.set_input(slot, copied(operand));
+      }
+      nodes.push_back(node);
+    }
+    partition_.replace(kernel, std::move(nodes));
+  }
+
+  void drop_unused(Kernel* source) {
+    const auto is_used = [&](fw::Value value) {
+      return std::ranges::any_of(
+          value.uses(), [&](const fw::Use& use) { return !use.node || !is_dropped(use.node); });
+    };
+    fw::Nodes nodes = source->nodes;
+    for (const fw::Node node : nodes | std::views::reverse)
+      dropped_[node] = std::ranges::none_of(node.outputs(), is_used);
+    std::erase_if(nodes, [&](fw::Node node) { return is_dropped(node); });
+    partition_.replace(source, std::move(nodes));
+  }
+
+  Partition& partition_;
+  fw::PassContext context_;
+  NodeTable<char> dropped_;  // Dead, but in the graph until the step ends.
+};
+
+}  // namespace
+
+bool recompute_cheap_values(Partition& partition, fw::Graph graph, fw::PassContext context) {
+  if (!Recomputer(partition, context).run()) return false;
+  graph.remove_dead();
+  partition.reread();
+  return true;
+}
+
+}  // namespace splitter

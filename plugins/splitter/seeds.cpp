@@ -1,0 +1,225 @@
+// A price costs as much as its kernel is large, so growing kernels one priced node at a time would
+// be quadratic. These two steps do most of the merging with one price for many nodes.
+#include <numeric>
+#include <ranges>
+#include <span>
+
+#include "steps.hpp"
+
+namespace splitter {
+namespace {
+
+// Up to this many nodes, weighing each merge on its own is affordable.
+constexpr int64_t kShortStretch = 64;
+
+// A node, and producers that no other node reads.
+struct Bundle {
+  Kernels parts;
+  int64_t weight = 0;
+  bool only_views = true;
+  int64_t elements = -1;  // Of the one element-wise loop that it is, if it is one.
+};
+
+int64_t loop_elements(fw::Node node) {
+  if (node.op_class() == fw::OpClass::Elementwise || is_reshape(node))
+    return node.output().elements();
+  return node.op() == "Reduce" ? node.input(0).elements() : -1;
+}
+
+class Bundler {
+public:
+  explicit Bundler(Partition& partition) : partition_(partition) {
+    for (const fw::Node node : partition.nodes()) {
+      if (!is_view(node)) continue;
+      const auto source = node.input(0).producer();
+      views_constant_[node] = source && (is_constant(*source) || views_constant_.get(*source) != 0);
+    }
+  }
+
+  void run() {
+    for (const fw::Node node : partition_.nodes() | std::views::reverse) {
+      Bundle* bundle = sole_reader(node);
+      if (bundle == nullptr || !belongs(node, *bundle)) {
+        bundle = &bundles_.emplace_back();
+        bundle->elements = loop_elements(node);
+      }
+      bundle->parts.push_back(partition_.kernel_of(node));
+      bundle->weight += weight_of(node);
+      bundle->only_views &= is_view(node);
+      owners_[node] = bundle;
+    }
+    for (const Bundle& bundle : bundles_ | std::views::reverse) {
+      if (bundle.parts.size() < 2) continue;
+      const Verdict verdict = partition_.judge_legality(bundle.parts);
+      if (verdict.decision) partition_.merge(bundle.parts, verdict);
+    }
+  }
+
+private:
+  Bundle* sole_reader(fw::Node node) const {
+    if (node.output_count() != 1) return nullptr;
+    Bundle* reader = nullptr;
+    for (const fw::Use& use : node.output().uses()) {
+      if (!use.node && node.op_class() == fw::OpClass::Elementwise) continue;
+      Bundle* bundle = use.node ? owners_.get(use.node) : nullptr;
+      if (bundle == nullptr || (reader != nullptr && reader != bundle)) return nullptr;
+      reader = bundle;
+    }
+    return reader;
+  }
+
+  bool belongs(fw::Node node, const Bundle& bundle) const {
+    if (bundle.parts.front()->region != partition_.kernel_of(node)->region) return false;
+    if (bundle.weight + weight_of(node) > partition_.options().max_nodes) return false;
+    if (is_reshape(node) || views_constant_.get(node) != 0) return true;
+    if (is_view(node))
+      return bundle.only_views || (node.op() == "Broadcast" && bundle.elements >= 0);
+    if (node.op_class() != fw::OpClass::Elementwise) return false;
+    const auto in_step = [&](const fw::Use& use) {
+      return !use.node || loop_elements(use.node) == bundle.elements;
+    };
+    return node.output().elements() == bundle.elements &&
+           std::ranges::all_of(node.output().uses(), in_step);
+  }
+
+  Partition& partition_;
+  NodeTable<char> views_constant_;
+  NodeTable<Bundle*> owners_;
+  std::deque<Bundle> bundles_;
+};
+
+// The kernels in an order with producers first, and the links between them by position.
+class Stretches {
+public:
+  explicit Stretches(Partition& partition) : partition_(partition), kernels_(partition.kernels()) {
+    NodeTable<size_t> places;
+    for (size_t i = 0; i < kernels_.size(); ++i) places[kernels_[i]->nodes.back()] = i;
+    const auto place = [&](fw::Node node) {
+      return places[partition.kernel_of(node)->nodes.back()];
+    };
+    edges_.resize(kernels_.size());
+    for (const Link& link : partition.links())
+      edges_[place(link.consumer)].push_back({place(link.producer), link.value.bytes()});
+    slots_.assign(kernels_.size(), kAbsent);
+  }
+
+  void run() {
+    // Between two kernels of one stage there is no contraction.
+    std::vector<size_t> stages(kernels_.size());
+    std::map<size_t, Places> by_stage;
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      for (const Edge& edge : edges_[i]) {
+        const size_t step = kernels_[edge.producer]->contracts ? 1 : 0;
+        stages[i] = std::max(stages[i], stages[edge.producer] + step);
+      }
+      if (!kernels_[i]->contracts && !kernels_[i]->opaque) by_stage[stages[i]].push_back(i);
+    }
+    for (const Places& stage : by_stage | std::views::values) {
+      for (const Places& stretch : connected_parts(stage)) {
+        if (weight(stretch) > kShortStretch) merge_pieces(stretch);
+      }
+    }
+  }
+
+private:
+  using Places = std::vector<size_t>;
+  struct Edge {
+    size_t producer;
+    int64_t bytes;
+  };
+  static constexpr size_t kAbsent = SIZE_MAX;
+
+  int64_t weight(std::span<const size_t> places) const {
+    int64_t total = 0;
+    for (const size_t place : places) total += kernels_[place]->weight;
+    return total;
+  }
+
+  // Calls visit(producer, consumer, bytes) with positions in `places`, for each link among them.
+  template <class Visit>
+  void for_each_edge(std::span<const size_t> places, const Visit& visit) {
+    for (size_t i = 0; i < places.size(); ++i) slots_[places[i]] = i;
+    for (size_t i = 0; i < places.size(); ++i) {
+      for (const Edge& edge : edges_[places[i]]) {
+        if (slots_[edge.producer] != kAbsent) visit(slots_[edge.producer], i, edge.bytes);
+      }
+    }
+    for (const size_t place : places) slots_[place] = kAbsent;
+  }
+
+  std::vector<Places> connected_parts(std::span<const size_t> places) {
+    std::vector<size_t> parents(places.size());
+    std::iota(parents.begin(), parents.end(), 0);
+    const auto root = [&](size_t i) {
+      while (parents[i] != i) i = parents[i] = parents[parents[i]];
+      return i;
+    };
+    for_each_edge(places, [&](size_t producer, size_t consumer, int64_t) {
+      const size_t joined = root(producer);
+      parents[root(consumer)] = joined;
+    });
+    std::vector<Places> parts(places.size());
+    for (size_t i = 0; i < places.size(); ++i) parts[root(i)].push_back(places[i]);
+    std::erase_if(parts, [](const Places& part) { return part.size() < 2; });
+    return parts;
+  }
+
+  // Pieces of at most `limit` nodes. Each ends where the fewest bytes cross, so a stack of equal
+  // blocks gives equal pieces, which compile once.
+  std::vector<std::span<const size_t>> cut(std::span<const size_t> places, int64_t limit) {
+    std::vector<double> crossing(places.size() + 1);  // Just before each position.
+    for_each_edge(places, [&](size_t producer, size_t consumer, int64_t bytes) {
+      crossing[producer + 1] += static_cast<double>(bytes);
+      crossing[consumer + 1] -= static_cast<double>(bytes);
+    });
+    std::partial_sum(crossing.begin(), crossing.end(), crossing.begin());
+
+    std::vector<std::span<const size_t>> pieces;
+    for (size_t begin = 0; begin < places.size();) {
+      size_t end = begin + 1;
+      int64_t taken = 0;
+      int64_t taken_at_end = 0;
+      for (size_t next = begin; next < places.size(); ++next) {
+        taken += kernels_[places[next]]->weight;
+        if (taken > limit) break;
+        if (2 * taken_at_end >= limit && crossing[next + 1] > crossing[end]) continue;
+        end = next + 1;
+        taken_at_end = taken;
+      }
+      pieces.push_back(places.subspan(begin, end - begin));
+      begin = end;
+    }
+    return pieces;
+  }
+
+  // A piece that is refused is cut again, until it is short enough for the steps that follow.
+  void merge_pieces(const Places& stretch) {
+    std::vector<std::pair<Places, int64_t>> work{{stretch, partition_.options().max_nodes}};
+    while (!work.empty()) {
+      const auto [places, limit] = std::move(work.back());
+      work.pop_back();
+      for (const std::span<const size_t> piece : cut(places, limit)) {
+        for (Places& part : connected_parts(piece)) {
+          Kernels members;
+          for (const size_t place : part) members.push_back(kernels_[place]);
+          const int64_t size = weight(part);
+          if (!partition_.merge_if_faster(members) && 2 * size > kShortStretch)
+            work.emplace_back(std::move(part), size / 2);
+        }
+      }
+    }
+  }
+
+  Partition& partition_;
+  Kernels kernels_;
+  std::vector<std::vector<Edge>> edges_;
+  std::vector<size_t> slots_;
+};
+
+}  // namespace
+
+void bundle_by_rule(Partition& partition) { Bundler(partition).run(); }
+
+void merge_long_stretches(Partition& partition) { Stretches(partition).run(); }
+
+}  // namespace splitter
