@@ -30,6 +30,7 @@ include(cmake/FusewrightPlugin.cmake)
 
 add_subdirectory(core)
 add_subdirectory(plugins)
+add_subdirectory(bench)
 if(FUSEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests)

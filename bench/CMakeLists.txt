@@ -1,0 +1,5 @@
+if(TARGET fusewright_cpu_jit)
+  add_executable(ulp_sweep EXCLUDE_FROM_ALL ulp_sweep.cpp)
+  target_link_libraries(ulp_sweep PRIVATE fusewright_cpu_jit)
+  target_compile_options(ulp_sweep PRIVATE -O3 -fopenmp-simd -fno-trapping-math)
+endif()

@@ -1,0 +1,89 @@
+#include "jit/machine.hpp"
+
+#include <llvm-c/TargetMachine.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "jit/support.hpp"
+
+namespace fusewright::cpu {
+namespace {
+
+constexpr const char* kX86 = "x86_64-unknown-linux-gnu";
+constexpr const char* kArm = "aarch64-unknown-linux-gnu";
+
+std::vector<std::string> split_features(const std::string& features) {
+  std::vector<std::string> list;
+  for (size_t start = 0; start < features.size();) {
+    const size_t end = std::min(features.find(',', start), features.size());
+    list.push_back(features.substr(start, end - start));
+    start = end + 1;
+  }
+  return list;
+}
+
+int64_t cache_bytes(int level, int64_t usual) {
+  const int64_t bytes = sysconf(level);
+  return bytes > 0 ? bytes : usual;
+}
+
+Machine describe(std::string triple, std::string cpu, std::string features) {
+  Machine machine{std::move(triple), std::move(cpu), std::move(features)};
+  const bool avx2 = machine.has("avx2") && machine.has("fma");
+  const bool avx512 = machine.has("avx512f") && machine.has("avx512vl") &&
+                      machine.has("avx512bw") && machine.has("avx512dq");
+  machine.vector_bytes = avx512 ? 64 : avx2 ? 32 : 16;
+  machine.vector_registers = avx512 || !machine.is_x86() ? 32 : 16;
+  machine.fma = machine.has("fma") || !machine.is_x86();
+  machine.masked_memory = avx2;
+  machine.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
+  machine.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);
+  machine.l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 8 << 20);
+  return machine;
+}
+
+Machine detect_host() {
+#if defined(__x86_64__)
+  const char* triple = kX86;
+#elif defined(__aarch64__)
+  const char* triple = kArm;
+#else
+#error "The CPU backend needs an x86-64 or AArch64 host"
+#endif
+  Machine host =
+      describe(triple, take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures()));
+  host.runs_here = true;
+  return host;
+}
+
+Machine portable(const std::string& isa) {
+  const std::string avx2 = "+sse2,+sse4.1,+sse4.2,+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe";
+  if (isa == "sse2") return describe(kX86, "x86-64", "+sse2");
+  if (isa == "avx2") return describe(kX86, "x86-64-v3", avx2);
+  if (isa == "avx512") {
+    return describe(kX86, "x86-64-v4", avx2 + ",+avx512f,+avx512vl,+avx512bw,+avx512dq,+avx512cd");
+  }
+  if (isa == "neon") return describe(kArm, "generic", "+neon");
+  fail("unknown instruction set '", isa, "': choose native, sse2, avx2, avx512 or neon");
+}
+
+}  // namespace
+
+bool Machine::has(std::string_view feature) const {
+  return text(',', features, ',').find(text(",+", feature, ',')) != std::string::npos;
+}
+
+Machine machine_named(const std::string& isa) {
+  static const Machine host = detect_host();
+  if (isa == "native") return host;
+  Machine machine = portable(isa);
+  machine.runs_here = machine.triple == host.triple;
+  for (const std::string& feature : split_features(machine.features)) {
+    if (machine.is_x86() && !host.has(feature.substr(1))) machine.runs_here = false;
+  }
+  return machine;
+}
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,89 @@
+#include "ops/library_maths.hpp"
+
+#include <fusewright/types.hpp>
+
+namespace fusewright::cpu {
+namespace {
+
+enum class Range {
+  Whole,
+  // SLEEF is wrong near the ends of its type's range. So float32 goes through its float64 version,
+  // and float64 through the C library.
+  Short,
+};
+
+struct Routine {
+  std::string_view op;
+  const char* name;
+  const char* accuracy;  // SLEEF's bound, in tenths of a ULP.
+  Range range;
+};
+
+constexpr Routine kRoutines[] = {
+    {"Exp", "exp", "u10", Range::Whole},     {"Expm1", "expm1", "u10", Range::Whole},
+    {"Log", "log", "u10", Range::Whole},     {"Log1p", "log1p", "u10", Range::Short},
+    {"Erf", "erf", "u10", Range::Whole},     {"Erfc", "erfc", "u15", Range::Whole},
+    {"Sin", "sin", "u10", Range::Whole},     {"Cos", "cos", "u10", Range::Whole},
+    {"Tan", "tan", "u10", Range::Whole},     {"Asin", "asin", "u10", Range::Whole},
+    {"Acos", "acos", "u10", Range::Whole},   {"Atan", "atan", "u10", Range::Whole},
+    {"Atan2", "atan2", "u10", Range::Short}, {"Sinh", "sinh", "u35", Range::Short},
+    {"Cosh", "cosh", "u35", Range::Short},   {"Tanh", "tanh", "u10", Range::Whole},
+    {"Asinh", "asinh", "u10", Range::Short}, {"Acosh", "acosh", "u10", Range::Short},
+    {"Atanh", "atanh", "u10", Range::Whole}, {"Pow", "pow", "u10", Range::Whole},
+    {"Rem", "fmod", "", Range::Short},
+};
+
+const char* sleef_extension(const Machine& machine) {
+  if (!machine.is_x86()) return "advsimd";
+  if (machine.vector_bytes == 64) return "avx512f";
+  return machine.vector_bytes == 32 ? "avx2" : "sse2";
+}
+
+// Lets LLVM share, hoist and drop the calls. Nothing reads errno.
+void mark_pure(Builder& builder, const std::string& symbol) {
+  Val function = LLVMGetNamedFunction(builder.module(), symbol.c_str());
+  builder.add_attribute(function, "memory");  // With no argument, this is memory(none).
+  builder.add_attribute(function, "willreturn");
+}
+
+// Calls a function of `step` lanes as often as it takes. Fewer lanes are repeated to fill one
+// call, so an element gets the same bits in a tail as in a full vector.
+Expr call_in_pieces(const std::string& symbol, int step, const std::vector<Expr>& operands) {
+  Builder& builder = operands[0].builder();
+  const int lanes = operands[0].lanes();
+  std::vector<Expr> pieces;
+  for (int first = 0; first < lanes; first += step) {
+    std::vector<int> picks(step);
+    for (int i = 0; i < step; ++i) picks[i] = (first + i) % lanes;
+    std::vector<Val> arguments;
+    arguments.reserve(operands.size());
+    for (const Expr& x : operands) arguments.push_back(builder.shuffle(x.value(), nullptr, picks));
+    pieces.emplace_back(builder, builder.call(symbol.c_str(), LLVMTypeOf(arguments[0]), arguments));
+  }
+  mark_pure(builder, symbol);
+  return concatenate(pieces).slice(0, lanes);
+}
+
+Expr call_sleef(const Routine& routine, const std::vector<Expr>& operands) {
+  const Expr x = operands[0];
+  const int step = x.machine().vector_bytes * 8 / x.width();
+  const std::string symbol = text("Sleef_", routine.name, x.width() == 32 ? 'f' : 'd', step, '_',
+                                  routine.accuracy, sleef_extension(x.machine()));
+  return call_in_pieces(symbol, step, operands);
+}
+
+}  // namespace
+
+std::optional<Expr> library_maths(std::string_view op, const std::vector<Expr>& operands) {
+  for (const Routine& routine : kRoutines) {
+    if (routine.op != op) continue;
+    if (routine.range == Range::Whole) return call_sleef(routine, operands);
+    if (operands[0].width() == 64) return call_in_pieces(routine.name, 1, operands);
+    std::vector<Expr> wide = operands;
+    for (Expr& x : wide) x = x.resize(64);
+    return call_sleef(routine, wide).resize(32);
+  }
+  return std::nullopt;
+}
+
+}  // namespace fusewright::cpu

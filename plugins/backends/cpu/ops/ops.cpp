@@ -1,0 +1,106 @@
+#include "ops/ops.hpp"
+
+#include <algorithm>
+
+#include "jit/support.hpp"
+#include "ops/arithmetic.hpp"
+#include "ops/convert.hpp"
+#include "ops/inline_maths.hpp"
+
+namespace fusewright::cpu {
+namespace {
+
+bool is_one_of(std::string_view op, std::initializer_list<std::string_view> ops) {
+  return std::find(ops.begin(), ops.end(), op) != ops.end();
+}
+
+size_t operand_count(std::string_view op) {
+  if (op == "Select") return 3;
+  const bool binary =
+      is_one_of(op, {"Add", "Sub", "Mul", "Div", "Rem", "Pow", "Max", "Min", "Atan2", "And", "Or",
+                     "Xor", "ShiftLeft", "ShiftRight", "Equal", "Less", "LessEqual"});
+  return binary ? 2 : 1;
+}
+
+// LLVM does not check types as it builds, and may crash on a mismatch before it can verify.
+std::vector<Expr> checked_operands(Builder& builder, std::string_view op, DType dtype,
+                                   const std::vector<Val>& operands) {
+  if (operands.size() != operand_count(op)) {
+    internal_error(op, " was given ", operands.size(), " operands");
+  }
+  std::vector<Expr> checked;
+  for (Val operand : operands) {
+    const DType wanted = op == "Select" && checked.empty() ? DType::Bool : dtype;
+    const int lanes = lanes_of(operands[0]);
+    if (LLVMTypeOf(operand) != register_type(builder, wanted, lanes)) {
+      internal_error("operand ", checked.size(), " of ", op, " is not ", lanes, " x ", wanted);
+    }
+    checked.emplace_back(builder, operand);
+  }
+  return checked;
+}
+
+// Leaves the result for a half type unrounded.
+Expr compute(std::string_view op, DType dtype, const std::vector<Expr>& operands) {
+  const std::optional<Expr> result = is_float(dtype)
+                                         ? float_arithmetic(op, operands)
+                                         : integer_arithmetic(op, is_signed(dtype), operands);
+  if (!result) internal_error("there is no element-wise primitive ", op, " for ", dtype);
+  return *result;
+}
+
+Expr round_result(std::string_view op, DType dtype, Expr result) {
+  const bool exact =
+      is_one_of(op, {"Neg", "Abs", "Sign", "Floor", "Ceil", "Round", "Max", "Min", "Rem"});
+  return exact ? result : round_to(dtype, result);
+}
+
+// SplitMix64's finaliser.
+Expr mix(Expr z) {
+  z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
+  z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
+  return z ^ (z >> 31);
+}
+
+}  // namespace
+
+Val elementwise(Builder& builder, std::string_view op, DType operand, DType result,
+                const std::vector<Val>& operands) {
+  const std::vector<Expr> x = checked_operands(builder, op, operand, operands);
+  if (op == "Select") return select(x[0], x[1], x[2]).value();
+  if (op == "Cast") return cast(operand, result, x[0]).value();
+  if (op == "BitCast") return bit_cast(operand, result, x[0]).value();
+  if (op == "Equal") return equal(x[0], x[1]).value();
+  if (op == "Less") return less(x[0], x[1], is_signed(operand)).value();
+  if (op == "LessEqual") return less_equal(x[0], x[1], is_signed(operand)).value();
+  return round_result(op, operand, compute(op, operand, x)).value();
+}
+
+Val exp_of_nonpositive(Builder& builder, Val x) {
+  return float32::exp_of_nonpositive({builder, x}).value();
+}
+
+Val multiply_add(Builder& builder, DType dtype, Val a, Val b, Val c) {
+  const Expr x(builder, a);
+  if (!is_float(dtype)) return (x * x.with(b) + x.with(c)).value();
+  return round_to(dtype, mad(x, x.with(b), x.with(c))).value();
+}
+
+Val reduce_lanes(Builder& builder, std::string_view op, DType dtype, Val vector) {
+  Expr x(builder, vector);
+  for (int half = x.lanes() / 2; half > 0; half /= 2) {
+    x = compute(op, dtype, {x.slice(0, half), x.slice(half, half)});
+  }
+  return round_result(op, dtype, x).value();
+}
+
+Val random_uniform(Builder& builder, DType dtype, int64_t seed, Val step, Val position) {
+  constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
+  Expr stream = mix(Expr(builder, step) * kGolden + seed);
+  if (stream.lanes() == 1) stream = stream.with(builder.splat(stream.value(), lanes_of(position)));
+  const Expr bits = mix((Expr(builder, position) + 1) * kGolden + stream);
+  if (dtype == DType::Float64) return ((bits >> 11).to_float(64, true) * 0x1p-53).value();
+  return ((bits >> 40).resize(32).to_float(32, true) * 0x1p-24).value();
+}
+
+}  // namespace fusewright::cpu
