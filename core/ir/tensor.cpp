@@ -1,0 +1,248 @@
+// Tensors and the three kinds of storage behind them: allocated, wrapped and mapped.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+
+#include "ir/limits.hpp"
+#include "primitives/lanes.hpp"
+
+namespace fusewright::core {
+namespace {
+
+constexpr int64_t kCacheLineBytes = 64;
+constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+// A mapping takes whole pages, and a process may have only so many mappings.
+constexpr int64_t kSmallestMappedBytes = int64_t{64} << 10;
+
+std::atomic<uint64_t> next_storage_id{1};
+std::atomic<int64_t> allocated_bytes{0};
+
+}  // namespace
+
+struct TensorStorage {
+  TensorStorage() = default;
+  TensorStorage(const TensorStorage&) = delete;
+  TensorStorage& operator=(const TensorStorage&) = delete;
+  ~TensorStorage() {
+    if (release != nullptr) release(owner);
+    if (mapping != nullptr) munmap(mapping, mapping_bytes);
+    allocated_bytes -= counted_bytes;
+  }
+
+  const uint64_t id = next_storage_id++;
+  void* data = nullptr;
+  void (*release)(void*) = nullptr;
+  void* owner = nullptr;
+  int64_t counted_bytes = 0;  // Its share of the memory limit.
+  void* mapping = nullptr;
+  size_t mapping_bytes = 0;
+};
+
+}  // namespace fusewright::core
+
+struct fw_tensor {
+  fusewright::Type type;
+  std::shared_ptr<fusewright::core::TensorStorage> storage;
+  std::atomic<int64_t> references{1};
+};
+
+namespace fusewright::core {
+namespace {
+
+Type checked_type(fw_type type) {
+  check_type(type);
+  return Type::from_c(type);
+}
+
+std::shared_ptr<TensorStorage> allocate_storage(const Type& type) {
+  const int64_t bytes = type.bytes();
+  auto storage = std::make_shared<TensorStorage>();
+  if (bytes <= memory_limit()) storage->counted_bytes = bytes;
+  const int64_t in_use = allocated_bytes.fetch_add(storage->counted_bytes);
+  if (bytes > memory_limit() - in_use) {
+    fail("a tensor of type ", type, " is too large: it needs ", bytes >> 20, " MiB of memory, and ",
+         (memory_limit() - in_use) >> 20, " MiB are left");
+  }
+  const bool is_large = bytes >= kHugePageBytes;
+  const int64_t alignment = is_large ? kHugePageBytes : kCacheLineBytes;
+  if (posix_memalign(&storage->data, alignment, std::max<int64_t>(bytes, 1)) != 0)
+    fail("out of memory: cannot allocate ", bytes, " bytes for a tensor of type ", type);
+  storage->owner = storage->data;
+  storage->release = std::free;
+  // Only a hint: small pages work too.
+  if (is_large) madvise(storage->data, bytes, MADV_HUGEPAGE);
+  return storage;
+}
+
+bool is_aligned(uint64_t address, DType dtype) { return address % bytes_of(part_type(dtype)) == 0; }
+
+void check_alignment(const void* data, const Type& type) {
+  if (!is_aligned(reinterpret_cast<uintptr_t>(data), type.dtype))
+    fail("the data of a tensor of type ", type, " is not aligned to its elements");
+}
+
+class TensorFile {
+public:
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  explicit TensorFile(const char* path)
+      : path_(path), descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor_ < 0) fail_to("open");
+  }
+  TensorFile(const TensorFile&) = delete;
+  TensorFile& operator=(const TensorFile&) = delete;
+  ~TensorFile() { close(descriptor_); }
+
+  void check_holds(const Type& type, uint64_t offset) const {
+    struct stat status{};
+    if (fstat(descriptor_, &status) != 0) fail_to("read");
+    if (!S_ISREG(status.st_mode)) fail("'", path_, "' is not a regular file");
+    const auto size = static_cast<uint64_t>(status.st_size);
+    if (offset > size || static_cast<uint64_t>(type.bytes()) > size - offset) {
+      fail("'", path_, "' has ", size, " bytes, but a tensor of type ", type, " needs ",
+           type.bytes(), " at offset ", offset);
+    }
+  }
+
+  std::shared_ptr<TensorStorage> copy(const Type& type, uint64_t offset) const {
+    auto storage = allocate_storage(type);
+    for (int64_t done = 0; done < type.bytes();) {
+      const ssize_t count = pread(descriptor_, static_cast<char*>(storage->data) + done,
+                                  type.bytes() - done, static_cast<off_t>(offset + done));
+      if (count == 0) fail("'", path_, "' was cut short while it was being read");
+      if (count < 0 && errno != EINTR) fail_to("read");
+      done += std::max<ssize_t>(count, 0);
+    }
+    return storage;
+  }
+
+  std::shared_ptr<TensorStorage> map(const Type& type, uint64_t offset) const {
+    const uint64_t into_page = offset % sysconf(_SC_PAGESIZE);
+    auto storage = std::make_shared<TensorStorage>();
+    storage->mapping_bytes = into_page + type.bytes();
+    void* mapping = mmap(nullptr, storage->mapping_bytes, PROT_READ, MAP_PRIVATE, descriptor_,
+                         static_cast<off_t>(offset - into_page));
+    if (mapping == MAP_FAILED) fail_to("map");
+    storage->mapping = mapping;
+    storage->data = static_cast<char*>(mapping) + into_page;
+    return storage;
+  }
+
+private:
+  [[noreturn]] void fail_to(const char* action) const {
+    fail("cannot ", action, " '", path_, "': ", std::generic_category().message(errno));
+  }
+
+  const char* path_;
+  int descriptor_;
+};
+
+std::byte* element_address(const fw_tensor* tensor, int64_t index) {
+  return static_cast<std::byte*>(tensor->storage->data) + index * bytes_of(tensor->type.dtype);
+}
+
+Lane read_element(const fw_tensor* tensor, int64_t index, DType as) {
+  const DType dtype = part_type(tensor->type.dtype);
+  Lane lane{};
+  load_lanes(dtype, element_address(tensor, index), 1, {&lane, 1});
+  convert_lanes(dtype, as, {&lane, 1});
+  return lane;
+}
+
+void write_element(fw_tensor* tensor, int64_t index, Lane lane, DType from) {
+  const DType dtype = part_type(tensor->type.dtype);
+  std::array<Lane, 2> parts{lane, Lane{.f = 0}};
+  convert_lanes(from, dtype, {parts.data(), 1});
+  const size_t count = is_complex(tensor->type.dtype) ? 2 : 1;
+  store_lanes(dtype, {parts.data(), count}, element_address(tensor, index), 1);
+}
+
+}  // namespace
+}  // namespace fusewright::core
+
+namespace fw = fusewright;
+namespace core = fusewright::core;
+
+fw_error* fw_tensor_new(fw_type type, fw_tensor** tensor) {
+  return fw::detail::guarded([&] {
+    const fw::Type checked = core::checked_type(type);
+    *tensor = new fw_tensor{checked, core::allocate_storage(checked)};
+  });
+}
+
+fw_error* fw_tensor_wrap(fw_type type, void* data, void (*release)(void* owner), void* owner,
+                         fw_tensor** tensor) {
+  return fw::detail::guarded([&] {
+    const fw::Type checked = core::checked_type(type);
+    if (data == nullptr && checked.elements() > 0)
+      fw::fail("a tensor of type ", checked, " was given no data");
+    core::check_alignment(data, checked);
+    *tensor = new fw_tensor{checked, std::make_shared<core::TensorStorage>()};
+    // Set last: a call that fails leaves the memory with the caller.
+    core::TensorStorage& storage = *(*tensor)->storage;
+    storage.data = data;
+    storage.release = release;
+    storage.owner = owner;
+  });
+}
+
+fw_error* fw_tensor_map(fw_type type, const char* path, uint64_t offset, fw_tensor** tensor) {
+  return fw::detail::guarded([&] {
+    const fw::Type checked = core::checked_type(type);
+    const core::TensorFile file(path);
+    file.check_holds(checked, offset);
+    const bool maps =
+        core::is_aligned(offset, checked.dtype) && checked.bytes() >= core::kSmallestMappedBytes;
+    *tensor = new fw_tensor{checked, maps ? file.map(checked, offset) : file.copy(checked, offset)};
+  });
+}
+
+fw_error* fw_tensor_view(fw_tensor* source, fw_type type, fw_tensor** tensor) {
+  return fw::detail::guarded([&] {
+    const fw::Type checked = core::checked_type(type);
+    if (checked.bytes() != source->type.bytes())
+      fw::fail("cannot view ", source->type, " as ", checked, ": their sizes differ");
+    core::check_alignment(source->storage->data, checked);
+    *tensor = new fw_tensor{checked, source->storage};
+  });
+}
+
+void fw_tensor_retain(fw_tensor* tensor) {
+  if (tensor != nullptr) ++tensor->references;
+}
+
+void fw_tensor_release(fw_tensor* tensor) {
+  if (tensor != nullptr && --tensor->references == 0) delete tensor;
+}
+
+fw_type fw_tensor_type(const fw_tensor* tensor) { return tensor->type.c(); }
+void* fw_tensor_data(const fw_tensor* tensor) { return tensor->storage->data; }
+uint64_t fw_tensor_id(const fw_tensor* tensor) { return tensor->storage->id; }
+
+void fw_tensor_evict(const fw_tensor* tensor) {
+  const core::TensorStorage& storage = *tensor->storage;
+  if (storage.mapping != nullptr) madvise(storage.mapping, storage.mapping_bytes, MADV_DONTNEED);
+}
+
+double fw_tensor_get_float(const fw_tensor* tensor, int64_t index) {
+  return core::read_element(tensor, index, fw::DType::Float64).f;
+}
+
+int64_t fw_tensor_get_int(const fw_tensor* tensor, int64_t index) {
+  return core::read_element(tensor, index, fw::DType::Int64).i;
+}
+
+void fw_tensor_set_float(fw_tensor* tensor, int64_t index, double value) {
+  core::write_element(tensor, index, {.f = value}, fw::DType::Float64);
+}
+
+void fw_tensor_set_int(fw_tensor* tensor, int64_t index, int64_t value) {
+  core::write_element(tensor, index, {.i = value}, fw::DType::Int64);
+}
