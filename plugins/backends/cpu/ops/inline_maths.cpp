@@ -122,15 +122,16 @@ Expr tanh(Expr x) {
   return mad(sum, t, -difference) / mad(-difference, t, sum);
 }
 
-// ERF
+// n / (n + c), where n / c follows the odds erf / erfc. Those need less and less accuracy as they
+// grow, and two squarings supply the growth that a polynomial lacks. It never passes 1.
 Expr erf(Expr x) {
   const Expr a = at_most(magnitude(x), 4.0);
-  Expr n = a * polynomial(a, {0.24654087461856564, 0.106746277034301, -0.0037638781580189747,
-                              0.0002013571701588453, 0.007202873046717896, -0.001977570067086304,
-                              0.00033911963093549805});
-  for (int i = 0; i < 3; ++i) n = mad(n, n, n);
-  const Expr size = n / (n + polynomial(a, {0.21849114903922218, 0.009662878121754672}));
-  return (size.bits() | sign_bit(x)).as_float();
+  Expr n = a * polynomial(a, {0.205651313, 0.147467896, 0.0545872226, 0.0131679168, 0.00319858664,
+                              0.00121889648, 9.57644297e-05, 0.000896378129, -0.000385313178,
+                              7.38067829e-05});
+  n = mad(n, n, n);
+  n = mad(n, n, n);
+  return ((n / (n + 0.182253733)).bits() | sign_bit(x)).as_float();
 }
 
 Expr log(Expr x) {
