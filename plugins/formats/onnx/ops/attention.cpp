@@ -1,0 +1,109 @@
+#include <cmath>
+
+#include "codes.hpp"
+#include "ops/table.hpp"
+
+namespace fusewright::onnx {
+namespace {
+
+// [batch, length, heads * size] becomes [batch, length, heads, size].
+Value split_heads(Value x, int64_t heads) {
+  const Shape shape = x.shape();
+  if (heads < 1 || shape[2] % heads != 0)
+    fail(shape[2], " features do not split into ", heads, " heads");
+  return reshape(x, {shape[0], shape[1], heads, shape[2] / heads});
+}
+
+// Gives [batch, heads, length, size].
+Value by_head(Call& call, size_t index, const char* head_count) {
+  const Value x = call.float_input(index);
+  expect_rank(x, 3, 4);
+  const int64_t heads = call.get_int(head_count, 0);
+  return x.rank() == 4 ? x : transpose(split_heads(x, heads), {0, 2, 1, 3});
+}
+
+// What is added to the scores: the mask, and -inf wherever a query may not look. Null if nothing.
+Value attention_bias(Call& call, Value queries, Value keys, int64_t past) {
+  const Graph graph = call.graph();
+  const int64_t total = keys.dims()[2];
+  const Value zero = scalar_like(queries, 0);
+  const Value never = scalar_like(queries, -HUGE_VAL);
+  Value bias = call.optional_input(3);
+  const auto allow_only = [&](Value allowed) { bias = select(allowed, bias ? bias : zero, never); };
+  if (bias) {
+    if (bias.dtype() == DType::Bool) allow_only(std::exchange(bias, {}));
+    bias = cast(bias, queries.dtype());
+    // From opset 24 on, a mask that is too short hides the rest; before, it broadcasts.
+    if (call.opset() >= 24 && bias.rank() > 0 && bias.dims().back() < total) {
+      Ints high(bias.rank(), 0);
+      high.back() = total - bias.dims().back();
+      bias = pad(bias, never, Ints(bias.rank(), 0), high);
+    }
+  }
+  const Value key_positions = iota(graph, total);
+  if (call.flag("is_causal"))
+    allow_only(
+        apply("LessEqual", key_positions, along(iota(graph, queries.dims()[2]) + past, 0, 2)));
+  if (call.opset() >= 24 && call.item(6))
+    allow_only(apply("Less", key_positions, along(call.input(6), 0, 4)));
+  return bias;
+}
+
+Results attention(Call& call) {
+  const Value queries = by_head(call, 0, "q_num_heads");
+  Value keys = by_head(call, 1, "kv_num_heads");
+  Value values = by_head(call, 2, "kv_num_heads");
+  int64_t past = 0;
+  if (call.item(4) || call.item(5)) {
+    keys = concat({call.input(4), keys}, 2);
+    values = concat({call.input(5), values}, 2);
+    past = call.input(4).dims()[2];
+  }
+  Values operands{queries, keys, values};
+  if (const Value bias = attention_bias(call, queries, keys, past)) operands.push_back(bias);
+  // The recipe works in float32 at least.
+  if (call.get_int("softmax_precision", 0) == code_of(DType::Float64))
+    for (Value& operand : operands) operand = cast(operand, DType::Float64);
+  const int64_t stage = call.get_int("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage > 3) fail("'qk_matmul_output_mode' is ", stage, ", not 0 to 3");
+
+  const Node node =
+      call.graph().add_node("Attention", operands, call.forward({"scale", "softcap"}));
+  Value y = cast(node.output(0), queries.dtype());
+  if (call.input(0).rank() == 3) {
+    const Shape shape = y.shape();
+    y = reshape(transpose(y, {0, 2, 1, 3}), {shape[0], shape[2], checked_mul(shape[1], shape[3])});
+  }
+  return Values{y, keys, values, cast(node.output(1 + stage), queries.dtype())};
+}
+
+Results rotary_embedding(Call& call) {
+  const Value x = call.float_input(0);
+  expect_rank(x, 3, 4);
+  const int64_t heads = call.get_int("num_heads", 0);
+  Values operands{x.rank() == 4 ? x : split_heads(x, heads)};
+  const int64_t asked = call.get_int("rotary_embedding_dim", 0);
+  const int64_t turned = asked == 0 ? operands[0].dims()[3] : asked;
+  for (const size_t index : {1, 2}) {
+    const Value table =
+        call.item(3) ? gather(call.input(index), call.input(3), 0) : call.input(index);
+    expect_rank(table, 3, 3);
+    if (turned % 2 != 0 || table.dims()[2] != turned / 2)
+      fail("angles of the shape ", call.input(index).shape(), " do not turn ", turned, " features");
+    operands.push_back(insert_axis(table, x.rank() == 4 ? 1 : 2));
+  }
+  const Attrs attrs{{"interleaved", call.flag("interleaved")}};
+  return reshape(call.graph().add("RotaryEmbedding", operands, attrs), x.shape());
+}
+
+}  // namespace
+
+Family attention_family() {
+  return {"Attention",
+          {
+              {"Attention", 23, attention, "The causal mask is offset by the length of the past."},
+              {"RotaryEmbedding", 23, rotary_embedding},
+          }};
+}
+
+}  // namespace fusewright::onnx

@@ -1,0 +1,170 @@
+#include <algorithm>
+
+#include "ops/table.hpp"
+
+namespace fusewright::onnx {
+namespace {
+
+Value index_input(Call& call, size_t index) {
+  const Value indices = call.input(index);
+  if (!is_integer(indices.dtype())) fail("indices need an integer type, not ", indices.dtype());
+  return indices;
+}
+
+// Merges indices along several axes into one. An index that is out of range along its own axis
+// could land on a valid element, so it is turned into one past the end, which fails the run.
+class FlatIndex {
+public:
+  void append_checked(Value index, int64_t extent) {
+    index = cast(index, DType::Int64);
+    index = select(apply("Less", index, 0.0), index + extent, index);
+    const Value not_negative = apply("LessEqual", 0.0, index);
+    const Value inside = apply("And", not_negative, apply("Less", index, extent));
+    valid_ = valid_ ? apply("And", valid_, inside) : inside;
+    append(index, extent);
+  }
+
+  void append(Value index, int64_t extent) {
+    position_ = position_ ? position_ * extent + index : index;
+    size_ = checked_mul(size_, extent);
+  }
+
+  Value value() const { return select(valid_, position_, int_constant(valid_.graph(), size_)); }
+
+private:
+  Value position_;
+  Value valid_;
+  int64_t size_ = 1;
+};
+
+// How many axes of x, after `skipped`, the last axis of `indices` holds coordinates for.
+int64_t coordinate_count(Value x, Value indices, int64_t skipped) {
+  if (skipped < 0 || skipped >= indices.rank() || indices.dims().back() < 1 ||
+      indices.dims().back() > x.rank() - skipped)
+    fail("indices of the shape ", indices.shape(), " do not fit the shape ", x.shape());
+  return indices.dims().back();
+}
+
+Value merge_coordinates(Value indices, std::span<const int64_t> extents) {
+  if (extents.size() == 1) return drop_axis(indices, -1);
+  FlatIndex flat;
+  for (int64_t i = 0; i < std::ssize(extents); ++i)
+    flat.append_checked(drop_axis(slice_axis(indices, -1, i, 1), -1), extents[i]);
+  return flat.value();
+}
+
+Value merge_axes(Value x, int64_t first, int64_t count) {
+  Shape shape(x.dims().begin(), x.dims().begin() + first);
+  shape.push_back(checked_product(x.dims().subspan(first, count)));
+  return reshape(x, joined(shape, x.dims().subspan(first + count)));
+}
+
+Results gather_slices(Call& call) {
+  const Value x = call.input(0);
+  const Value indices = index_input(call, 1);
+  const int64_t axis = axis_index(call.get_int("axis", 0), x.rank());
+  const Tensor fixed = indices.constant();
+  if (!fixed || indices.elements() != 1) return gather(x, indices, axis);
+
+  // One fixed index is a slice, which needs no check at run time.
+  const int64_t index = fixed.get_int(0);
+  const int64_t extent = x.dims()[axis];
+  if (index < -extent || index >= extent)
+    fail("the index ", index, " is out of range for an axis of ", extent);
+  const Shape shape =
+      joined(joined(x.dims().first(axis), indices.dims()), x.dims().subspan(axis + 1));
+  return reshape(slice_axis(x, axis, index < 0 ? index + extent : index, 1), shape);
+}
+
+Results gather_each(Call& call) {
+  const Value x = call.input(0);
+  return gather_elements(x, index_input(call, 1), axis_index(call.get_int("axis", 0), x.rank()));
+}
+
+Results gather_nd(Call& call) {
+  const Value x = call.input(0);
+  const Value indices = index_input(call, 1);
+  const int64_t batch = call.get_int("batch_dims", 0);
+  const int64_t count = coordinate_count(x, indices, batch);
+  const Value rows = merge_coordinates(indices, x.dims().subspan(batch, count));
+  return gather(merge_axes(x, batch, count), rows, batch, batch);
+}
+
+Value scatter_rows(Value base, Value rows, Value updates, std::string_view reduction) {
+  std::string kind(reduction);
+  if (reduction == "none") kind = "replace";
+  if (reduction == "add") kind = base.dtype() == DType::Bool ? "max" : "sum";
+  if (reduction == "mul") kind = base.dtype() == DType::Bool ? "min" : "prod";
+  return base.graph().add("Scatter", {base, rows, updates}, {{"kind", kind}});
+}
+
+std::string_view reduction_of(Call& call) {
+  return call.choice("reduction", {"none", "add", "mul", "max", "min"});
+}
+
+Results scatter_nd(Call& call) {
+  const Value x = call.input(0);
+  const Value indices = index_input(call, 1);
+  const int64_t count = coordinate_count(x, indices, 0);
+  const Value rows = merge_coordinates(indices, x.dims().first(count));
+  const Value result =
+      scatter_rows(merge_axes(x, 0, count), rows, call.input(2), reduction_of(call));
+  return reshape(result, x.shape());
+}
+
+// Scatters `updates` along `axis`. The axes of x after those of `indices` move as whole rows.
+Value scatter_along(Value x, Value indices, Value updates, int64_t axis,
+                    std::string_view reduction) {
+  FlatIndex flat;
+  for (int64_t i = 0; i < indices.rank(); ++i) {
+    if (i == axis) {
+      flat.append_checked(indices, x.dims()[i]);
+    } else if (indices.dims()[i] <= x.dims()[i]) {
+      flat.append(along(iota(x.graph(), indices.dims()[i]), i, indices.rank()), x.dims()[i]);
+    } else {
+      fail("updates of the shape ", updates.shape(), " do not fit the shape ", x.shape());
+    }
+  }
+  const Value base = merge_axes(x, 0, indices.rank());
+  return reshape(scatter_rows(base, flat.value(), updates, reduction), x.shape());
+}
+
+Results scatter_each(Call& call) {
+  const Value x = call.input(0);
+  const Value indices = index_input(call, 1);
+  const int64_t axis = axis_index(call.get_int("axis", 0), x.rank());
+  expect_rank(indices, x.rank(), x.rank());
+  return scatter_along(x, indices, call.input(2), axis, reduction_of(call));
+}
+
+Results update_cache(Call& call) {
+  const Value cache = call.input(0);
+  const Value update = call.input(1);
+  const int64_t axis = axis_index(call.get_int("axis", -2), cache.rank());
+  if (axis == 0) fail("axis 0 is the batch, and cannot be the sequence");
+  expect_rank(update, cache.rank(), cache.rank());
+  Value positions = iota(call.graph(), update.dims()[axis]);
+  if (call.item(2)) positions = positions + along(call.input(2), 0, axis + 1);
+  const int64_t room = cache.dims()[axis];
+  if (call.choice("mode", {"linear", "circular"}) == "circular")
+    positions = apply("Rem", positions, room);
+  positions = broadcast(positions, joined(cache.dims().first(axis), Shape{update.dims()[axis]}));
+  return scatter_along(cache, positions, update, axis, "none");
+}
+
+}  // namespace
+
+Family indexing_family() {
+  return {"Indexing",
+          {
+              {"Gather", 1, gather_slices},
+              {"GatherElements", 11, gather_each},
+              {"GatherND", 11, gather_nd},
+              {"Scatter", 9, scatter_each},
+              {"ScatterElements", 11, scatter_each, "Of repeated indices, the last one wins."},
+              {"ScatterND", 11, scatter_nd, "Of repeated indices, the last one wins."},
+              {"TensorScatter", 24, update_cache},
+          }};
+}
+
+}  // namespace fusewright::onnx

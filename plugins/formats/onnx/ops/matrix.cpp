@@ -1,0 +1,48 @@
+#include "ops/einsum.hpp"
+#include "ops/table.hpp"
+
+namespace fusewright::onnx {
+namespace {
+
+Results matrix_product(Call& call) { return numpy_matmul(call.input(0), call.input(1)); }
+
+Results gemm(Call& call) {
+  const double alpha = call.get_float("alpha", 1);
+  const double beta = call.get_float("beta", 1);
+  const auto factor = [&](size_t index, const char* flag) {
+    Value x = call.input(index);
+    expect_rank(x, 2, 2);
+    // A product that is still to be scaled might not fit a half type.
+    if (alpha != 1) x = widened(x);
+    return call.flag(flag) ? transpose(x, {1, 0}) : x;
+  };
+  const Value a = factor(0, "transA");
+  Value y = apply("MatMul", a, factor(1, "transB"));
+  const Shape shape = y.shape();
+  Value bias = call.optional_input(2);
+  if (beta == 0) bias = {};
+  if (alpha != 1 || (bias && beta != 1)) {
+    y = as_real(y);
+    if (bias) bias = as_real(bias);
+  }
+  if (alpha != 1) y = y * alpha;
+  if (bias) y = y + (beta == 1 ? bias : bias * beta);
+  if (y.shape() != shape)
+    fail("a bias of the shape ", bias.shape(), " does not broadcast to ", shape);
+  return cast(y, call.input(0).dtype());
+}
+
+Results einstein_sum(Call& call) { return einsum(call.get_string("equation"), call.all_inputs()); }
+
+}  // namespace
+
+Family matrix_family() {
+  return {"Matrix products",
+          {
+              {"Einsum", 12, einstein_sum, "Operands are multiplied from left to right."},
+              {"Gemm", 7, gemm},
+              {"MatMul", 1, matrix_product},
+          }};
+}
+
+}  // namespace fusewright::onnx

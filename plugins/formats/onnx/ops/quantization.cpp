@@ -1,0 +1,102 @@
+#include <algorithm>
+
+#include "codes.hpp"
+#include "ops/table.hpp"
+
+namespace fusewright::onnx {
+namespace {
+
+// Makes a scale or zero point broadcast against x, be it for the tensor, an axis or blocks.
+Value spread_parameter(Call& call, Value parameter, Value x) {
+  const int64_t given_axis = call.get_int("axis", 1);
+  const int64_t block = call.get_int("block_size", 0);
+  if (parameter.elements() == 1) return reshape(parameter, {});
+  const int64_t axis = axis_index(given_axis, x.rank());
+  const int64_t extent = x.dims()[axis];
+  Shape wanted{extent};
+  if (block > 0) {
+    wanted = x.shape();
+    wanted[axis] = ceil_div(extent, block);
+  }
+  if (parameter.shape() != wanted)
+    fail("a scale or zero point has the shape ", parameter.shape(), ", not ", wanted);
+  if (block <= 0) return along(parameter, axis, x.rank());
+  Shape repeated = wanted;
+  repeated.insert(repeated.begin() + axis + 1, block);
+  wanted[axis] = checked_mul(wanted[axis], block);
+  const Value blocks = broadcast(insert_axis(parameter, axis + 1), repeated);
+  return slice_axis(reshape(blocks, wanted), axis, 0, extent);
+}
+
+DType type_attribute(Call& call, const char* name, DType fallback) {
+  const int64_t code = call.get_int(name, 0);
+  return code == 0 ? fallback : dtype_of_code(code);
+}
+
+// The cast saturates.
+Value quantized(Value ratio, Value zero, DType to) {
+  const Value steps = apply("Round", widened(ratio));
+  return cast(zero ? steps + cast(zero, steps.dtype()) : steps, to);
+}
+
+Results quantize(Call& call) {
+  call.ignore("saturate");  // It concerns 8-bit floats only.
+  const Value x = call.input(0);
+  const Value scale = spread_parameter(call, call.input(1), x);
+  const Value zero = call.item(2) ? spread_parameter(call, call.input(2), x) : Value();
+  const DType to = type_attribute(call, "output_dtype", zero ? zero.dtype() : DType::UInt8);
+  const DType precision =
+      type_attribute(call, "precision", is_float(scale.dtype()) ? scale.dtype() : DType::Float64);
+  const Value dividend = cast(x, precision);
+  return quantized(dividend / cast(scale, precision), zero, to);
+}
+
+Value centred(Value x, Value zero) {
+  if (!is_integer(x.dtype())) fail("quantised values need an integer type, not ", x.dtype());
+  const Value wide = cast(x, DType::Int32);
+  return zero ? wide - cast(zero, DType::Int32) : wide;
+}
+
+Results dequantize(Call& call) {
+  const Value x = call.input(0);
+  const Value scale = widened(spread_parameter(call, call.float_input(1), x));
+  const Value zero = call.item(2) ? spread_parameter(call, call.input(2), x) : Value();
+  const DType to = type_attribute(call, "output_dtype", call.input(1).dtype());
+  return cast(cast(centred(x, zero), scale.dtype()) * scale, to);
+}
+
+Results quantize_dynamically(Call& call) {
+  const Value x = call.float_input(0);
+  const Ints all = count_from(0, x.rank());
+  const Value lowest = apply("Min", reduce("min", x, all, false), 0.0);
+  const Value highest = apply("Max", reduce("max", x, all, false), 0.0);
+  const Value range = highest - lowest;
+  const Value step = range / 255;
+  // A tensor of zeros has no range to divide by.
+  const Value flat = apply("Equal", range, 0.0);
+  const Value scale = select(flat, scalar_like(x, 1), step);
+  const Value zero = quantized(-lowest / scale, {}, DType::UInt8);
+  return Values{quantized(x / scale, zero, DType::UInt8), scale, zero};
+}
+
+Results integer_matrix_product(Call& call) {
+  Value row_zeros = call.optional_input(2);
+  if (row_zeros && row_zeros.rank() == 1 && call.input(0).rank() > 1)
+    row_zeros = along(row_zeros, 0, 2);
+  const Value a = centred(call.input(0), row_zeros);
+  return numpy_matmul(a, centred(call.input(1), call.optional_input(3)));
+}
+
+}  // namespace
+
+Family quantization_family() {
+  return {"Quantisation",
+          {
+              {"DequantizeLinear", 10, dequantize, "Integers of 8 bits or more."},
+              {"DynamicQuantizeLinear", 11, quantize_dynamically},
+              {"MatMulInteger", 10, integer_matrix_product},
+              {"QuantizeLinear", 10, quantize, "Integers of 8 or 16 bits."},
+          }};
+}
+
+}  // namespace fusewright::onnx

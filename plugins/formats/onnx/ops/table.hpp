@@ -1,0 +1,42 @@
+// The table of ONNX operators. Each family's file holds its rows and their converters.
+#pragma once
+
+#include "import/call.hpp"
+#include "values.hpp"
+
+namespace fusewright::onnx {
+
+struct Operator {
+  const char* name;
+  // The oldest opset whose meaning `convert` knows. It knows all later ones.
+  int64_t since;
+  Results (*convert)(Call& call);
+  // For the documentation: limits, and inputs that must be known when the graph is built.
+  const char* notes = "";
+};
+
+struct Family {
+  const char* title;
+  std::vector<Operator> operators;
+};
+
+Family arithmetic_family();
+Family activation_family();
+Family creation_family();
+Family shape_family();
+Family indexing_family();
+Family reduction_family();
+Family matrix_family();
+Family window_family();
+Family resize_family();
+Family normalization_family();
+Family attention_family();
+Family loss_family();
+Family quantization_family();
+Family control_family();
+
+const std::vector<Family>& families();
+// Null if there is none of that name.
+const Operator* find_operator(std::string_view name);
+
+}  // namespace fusewright::onnx

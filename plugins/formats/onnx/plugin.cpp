@@ -1,0 +1,44 @@
+// The ONNX format: models in and out, and tensors in .pb files.
+#include "import/importer.hpp"
+#include "import/survey.hpp"
+#include "read/read.hpp"
+
+namespace fusewright::onnx {
+namespace {
+
+class OpenModel : public ModelReader {
+public:
+  OpenModel(fw_host* host, const std::string& path) : model_(read_model(path)) {
+    if (const Gaps gaps = find_gaps(model_, host); gaps.final) fail(gaps.message);
+  }
+
+  std::vector<Port> inputs() const override { return model_.inputs; }
+  std::vector<Port> outputs() const override { return model_.outputs; }
+  void build(Request request, Graph graph) const override {
+    const Gaps gaps = find_gaps(model_, graph.host());
+    if (gaps.certain) fail(gaps.message);
+    Importer(model_, gaps.message, request, graph).build();
+  }
+
+private:
+  Model model_;
+};
+
+std::unique_ptr<ModelReader> open_model(fw_host* host, const std::string& path) {
+  return std::make_unique<OpenModel>(host, path);
+}
+
+}  // namespace
+}  // namespace fusewright::onnx
+
+FUSEWRIGHT_PLUGIN(registry) {
+  static const fusewright::Format format{
+      .name = "onnx",
+      .summary = "ONNX models, and tensors in .pb files",
+      .model_extensions = {".onnx"},
+      .open = fusewright::onnx::open_model,
+      .tensor_extensions = {".pb"},
+      .read_tensor = fusewright::onnx::read_tensor,
+  };
+  fusewright::add_format(registry, format);
+}
