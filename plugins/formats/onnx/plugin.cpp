@@ -2,6 +2,7 @@
 #include "import/importer.hpp"
 #include "import/survey.hpp"
 #include "read/read.hpp"
+#include "write/write.hpp"
 
 namespace fusewright::onnx {
 namespace {
@@ -37,6 +38,9 @@ FUSEWRIGHT_PLUGIN(registry) {
       .summary = "ONNX models, and tensors in .pb files",
       .model_extensions = {".onnx"},
       .open = fusewright::onnx::open_model,
+      .write = fusewright::onnx::write_model,
+      .options = {{"external_data", false,
+                   "Write weights to NAME.onnx.data even if they are under 1 GiB"}},
       .tensor_extensions = {".pb"},
       .read_tensor = fusewright::onnx::read_tensor,
   };

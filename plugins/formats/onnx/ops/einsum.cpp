@@ -157,16 +157,13 @@ Value einsum(std::string equation, const Values& operands) {
     for (const int64_t label : term.labels) ++uses[label];
   const Labels result = result_labels(equation, uses);
 
-  const bool one_rounding =
-      terms.size() == 1 || (terms.size() == 2 && result.size() + 1 >= uses.size());
   Term total;
   for (const Term& term : terms) {
     for (const int64_t label : term.labels)
       if (--uses[label] == 0) uses.erase(label);
     Labels later = result;
     for (const auto& use : uses) later.push_back(use.first);
-    const Term next =
-        take_diagonals({one_rounding ? term.value : widened(term.value), term.labels});
+    const Term next = take_diagonals({widened(term.value), term.labels});
     total = total.value ? contract(total, next, later) : next;
   }
   return cast(arranged(sum_all_but(total, result), result), operands[0].dtype());
