@@ -34,3 +34,10 @@ foreach(list ${lists})
   get_filename_component(folder ${list} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+
+# Each folder of cases/ holds the .fwir tests of one plugin.
+file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cases
+  cases/*)
+foreach(folder ${folders})
+  fusewright_add_cases(cases.${folder} cases/${folder} PLUGIN_PATH ${FUSEWRIGHT_TEST_PLUGIN_DIR})
+endforeach()

@@ -1,0 +1,12 @@
+# The default pipeline: fuse as far as it pays, and generate vectorised kernels for this processor.
+backend: cpu
+passes:
+  - expander
+  - complex_expander
+  - repeat: {passes: [simplify, cse], max: 4}
+  - cluster
+  - shape_ops_splitter
+  - splitter
+  - atomic_clean
+  - stitch_atomic_clean
+  - parallel_fusion

@@ -1,0 +1,52 @@
+// The commands, and the flags that they read.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fusewright::cli {
+
+struct Flags {
+  using Words = std::vector<std::string>;
+
+  std::string model;
+  std::string pipeline = "cpu";
+  Words settings;
+  Words disabled_passes;
+  Words plugin_paths;
+  int threads = 0;  // 0 leaves it to the pipeline.
+  bool no_cache = false;
+
+  Words shapes;
+  Words input_files;
+  std::string inputs;
+  bool positional = false;
+  Words kept;
+
+  std::string outputs;
+  std::string output_file;
+  std::string stats;
+  int repeat = 0;  // 0 leaves it to the command.
+  bool check = false;
+  std::optional<double> tolerance;
+  bool profile = false;
+
+  Words print_after;
+  std::string dump;
+  bool time_passes = false;
+  bool remarks = false;
+  std::string reproducer;
+
+  Words cases;
+  std::string backend;
+};
+
+// Each throws on failure.
+void run_command(const Flags& flags);
+void opt_command(const Flags& flags);
+void bench_command(const Flags& flags);
+void plugins_command(const Flags& flags);
+void test_command(const Flags& flags);
+
+}  // namespace fusewright::cli

@@ -1,0 +1,157 @@
+#include "cli/job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/checking.hpp"
+#include "cli/signals.hpp"
+#include "cli/summary.hpp"
+#include "common/files.hpp"
+
+namespace fusewright::cli {
+namespace {
+
+// Makes the value of that name an output.
+void keep(Graph graph, const std::string& name) {
+  for (size_t i = 0; i < graph.output_count(); ++i) {
+    if (graph.output_name(i) == name) return;
+  }
+  Values values = graph.inputs();
+  for (const Node node : graph.nodes()) {
+    for (const Value result : node.outputs()) values.push_back(result);
+  }
+  core::Names known;
+  for (auto value = values.rbegin(); value != values.rend(); ++value) {
+    if (value->name() == name) return graph.add_output(name, *value);
+    if (!value->name().empty()) known.push_back(value->name());
+  }
+  fail("--keep: the graph has no value named '", name, "'", core::suggestion(name, known));
+}
+
+std::string as_comment(std::string_view lines) {
+  std::string comment;
+  for (const char c : lines) {
+    if (comment.empty() || comment.back() == '\n') comment += "# ";
+    comment += c;
+  }
+  return comment;
+}
+
+}  // namespace
+
+Host make_host(const Flags& flags) {
+  Host host;
+  for (const std::string& path : flags.plugin_paths) host.add_path(path);
+  return host;
+}
+
+void configure(const Pipeline& pipeline, const Flags& flags) {
+  if (flags.threads > 0) pipeline.set("threads", text(flags.threads));
+  for (const std::string& setting : flags.settings) {
+    const size_t equals = setting.find('=');
+    pipeline.set(setting.substr(0, equals), setting.substr(equals + 1));
+  }
+  for (const std::string& pass : flags.disabled_passes) pipeline.disable(pass);
+  if (flags.no_cache) pipeline.set("cache_directory", "");
+}
+
+Job::Job(const Flags& flags)
+    : flags_(flags), host_(make_host(flags)), pipeline_(host_, flags.pipeline) {
+  configure(pipeline_, flags);
+  set_activity("while reading the model");
+  const Stopwatch opening;
+  const Model model(host_, flags.model);
+  compile_seconds_ = opening.seconds();
+
+  const std::vector<Port> ports = model.inputs();
+  const GivenInputs given = read_inputs(host_, ports, flags);
+  for (size_t i = 0; i < ports.size(); ++i) given_.emplace(ports[i].name, given.values[i]);
+
+  const Stopwatch building;
+  graph_ = model.build(given.types, given.values);
+  for (const std::string& name : flags.kept) keep(graph_, name);
+  graph_.remove_dead();
+  compile_seconds_ += building.seconds();
+  nodes_ = count_nodes(graph_) - count_nodes(graph_, "Constant");
+}
+
+OwnedGraph Job::optimise() {
+  const Stopwatch stopwatch;
+  OwnedGraph optimised = graph_.clone();
+  Watcher watcher(flags_);
+  pipeline_.run(optimised, &watcher);
+  compile_seconds_ += stopwatch.seconds();
+  watcher.finish();
+  return optimised;
+}
+
+Program Job::compile(Watcher& watcher) {
+  const Stopwatch stopwatch;
+  Program program(pipeline_, graph_, &watcher);
+  compile_seconds_ += stopwatch.seconds();
+  watcher.finish();
+  // It holds the constants that passes have replaced.
+  if (!flags_.check && flags_.reproducer.empty()) graph_ = OwnedGraph();
+  set_activity("while running");
+  return program;
+}
+
+Tensors Job::inputs(Graph plan) const {
+  Tensors inputs;
+  for (const Value input : plan.inputs()) {
+    const Tensor& given = given_.at(input.name());
+    inputs.push_back(given ? given : random_tensor(input.type(), inputs.size()));
+  }
+  return inputs;
+}
+
+void Job::print_summary(const Program& program) const {
+  const Nodes kernels = program.plan().nodes("Fused");
+  const auto launches = static_cast<size_t>(program.report().get_int("kernels"));
+  say(fmt::format("{}: {} -> {}{}, compiled in {:.0f} ms", flags_.model, plural(nodes_, "node"),
+                  plural(kernels.size(), "kernel"),
+                  launches == kernels.size() ? "" : " in " + plural(launches, "launch"),
+                  compile_seconds_ * 1e3));
+  if (program.report().has("backend")) return;
+  std::map<std::string, size_t> shares;
+  for (const Node kernel : kernels) ++shares[program.report(kernel).get_string("backend")];
+  for (const auto& [backend, count] : shares) {
+    say(text("  ", plural(count, "kernel"),
+             backend == "host" ? " run by host functions" : " run by the backend " + backend));
+  }
+}
+
+void Job::write_stats(int64_t kernels, std::optional<double> median_seconds) const {
+  if (flags_.stats.empty()) return;
+  const std::string median =
+      median_seconds ? fmt::format(R"(, "median_ms": {:.6f})", *median_seconds * 1e3) : "";
+  write_report(flags_.stats, fmt::format("{{\"compile_ms\": {:.3f}, \"kernels\": {}{}}}\n",
+                                         compile_seconds_ * 1e3, kernels, median));
+}
+
+void Job::reproducibly(const std::function<void()>& work) const {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (flags_.reproducer.empty()) {
+      if (error.kind() != ErrorKind::Internal) throw;
+      throw Error(error.kind(),
+                  text(error.what(), "\n  --reproducer FILE.fwir saves a file that shows this"));
+    }
+    const std::string header =
+        text("Replay with `fusewright test`. It failed with: ", core::printable(error.what()), '\n',
+             pipeline_.print());
+    write_report(flags_.reproducer, as_comment(header) + graph_.print());
+    throw Error(error.kind(),
+                text(error.what(), "\n  to replay it: fusewright test ", flags_.reproducer));
+  }
+}
+
+void write_report(const std::string& path, std::string_view bytes) {
+  std::fflush(stdout);
+  const DeferInterrupts interrupts;
+  core::write_file(path, bytes);
+}
+
+}  // namespace fusewright::cli

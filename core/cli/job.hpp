@@ -1,0 +1,52 @@
+// What the commands that take a model have in common.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "cli/tensor_files.hpp"
+#include "cli/watcher.hpp"
+
+namespace fusewright::cli {
+
+Host make_host(const Flags& flags);
+// Applies --set, --disable-pass, --threads and --no-cache.
+void configure(const Pipeline& pipeline, const Flags& flags);
+
+// A model with its pipeline, and its graph for the inputs that the flags give.
+class Job {
+public:
+  explicit Job(const Flags& flags);
+
+  const Host& host() const { return host_; }
+  const Pipeline& pipeline() const { return pipeline_; }
+  // As it was read. It is null after compile(), unless a flag still needs it.
+  Graph graph() const { return graph_; }
+
+  // Runs the passes only, on a copy.
+  OwnedGraph optimise();
+  Program compile(Watcher& watcher);
+  // For the plan's inputs: those of the files, or else seeded random ones.
+  Tensors inputs(Graph plan) const;
+
+  // "model.onnx: 700 nodes -> 60 kernels, compiled in 400 ms", and a word on any fallback.
+  void print_summary(const Program& program) const;
+  // For --stats.
+  void write_stats(int64_t kernels, std::optional<double> median_seconds = {}) const;
+  // Runs `work`; if that fails, writes the file that --reproducer asks for.
+  void reproducibly(const std::function<void()>& work) const;
+
+private:
+  const Flags& flags_;
+  Host host_;
+  Pipeline pipeline_;
+  std::map<std::string, Tensor> given_;
+  OwnedGraph graph_;
+  size_t nodes_ = 0;
+  double compile_seconds_ = 0;
+};
+
+// Writes a file that the user named, whole or not at all.
+void write_report(const std::string& path, std::string_view bytes);
+
+}  // namespace fusewright::cli

@@ -1,0 +1,73 @@
+#include "loader/library.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <boost/dll/runtime_symbol_info.hpp>
+#include <boost/dll/shared_library.hpp>
+#include <cstring>
+#include <fstream>
+
+#include "common/files.hpp"
+
+namespace fusewright::core {
+namespace {
+
+// The dynamic loader maps a library's segments unchecked, and a short file then raises SIGBUS.
+void require_whole_library(const std::string& path) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  const auto size = static_cast<uint64_t>(file.tellg());
+  if (size == 0) fail("the file is empty");
+  ElfW(Ehdr) header{};
+  file.seekg(0).read(reinterpret_cast<char*>(&header), sizeof header);
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) fail("it is not a shared library");
+  if (!file) fail("the file is cut off");
+  if (header.e_phentsize != sizeof(ElfW(Phdr))) fail("it was built for another kind of machine");
+  file.seekg(static_cast<std::streamoff>(header.e_phoff));
+  for (size_t i = 0; i < header.e_phnum; ++i) {
+    ElfW(Phdr) segment{};
+    file.read(reinterpret_cast<char*>(&segment), sizeof segment);
+    if (!file || segment.p_offset > size || segment.p_filesz > size - segment.p_offset)
+      fail("the file is cut off");
+  }
+}
+
+decltype(&fw_plugin_entry) entry_of(const std::string& path) {
+  namespace dll = boost::dll;
+  require_whole_library(path);
+  dll::shared_library library;
+  try {
+    library.load(path, dll::load_mode::rtld_now | static_cast<dll::load_mode::type>(RTLD_NODELETE));
+  } catch (const std::exception& error) {
+    const std::string_view cause = error.what();
+    const size_t start = cause.find("dlerror: ");
+    const size_t end = cause.rfind("): ");
+    const bool wrapped = start != cause.npos && end != cause.npos && start < end;
+    const bool newer = cause.find("undefined symbol: fw_") != cause.npos;
+    fail(wrapped ? cause.substr(start + 9, end - start - 9) : cause,
+         newer ? "; it needs a newer Fusewright than " FUSEWRIGHT_VERSION : "");
+  }
+  if (!library.has("fw_plugin_entry"))
+    fail("it is not a Fusewright plugin: it does not export fw_plugin_entry");
+  return &library.get<fw_error*(fw_registry*)>("fw_plugin_entry");
+}
+
+}  // namespace
+
+void load_library(Library& library) {
+  if (library.loaded) return;
+  require_file(library.path, "plugin");
+  try {
+    register_plugin(library, entry_of(library.path));
+  } catch (const Error& error) {
+    fail("cannot load the plugin '", library.path, "': ", error.what());
+  }
+}
+
+std::string host_library_folder() {
+  // Found once, since the path may be relative to a current directory that changes.
+  static const std::string folder = folder_of(resolve_path(boost::dll::this_line_location()));
+  return folder;
+}
+
+}  // namespace fusewright::core

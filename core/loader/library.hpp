@@ -1,0 +1,62 @@
+// One plugin library, and the host's copies of what it registered.
+#pragma once
+
+#include <fusewright/c/session.h>
+
+#include <deque>
+#include <functional>
+#include <fusewright/graph.hpp>
+#include <map>
+
+#include "common/spelling.hpp"
+
+namespace fusewright::core {
+
+// What can be looked up: the four kinds of definition, and the file extensions that formats claim.
+enum class Kind { Pass, Operator, Backend, Format, ModelExtension, TensorExtension };
+
+const char* name_of(Kind kind);
+// "pass cluster": the key of a look-up, and a line of a manifest.
+std::string key_of(Kind kind, std::string_view name);
+
+struct Definition {
+  Kind kind = Kind::Pass;
+  std::string name;
+  std::string summary;
+  std::string library;
+  Attrs defaults;
+  Attrs option_summaries;
+  Names aliases, needs, after;
+  std::string order_reason;
+  Names model_extensions, tensor_extensions;
+  // The one that `kind` selects holds the callbacks.
+  fw_pass_def pass{};
+  fw_operator_def op{};
+  fw_backend_def backend{};
+  fw_format_def format{};
+
+  bool is_called(std::string_view name_or_alias) const;
+  // "pass 'cluster' (path of the library)"
+  std::string title() const;
+};
+
+struct Library {
+  std::string path;
+  bool loaded = false;
+  std::deque<Definition> definitions{};
+  std::map<std::string, const Definition*> by_key{};
+};
+
+// Fills the library from an entry function, or leaves it as it was.
+void register_plugin(Library& library, const std::function<fw_error*(fw_registry*)>& entry);
+
+// Maps the file, for good, and registers it. Does nothing if it is loaded.
+void load_library(Library& library);
+
+// The folder that holds libfusewright.so.
+std::string host_library_folder();
+
+// Throws an error from a plugin's callback with the plugin named. A refusal keeps its kind.
+void check_plugin(fw_error* error, const Definition& definition);
+
+}  // namespace fusewright::core

@@ -1,0 +1,52 @@
+// A running backend, and the prices that it has quoted.
+#pragma once
+
+#include <fusewright/plugin.hpp>
+#include <unordered_map>
+
+#include "loader/host.hpp"
+#include "pipeline/options.hpp"
+
+namespace fusewright::core {
+
+// Created when first used, and shared by the programs of a pipeline.
+class BackendInstance {
+public:
+  BackendInstance(HostRef host, Choice choice, const Attrs& settings);
+  ~BackendInstance();
+
+  const Definition& definition() const { return *choice_.definition; }
+  const fw_backend_def& calls() const { return definition().backend; }
+  void check(fw_error* error) const {
+    if (error != nullptr) check_plugin(error, definition());
+  }
+
+  Target target();
+  Price price(Graph kernel);
+  std::shared_ptr<void> compile(Graph plan);
+
+private:
+  void* state();
+
+  HostRef host_;
+  Choice choice_;
+  Attrs settings_;
+  std::mutex creating_;
+  std::mutex compiling_;
+  bool created_ = false;
+  void* state_ = nullptr;
+};
+
+// Asks a backend once for each distinct kernel. It serves one compilation.
+class PriceCache {
+public:
+  explicit PriceCache(BackendInstance* backend) : backend_(backend) {}
+
+  Price price(Graph kernel);
+
+private:
+  BackendInstance* backend_;
+  std::unordered_map<size_t, Price> prices_;  // By the key's hash: a key is as long as its kernel.
+};
+
+}  // namespace fusewright::core

@@ -1,0 +1,36 @@
+// Runs passes, and does their chores: timing, verifying, noticing changes and telling the observer.
+#pragma once
+
+#include "pipeline/pipeline.hpp"
+
+namespace fusewright::core {
+
+// One graph's way through a pipeline.
+class Driver {
+public:
+  Driver(const fw_pipeline& pipeline, Graph graph, const fw_observer* observer);
+
+  void run_passes();
+  // Runs one piece of work as the pass `name`, and says whether it changed the graph. `culprit` is
+  // blamed for a graph that it leaves invalid.
+  bool run_as_pass(const std::string& name, const std::string& culprit,
+                   const std::function<void()>& work);
+  // On behalf of the running pass. An error from the observer is thrown when the pass returns.
+  void remark(Node node, bool applied, const char* reason) noexcept;
+
+  const fw_pipeline& pipeline() const { return pipeline_; }
+  PriceCache& prices() { return prices_; }
+
+private:
+  bool run_steps(const Steps& steps);
+  bool run_pass(const Step& step);
+
+  const fw_pipeline& pipeline_;
+  Graph graph_;
+  fw_observer observer_{};
+  PriceCache prices_;
+  std::string running_;
+  std::unique_ptr<fw_error, decltype(&fw_error_free)> observer_error_{nullptr, fw_error_free};
+};
+
+}  // namespace fusewright::core

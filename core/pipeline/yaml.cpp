@@ -1,0 +1,191 @@
+#include "pipeline/yaml.hpp"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+#include <sstream>
+
+namespace fusewright::core {
+namespace {
+
+constexpr size_t kDeepestNesting = 32;
+
+std::string place(const std::string& origin, const YAML::Mark& mark) {
+  return text(origin, ':', mark.line + 1, ':', mark.column + 1);
+}
+
+// The library's own tree accepts duplicate keys and cycles, so ours is built from its events.
+class TreeBuilder : public YAML::EventHandler {
+public:
+  explicit TreeBuilder(const std::string& origin)
+      : origin_(origin), root_{.where = origin + ":1:1"} {}
+
+  Yaml take() { return std::move(root_); }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(started_, true))
+      fail(place(origin_, mark), ": unexpected text after the end of the first YAML document");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add(node_at(Yaml::Form::Null, mark, "?", anchor));
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t) override {
+    fail(place(origin_, mark), ": YAML aliases are not supported");
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    Yaml node = node_at(Yaml::Form::Scalar, mark, tag, anchor);
+    if (value.find('\0') != std::string::npos) node.refuse("a value cannot hold a zero byte");
+    node.scalar = value;
+    node.quoted = tag == "!";
+    add(std::move(node));
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value) override {
+    open(node_at(Yaml::Form::List, mark, tag, anchor));
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value) override {
+    open(node_at(Yaml::Form::Map, mark, tag, anchor));
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+private:
+  Yaml node_at(Yaml::Form form, const YAML::Mark& mark, const std::string& tag,
+               YAML::anchor_t anchor) const {
+    Yaml node{.form = form, .where = place(origin_, mark)};
+    if (anchor != YAML::NullAnchor) node.refuse("YAML anchors are not supported");
+    if (tag != "?" && tag != "!") node.refuse("YAML tags are not supported");
+    return node;
+  }
+
+  void open(Yaml node) {
+    if (open_.size() == kDeepestNesting) node.refuse("nested more than ", kDeepestNesting, " deep");
+    open_.push_back(std::move(node));
+  }
+
+  void close() {
+    Yaml node = std::move(open_.back());
+    open_.pop_back();
+    std::set<std::string_view> seen;
+    for (const Yaml& key : node.keys) {
+      if (!seen.insert(key.scalar).second) key.refuse("duplicate key '", key.scalar, "'");
+    }
+    add(std::move(node));
+  }
+
+  void add(Yaml node) {
+    if (open_.empty()) {
+      if (node.form != Yaml::Form::Null) root_ = std::move(node);
+      return;
+    }
+    Yaml& parent = open_.back();
+    if (parent.form == Yaml::Form::Map && parent.keys.size() == parent.items.size()) {
+      node.as_string("a key");
+      parent.keys.push_back(std::move(node));
+      return;
+    }
+    // The parser marks a missing value on the line that follows it.
+    if (node.form == Yaml::Form::Null && !parent.keys.empty())
+      node.where = parent.keys.back().where;
+    parent.items.push_back(std::move(node));
+  }
+
+  std::string origin_;
+  Yaml root_;
+  std::vector<Yaml> open_;
+  bool started_ = false;
+};
+
+// The text without a byte-order mark, and with every line ended by LF.
+std::string normalised(std::string_view source, const std::string& origin) {
+  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF"))
+    fail(origin, ": the file is UTF-16; save it as UTF-8");
+  if (source.find('\0') != source.npos) fail(origin, ": the file is not UTF-8 text");
+  if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
+  std::string clean;
+  for (size_t i = 0; i < source.size(); ++i) {
+    if (source.substr(i, 2) != "\r\n") clean += source[i] == '\r' ? '\n' : source[i];
+  }
+  return clean;
+}
+
+template <class Number>
+Number as_number(const Yaml& node, std::string_view what, std::string_view wanted) {
+  std::string_view digits = node.scalar;
+  if (digits.starts_with('+') && !digits.starts_with("+-")) digits.remove_prefix(1);
+  Number number{};
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  if (node.quoted || error != std::errc() || end != digits.end()) node.refuse_type(what, wanted);
+  return number;
+}
+
+}  // namespace
+
+void Yaml::refuse_type(std::string_view what, std::string_view wanted) const {
+  const std::array<std::string, 4> found{
+      "nothing", text(quoted ? "the quoted text '" : "'", scalar, "'"), "a list", "a map"};
+  refuse(what, " must be ", wanted, ", not ", found.at(static_cast<size_t>(form)));
+}
+
+const Yaml* Yaml::find(std::string_view key) const {
+  const auto found = std::ranges::find(keys, key, &Yaml::scalar);
+  return found == keys.end() ? nullptr : &items[found - keys.begin()];
+}
+
+void Yaml::require_map(std::string_view what, const Names& allowed_keys) const {
+  if (form != Form::Map && form != Form::Null) refuse_type(what, "a map");
+  for (const Yaml& key : keys) {
+    if (std::ranges::count(allowed_keys, key.scalar) == 0)
+      key.refuse("unknown key '", key.scalar, "' in ", what, suggestion(key.scalar, allowed_keys));
+  }
+}
+
+const std::vector<Yaml>& Yaml::as_list(std::string_view what) const {
+  if (form != Form::List && form != Form::Null) refuse_type(what, "a list, such as [a, b]");
+  return items;
+}
+
+const std::string& Yaml::as_string(std::string_view what) const {
+  if (form != Form::Scalar) refuse_type(what, "a string");
+  return scalar;
+}
+
+bool Yaml::as_bool(std::string_view what) const {
+  if (!quoted && (scalar == "true" || scalar == "True" || scalar == "TRUE")) return true;
+  if (!quoted && (scalar == "false" || scalar == "False" || scalar == "FALSE")) return false;
+  refuse_type(what, "true or false");
+}
+
+int64_t Yaml::as_int(std::string_view what) const {
+  return as_number<int64_t>(*this, what, "an integer");
+}
+
+double Yaml::as_float(std::string_view what) const {
+  return as_number<double>(*this, what, "a number");
+}
+
+Yaml parse_yaml(std::string_view source, const std::string& origin) {
+  // The end marker turns a quote that is never closed into an error.
+  std::istringstream stream(normalised(source, origin) + "\n...\n");
+  TreeBuilder builder(origin);
+  try {
+    YAML::Parser parser(stream);
+    if (parser.HandleNextDocument(builder)) parser.HandleNextDocument(builder);
+  } catch (const YAML::Exception& error) {
+    const bool unclosed = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR;
+    const bool tabs = source.find("\n\t") != source.npos;
+    fail(place(origin, error.mark),
+         ": invalid YAML: ", unclosed ? "a quote above is never closed" : error.msg,
+         tabs ? "; indent with spaces, not tabs" : "");
+  }
+  return builder.take();
+}
+
+}  // namespace fusewright::core

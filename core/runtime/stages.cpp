@@ -1,0 +1,174 @@
+#include "runtime/stages.hpp"
+
+#include <algorithm>
+
+namespace fusewright::core {
+namespace {
+
+using ValueMap = std::unordered_map<Value, Value>;
+
+void copy_notes(Node from, Node to) {
+  for (size_t i = 0; i < from.labels().size(); ++i) to.labels().set(from.labels().at(i));
+  for (const std::string& source : from.sources()) to.add_source(source);
+}
+
+Node copy_node(Node node, Graph into, ValueMap& copies) {
+  Values operands = node.inputs();
+  for (Value& operand : operands) operand = copies.at(operand);
+  const Node copy = into.add_node(node.op(), operands, node.attrs());
+  copy_notes(node, copy);
+  for (size_t i = 0; i < node.output_count(); ++i) copies[node.output(i)] = copy.output(i);
+  return copy;
+}
+
+// Copies a kernel's body without its wrapping, and gives the nodes to fuse again.
+Nodes copy_members(Node fused, Graph into, ValueMap& copies) {
+  const Graph body = fused.body();
+  for (size_t i = 0; i < body.input_count(); ++i) copies[body.input(i)] = copies.at(fused.input(i));
+  Nodes members;
+  for (const Node node : body.nodes()) {
+    const Node copy = copy_node(node, into, copies);
+    if (copy.op() != "Constant") members.push_back(copy);
+  }
+  for (size_t i = 0; i < body.output_count(); ++i)
+    copies[fused.output(i)] = copies.at(body.output(i));
+  return members;
+}
+
+class Divider {
+public:
+  Divider(Graph plan, const Placement& placement) : plan_(plan), placement_(placement) {}
+
+  Stages run() {
+    for (const Value input : plan_.inputs()) slot_of(input);
+    for (const Node node : plan_.nodes()) {
+      if (node.body()) place_of_.emplace(node, place_of_.size());
+      if (node.op() != "Constant") assign(node);
+    }
+    for (size_t index = 0; index < members_.size(); ++index) {
+      if (stages_.list[index].runner == Runner::HostFunction) {
+        build_call(index);
+      } else {
+        build_plan(index);
+      }
+    }
+    for (size_t i = 0; i < plan_.output_count(); ++i) {
+      const Value value = plan_.output(i);
+      stages_.output_slots.push_back(slot_of(value));
+      Slot& slot = stages_.slots[stages_.output_slots.back()];
+      // An update may share memory with an input that a later stage still reads.
+      if (value.producer() && !slot.constant && !plan_.output_updates(i)) slot.output = i;
+    }
+    return std::move(stages_);
+  }
+
+private:
+  // Joins the first stage of the node's runner that comes after all of its producers.
+  void assign(Node node) {
+    const auto placed = placement_.find(node);
+    const Runner runner = placed != placement_.end() ? placed->second : Runner::Backend;
+    size_t earliest = 0;
+    for (const Value operand : node.inputs()) {
+      const auto producer = stage_of_.find(operand.producer().value_or(Node()));
+      if (producer != stage_of_.end()) earliest = std::max(earliest, producer->second);
+    }
+    std::vector<size_t>& open = stages_by_runner_[runner];
+    auto chosen = std::ranges::lower_bound(open, earliest);
+    if (chosen == open.end() || runner == Runner::HostFunction) {
+      chosen = open.insert(open.end(), members_.size());
+      members_.emplace_back();
+      stages_.list.push_back({.runner = runner});
+    }
+    stage_of_[node] = *chosen;
+    members_[*chosen].push_back(node);
+  }
+
+  size_t slot_of(Value value) {
+    const auto [slot, is_new] = slot_of_.emplace(value, stages_.slots.size());
+    if (is_new) stages_.slots.push_back({value.type(), value.constant()});
+    return slot->second;
+  }
+
+  void build_call(size_t index) {
+    Stage& stage = stages_.list[index];
+    const Node fused = members_[index].front();
+    stage.opaque = fused.body().nodes().back();
+    for (const Value operand : stage.opaque.inputs())
+      stage.inputs.push_back(slot_of(operand.producer() ? operand : fused.input(operand.index())));
+    const Values returned = fused.body().outputs();
+    for (const Value result : stage.opaque.outputs()) {
+      const auto used = std::ranges::find(returned, result);
+      stage.outputs.push_back(
+          slot_of(used != returned.end() ? fused.output(used - returned.begin()) : result));
+    }
+    stage.kernel_places = {place_of_.at(fused)};
+    stages_.kernels[fused] = {index, fused};
+  }
+
+  void build_plan(size_t index) {
+    Stage& stage = stages_.list[index];
+    stage.own_plan = OwnedGraph(plan_.host());
+    stage.plan = stage.own_plan;
+    ValueMap copies;
+    std::vector<std::pair<Node, Nodes>> kernels;
+    for (const Node node : members_[index]) {
+      for (const Value operand : node.inputs()) import(operand, stage, copies);
+      if (node.body()) {
+        kernels.emplace_back(node, copy_members(node, stage.plan, copies));
+      } else {
+        copy_node(node, stage.plan, copies);
+      }
+      for (const Value result : node.outputs()) {
+        if (!leaves_stage(result, index)) continue;
+        stage.plan.add_output(text("result_", stage.outputs.size()), copies.at(result));
+        stage.outputs.push_back(slot_of(result));
+      }
+    }
+    std::unordered_map<Node, size_t> places;
+    for (const auto& [original, members] : kernels) {
+      const Node kernel = stage.plan.fuse(members);
+      copy_notes(original, kernel);
+      places[kernel] = place_of_.at(original);
+      stages_.kernels[original] = {index, kernel};
+    }
+    stage.plan.remove_dead();
+    for (const Node kernel : stage.plan.nodes("Fused"))
+      stage.kernel_places.push_back(places[kernel]);
+  }
+
+  void import(Value operand, Stage& stage, ValueMap& copies) {
+    if (copies.contains(operand)) return;
+    if (const Tensor constant = operand.constant()) {
+      copies[operand] = stage.plan.constant(constant);
+      return;
+    }
+    copies[operand] = stage.plan.add_input(text("operand_", stage.inputs.size()), operand.type());
+    stage.inputs.push_back(slot_of(operand));
+  }
+
+  bool leaves_stage(Value value, size_t index) const {
+    return std::ranges::any_of(
+        value.uses(), [&](const Use& use) { return !use.node || stage_of_.at(use.node) != index; });
+  }
+
+  Graph plan_;
+  const Placement& placement_;
+  Stages stages_;
+  std::vector<Nodes> members_;
+  std::map<Runner, std::vector<size_t>> stages_by_runner_;
+  std::unordered_map<Node, size_t> stage_of_;
+  std::unordered_map<Node, size_t> place_of_;
+  std::unordered_map<Value, size_t> slot_of_;
+};
+
+}  // namespace
+
+Stages divide(Graph plan, const Placement& placement) {
+  if (!placement.empty()) return Divider(plan, placement).run();
+  Stages whole;
+  whole.list.push_back({.plan = plan});
+  for (const Node kernel : plan.nodes("Fused")) whole.kernels[kernel] = {0, kernel};
+  return whole;
+}
+
+}  // namespace fusewright::core
