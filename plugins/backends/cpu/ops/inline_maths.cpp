@@ -126,12 +126,16 @@ Expr tanh(Expr x) {
 // grow, and two squarings supply the growth that a polynomial lacks. It never passes 1.
 Expr erf(Expr x) {
   const Expr a = at_most(magnitude(x), 4.0);
-  Expr n = a * polynomial(a, {0.205651313, 0.147467896, 0.0545872226, 0.0131679168, 0.00319858664,
-                              0.00121889648, 9.57644297e-05, 0.000896378129, -0.000385313178,
-                              7.38067829e-05});
+  // In two halves, since one chain of ten leaves the processor waiting.
+  const Expr z = a * a;
+  const Expr odd =
+      polynomial(z, {0.205651298, 0.0545872301, 0.00319858338, 9.57700686e-05, -0.000385313178});
+  const Expr even =
+      polynomial(z, {0.147467852, 0.0131679168, 0.0012188988, 0.000896378129, 7.38048766e-05});
+  Expr n = mad(a, odd, z * even);
   n = mad(n, n, n);
   n = mad(n, n, n);
-  return ((n / (n + 0.182253733)).bits() | sign_bit(x)).as_float();
+  return ((n / (n + 0.182253718)).bits() | sign_bit(x)).as_float();
 }
 
 Expr log(Expr x) {

@@ -5,32 +5,29 @@
 namespace fusewright::cpu {
 namespace {
 
-enum class Range {
-  Whole,
-  // SLEEF is wrong near the ends of its type's range. So float32 goes through its float64 version,
-  // and float64 through the C library.
-  Short,
-};
+// The types in which SLEEF is right for every input. In the others it fails near the ends of the
+// range, so float32 goes through its float64 version, and float64 through the C library.
+enum class Trust { Both, Float32, Neither };
 
 struct Routine {
   std::string_view op;
   const char* name;
   const char* accuracy;  // SLEEF's bound, in tenths of a ULP.
-  Range range;
+  Trust trust;
 };
 
 constexpr Routine kRoutines[] = {
-    {"Exp", "exp", "u10", Range::Whole},     {"Expm1", "expm1", "u10", Range::Whole},
-    {"Log", "log", "u10", Range::Whole},     {"Log1p", "log1p", "u10", Range::Short},
-    {"Erf", "erf", "u10", Range::Whole},     {"Erfc", "erfc", "u15", Range::Whole},
-    {"Sin", "sin", "u10", Range::Whole},     {"Cos", "cos", "u10", Range::Whole},
-    {"Tan", "tan", "u10", Range::Whole},     {"Asin", "asin", "u10", Range::Whole},
-    {"Acos", "acos", "u10", Range::Whole},   {"Atan", "atan", "u10", Range::Whole},
-    {"Atan2", "atan2", "u10", Range::Short}, {"Sinh", "sinh", "u35", Range::Short},
-    {"Cosh", "cosh", "u35", Range::Short},   {"Tanh", "tanh", "u10", Range::Whole},
-    {"Asinh", "asinh", "u10", Range::Short}, {"Acosh", "acosh", "u10", Range::Short},
-    {"Atanh", "atanh", "u10", Range::Whole}, {"Pow", "pow", "u10", Range::Whole},
-    {"Rem", "fmod", "", Range::Short},
+    {"Exp", "exp", "u10", Trust::Float32},     {"Expm1", "expm1", "u10", Trust::Both},
+    {"Log", "log", "u10", Trust::Both},        {"Log1p", "log1p", "u10", Trust::Neither},
+    {"Erf", "erf", "u10", Trust::Both},        {"Erfc", "erfc", "u15", Trust::Both},
+    {"Sin", "sin", "u10", Trust::Both},        {"Cos", "cos", "u10", Trust::Both},
+    {"Tan", "tan", "u10", Trust::Float32},     {"Asin", "asin", "u10", Trust::Both},
+    {"Acos", "acos", "u10", Trust::Both},      {"Atan", "atan", "u10", Trust::Both},
+    {"Atan2", "atan2", "u10", Trust::Neither}, {"Sinh", "sinh", "u35", Trust::Neither},
+    {"Cosh", "cosh", "u35", Trust::Neither},   {"Tanh", "tanh", "u10", Trust::Both},
+    {"Asinh", "asinh", "u10", Trust::Neither}, {"Acosh", "acosh", "u10", Trust::Neither},
+    {"Atanh", "atanh", "u10", Trust::Both},    {"Pow", "pow", "u10", Trust::Float32},
+    {"Rem", "fmod", "", Trust::Neither},
 };
 
 const char* sleef_extension(const Machine& machine) {
@@ -77,8 +74,11 @@ Expr call_sleef(const Routine& routine, const std::vector<Expr>& operands) {
 std::optional<Expr> library_maths(std::string_view op, const std::vector<Expr>& operands) {
   for (const Routine& routine : kRoutines) {
     if (routine.op != op) continue;
-    if (routine.range == Range::Whole) return call_sleef(routine, operands);
-    if (operands[0].width() == 64) return call_in_pieces(routine.name, 1, operands);
+    const bool is_float64 = operands[0].width() == 64;
+    if (routine.trust == Trust::Both || (routine.trust == Trust::Float32 && !is_float64)) {
+      return call_sleef(routine, operands);
+    }
+    if (is_float64) return call_in_pieces(routine.name, 1, operands);
     std::vector<Expr> wide = operands;
     for (Expr& x : wide) x = x.resize(64);
     return call_sleef(routine, wide).resize(32);

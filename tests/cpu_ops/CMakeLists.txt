@@ -1,0 +1,5 @@
+if(TARGET fusewright_cpu_jit)
+  fusewright_add_test(cpu_ops trials.cpp jit_test.cpp ops_test.cpp)
+  target_link_libraries(test_cpu_ops PRIVATE fusewright_cpu_jit)
+  set_target_properties(test_cpu_ops PROPERTIES UNITY_BUILD ON)
+endif()
