@@ -30,7 +30,7 @@ struct Kernel {
 };
 
 inline Type at_least_rank_one(Type type) {
-  if (type.shape.empty()) type.shape = {1};
+  if (type.shape.empty()) type.shape.push_back(1);
   return type;
 }
 
