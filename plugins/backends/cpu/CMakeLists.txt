@@ -13,3 +13,8 @@ target_link_libraries(fusewright_cpu_jit PUBLIC Fusewright::fusewright
   ${FUSEWRIGHT_LLVM_LIBRARY} ${FUSEWRIGHT_SLEEF_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 # The kernel cache tells one build from another by this id.
 target_link_options(fusewright_cpu_jit INTERFACE LINKER:--build-id)
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+file(GLOB backend_sources CONFIGURE_DEPENDS *.cpp emit/*.cpp runtime/*.cpp)
+fusewright_add_plugin(cpu ${backend_sources})
+target_link_libraries(fusewright_cpu PRIVATE fusewright_cpu_jit fusewright_lowering OpenMP::OpenMP_CXX)

@@ -1,0 +1,177 @@
+// The CPU backend: lowers each kernel to loops, and compiles those with LLVM in this process.
+#include <omp.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "emit/kernel.hpp"
+#include "jit/builder.hpp"
+#include "lowering/layouts.hpp"
+#include "runtime/program.hpp"
+#include "runtime/sort.hpp"
+
+namespace fusewright::cpu {
+namespace {
+
+constexpr int64_t max_threads = 1024;
+// Under `deterministic`, sums are shared out as for this many cores, whatever the real number.
+constexpr int64_t deterministic_cores = 8;
+// Only their proportions matter: they rank plans, and promise no time.
+constexpr lowering::Speeds speeds{.cycles_per_second = 3e9,
+                                  .bytes_per_second = 30e9,
+                                  .launch_seconds = 1e-6,
+                                  .barrier_seconds = 0.5e-6};
+
+void run_in_parallel(const std::vector<std::function<void()>>& jobs, int threads) {
+  std::vector<std::exception_ptr> errors(jobs.size());
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (jobs.size() > 1)
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    try {
+      jobs[i]();
+    } catch (...) {
+      errors[i] = std::current_exception();
+    }
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+int thread_count(int64_t asked) {
+  if (asked < 0 || asked > max_threads) {
+    fail("`threads` must be from 1 to ", max_threads, ", or 0 for all cores, not ", asked);
+  }
+  return asked == 0 ? omp_get_max_threads() : static_cast<int>(asked);
+}
+
+class CpuBackend : public Backend {
+public:
+  CpuBackend(AttrsView options, AttrsView settings)
+      : threads_(thread_count(options.get_int("threads"))),
+        jit_(machine_named(options.get_string("isa")), settings.get_string("cache_directory", "")) {
+    const Machine& machine = jit_.machine();
+    hardware_ = {.cores = settings.get_bool("deterministic", false) ? deterministic_cores : threads_,
+                 .vector_bytes = machine.vector_bytes,
+                 .vector_registers = machine.vector_registers,
+                 .fma = machine.fma,
+                 .l1_bytes = machine.l1_bytes,
+                 .l2_bytes = machine.l2_bytes,
+                 .l3_bytes = machine.l3_bytes};
+  }
+
+  Target target() const override {
+    return {.size = sizeof(Target),
+            .cores = hardware_.cores,
+            .vector_bytes = hardware_.vector_bytes,
+            .on_chip_bytes = hardware_.max_scratch_bytes(),
+            .bytes_per_second = speeds.bytes_per_second,
+            .launch_seconds = speeds.launch_seconds,
+            .atomics = true,
+            .grid_barrier = true};
+  }
+
+  Price price(Graph body) const override {
+    const lowering::Kernel kernel = lowering::lower(body, {.hardware = hardware_, .for_price = true});
+    const lowering::Cost cost = lowering::estimate(kernel, hardware_, speeds);
+    Price price;
+    price.seconds = cost.seconds;
+    price.global_bytes = cost.bytes;
+    price.on_chip_bytes = std::min(kernel.scratch_bytes, hardware_.max_scratch_bytes());
+    price.accumulates = cost.accumulates;
+    price.barrier = cost.barrier;
+    return price;
+  }
+
+  std::unique_ptr<Executable> compile(Graph plan) override {
+    const std::lock_guard lock(compiling_);
+    try {
+      return build(plan);
+    } catch (...) {
+      weights_.forget_all();
+      codes_.clear();
+      throw;
+    }
+  }
+
+private:
+  std::unique_ptr<Program> build(Graph plan) {
+    std::erase_if(codes_, [](const auto& entry) { return entry.second.expired(); });
+    auto program = std::make_unique<Program>();
+    program->threads = threads_;
+    program->runs_here = jit_.machine().runs_here;
+    lowering::LayoutChooser layouts;
+    lowering::StoragePlanner storage(plan);
+    std::vector<std::function<void()>> jobs;
+    for (const Node node : plan.nodes("Fused")) {
+      lowering::LoweringOptions options{.hardware = hardware_};
+      layouts.choose(node, options);
+      lowering::Kernel kernel = lowering::lower(node.body(), options);
+      storage.add(node, kernel);
+      program->positions[node] = program->launches.size();
+      Launch& launch = program->launches.emplace_back(Launch{node, nullptr, {}});
+      for (const lowering::Buffer& buffer : kernel.buffers) {
+        launch.packed.push_back(buffer.packing != nullptr ? weights_.request(buffer) : nullptr);
+      }
+      launch.code = code_for(std::move(kernel), jobs);
+    }
+    program->storage = storage.finish();
+    std::ranges::move(weights_.take_jobs(), std::back_inserter(jobs));
+    run_in_parallel(jobs, threads_);
+    return program;
+  }
+
+  std::shared_ptr<KernelCode> code_for(lowering::Kernel kernel,
+                                       std::vector<std::function<void()>>& jobs) {
+    std::string loops = lowering::describe(kernel);
+    std::weak_ptr<KernelCode>& known = codes_[loops];
+    std::shared_ptr<KernelCode> code = known.lock();
+    if (code != nullptr) return code;
+    known = code = std::make_shared<KernelCode>();
+    code->loops = std::move(loops);
+    jobs.emplace_back([this, code, kernel = std::move(kernel)] { generate(kernel, *code); });
+    return code;
+  }
+
+  void generate(const lowering::Kernel& kernel, KernelCode& code) {
+    std::optional<std::string> object = jit_.cache().find(code.loops);
+    if (!object) {
+      Builder builder(jit_.machine());
+      emit_kernel(builder, kernel);
+      object = jit_.compile_uncached(builder);
+      jit_.cache().store(code.loops, *object);
+    }
+    const bool runs_here = jit_.machine().runs_here;
+    if (runs_here) code.object = jit_.load(*object);
+    code.schedule = lowering::schedule_name(kernel);
+    code.cost = lowering::estimate(kernel, hardware_, speeds);
+    code.scratch_bytes = kernel.scratch_bytes;
+    for (const lowering::Group& group : kernel.groups) {
+      KernelCode::Group entry{group.phase, group.parts, nullptr, group.stages[0].sorting};
+      if (entry.sorting) {
+        entry.sorted_type = kernel.buffers[entry.sorting->keys].dtype;
+        code.scratch_bytes = std::max(code.scratch_bytes, sort_scratch_bytes(*entry.sorting));
+      } else if (runs_here) {
+        entry.function =
+            reinterpret_cast<GroupFunction>(code.object->function(group_symbol(code.groups.size())));
+      }
+      code.groups.push_back(entry);
+    }
+  }
+
+  int threads_;
+  Jit jit_;
+  lowering::Hardware hardware_;
+  std::mutex compiling_;
+  PackedWeights weights_;
+  std::unordered_map<std::string, std::weak_ptr<KernelCode>> codes_;
+};
+
+}  // namespace
+}  // namespace fusewright::cpu
+
+FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::add_backend<fusewright::cpu::CpuBackend>(
+      registry, "cpu", "Vectorised kernels for all cores, compiled in process by LLVM",
+      {{"threads", 0, "How many threads compile and run; 0 for one on each core"},
+       {"isa", "native", "The instructions to use: native, sse2, avx2, avx512 or neon"}});
+}

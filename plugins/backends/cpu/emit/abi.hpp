@@ -1,0 +1,24 @@
+// How generated code is called.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+namespace fusewright::cpu {
+
+// What a run shares with its kernels besides the buffers.
+struct alignas(64) Frame {
+  // An index that was out of range, and one more than the extent of its axis; 0 if there was none.
+  int64_t bad_index = 0;
+  int64_t bad_extent = 0;
+  // Loads whose guard is false read here.
+  alignas(64) std::array<char, 4096> zeros{};
+};
+
+// Runs one part of a group. `buffers` follows the kernel's own list; `scratch` is the thread's.
+using GroupFunction = void (*)(void* const* buffers, void* scratch, int64_t part, Frame* frame);
+
+inline std::string group_symbol(size_t group) { return "group" + std::to_string(group); }
+
+}  // namespace fusewright::cpu

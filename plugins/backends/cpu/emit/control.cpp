@@ -1,0 +1,84 @@
+#include "emit/control.hpp"
+
+namespace fusewright::cpu {
+namespace {
+
+Ty element_type(Ty type) {
+  return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type;
+}
+
+}  // namespace
+
+LLVMBasicBlockRef Control::new_block() const {
+  return LLVMAppendBasicBlockInContext(builder_.context(),
+                                       LLVMGetBasicBlockParent(LLVMGetInsertBlock(ir_)), "");
+}
+
+Val Control::like(Val value, int64_t number) const {
+  return builder_.splat(LLVMConstInt(element_type(LLVMTypeOf(value)), number, 1), lanes_of(value));
+}
+
+void Control::loop(Val begin, Val end, int64_t step, const std::function<void(Val)>& body) const {
+  if (LLVMIsAConstantInt(begin) != nullptr && LLVMIsAConstantInt(end) != nullptr &&
+      LLVMConstIntGetSExtValue(end) - LLVMConstIntGetSExtValue(begin) <= step) {
+    return when(less(begin, end), [&] { body(begin); });
+  }
+  when(less(begin, end), [&] {
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(ir_);
+    LLVMBasicBlockRef first = new_block();
+    LLVMBuildBr(ir_, first);
+    LLVMPositionBuilderAtEnd(ir_, first);
+    Val counter = LLVMBuildPhi(ir_, builder_.int_type(64), "");
+    LLVMAddIncoming(counter, &begin, &before, 1);
+    body(counter);
+    Val next = LLVMBuildNSWAdd(ir_, counter, builder_.index(step), "");
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(ir_);
+    LLVMAddIncoming(counter, &next, &last, 1);
+    LLVMBasicBlockRef after = new_block();
+    LLVMBuildCondBr(ir_, less(next, end), first, after);
+    LLVMPositionBuilderAtEnd(ir_, after);
+  });
+}
+
+void Control::when(Val condition, const std::function<void()>& body) const {
+  if (LLVMIsAConstantInt(condition) != nullptr) {
+    if (LLVMConstIntGetZExtValue(condition) != 0) body();
+    return;
+  }
+  LLVMBasicBlockRef taken = new_block();
+  LLVMBasicBlockRef after = new_block();
+  LLVMBuildCondBr(ir_, condition, taken, after);
+  LLVMPositionBuilderAtEnd(ir_, taken);
+  body();
+  LLVMBuildBr(ir_, after);
+  LLVMPositionBuilderAtEnd(ir_, after);
+}
+
+Val Control::block_length(Val start, int64_t step, int64_t total) const {
+  if (step >= total) return builder_.index(total);
+  if (total % step == 0) return builder_.index(step);
+  return select(less(start, builder_.index(total - step)), builder_.index(step),
+                builder_.index(total % step));
+}
+
+Val Control::load(Ty type, Val address) const {
+  Val value = LLVMBuildLoad2(ir_, type, address, "");
+  LLVMSetAlignment(value, 1);
+  return value;
+}
+
+Val Control::store(Val value, Val address) const {
+  Val instruction = LLVMBuildStore(ir_, value, address);
+  LLVMSetAlignment(instruction, 1);
+  return instruction;
+}
+
+Val Control::ramp(int bits, int lanes, int64_t step) const {
+  std::vector<Val> steps(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    steps[lane] = LLVMConstInt(builder_.int_type(bits), lane * step, 1);
+  }
+  return lanes == 1 ? steps[0] : LLVMConstVector(steps.data(), lanes);
+}
+
+}  // namespace fusewright::cpu

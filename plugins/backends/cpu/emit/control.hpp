@@ -1,0 +1,53 @@
+// Loops, branches and index arithmetic, in fewer words than LLVM's own.
+#pragma once
+
+#include <functional>
+
+#include "jit/builder.hpp"
+
+namespace fusewright::cpu {
+
+class Control {
+public:
+  explicit Control(Builder& builder) : builder_(builder), ir_(builder.ir()) {}
+
+  // `begin`, `begin + step` and so on, while below `end`. The counter is an i64.
+  void loop(Val begin, Val end, int64_t step, const std::function<void(Val)>& body) const;
+  void loop(int64_t count, const std::function<void(Val)>& body) const {
+    loop(builder_.index(0), builder_.index(count), 1, body);
+  }
+  void when(Val condition, const std::function<void()>& body) const;
+
+  // These take i64 scalars or vectors that are not negative, but for the sums.
+  Val add(Val a, Val b) const { return LLVMBuildAdd(ir_, a, b, ""); }
+  Val add(Val a, int64_t b) const { return b == 0 ? a : add(a, like(a, b)); }
+  Val subtract(Val a, Val b) const { return LLVMBuildSub(ir_, a, b, ""); }
+  Val times(Val a, int64_t b) const { return b == 1 ? a : LLVMBuildMul(ir_, a, like(a, b), ""); }
+  Val divide(Val a, int64_t b) const { return b == 1 ? a : LLVMBuildUDiv(ir_, a, like(a, b), ""); }
+  Val modulo(Val a, int64_t b) const {
+    return b == 1 ? like(a, 0) : LLVMBuildURem(ir_, a, like(a, b), "");
+  }
+  Val less(Val a, Val b) const { return LLVMBuildICmp(ir_, LLVMIntSLT, a, b, ""); }
+  Val equal(Val a, int64_t b) const { return LLVMBuildICmp(ir_, LLVMIntEQ, a, like(a, b), ""); }
+  Val select(Val condition, Val a, Val b) const { return LLVMBuildSelect(ir_, condition, a, b, ""); }
+  // The length of the block at `start`, where blocks of `step` cover `total`.
+  Val block_length(Val start, int64_t step, int64_t total) const;
+
+  Val element(Ty type, Val base, Val offset) const {
+    return LLVMBuildGEP2(ir_, type, base, &offset, 1, "");
+  }
+  // Memory need not be aligned beyond its elements.
+  Val load(Ty type, Val address) const;
+  Val store(Val value, Val address) const;
+  // The constant vector 0, step, 2 * step...
+  Val ramp(int bits, int lanes, int64_t step) const;
+
+private:
+  Val like(Val value, int64_t number) const;
+  LLVMBasicBlockRef new_block() const;
+
+  Builder& builder_;
+  LLVMBuilderRef ir_;
+};
+
+}  // namespace fusewright::cpu

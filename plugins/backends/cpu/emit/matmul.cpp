@@ -1,0 +1,275 @@
+#include "emit/matmul.hpp"
+
+#include "ops/ops.hpp"
+
+namespace fusewright::cpu {
+
+using namespace lowering;
+
+namespace {
+
+constexpr int unrolling = 4;
+constexpr int64_t cache_line = 64;
+
+// What is fixed in the function that multiplies some rows by one panel.
+struct TileShape {
+  DType dtype;
+  int64_t rows;
+  int64_t width;
+  int64_t left_step;
+  int64_t right_step;
+  int64_t result_stride;
+  // Bytes of the next panel to fetch in each unrolled step, so that the tiles share it out.
+  int64_t prefetch_step;
+  bool has_odd_depth;
+
+  std::string symbol() const {
+    return text("tiles ", dtype,
+                Ints{rows, width, left_step, right_step, result_stride, prefetch_step,
+                     has_odd_depth ? 1 : 0});
+  }
+};
+
+enum Parameter { Left, RowOffsets, Right, Result, Ahead, Depth, Tiles, Adds, ParameterCount };
+
+class TileEmitter {
+public:
+  TileEmitter(Builder& builder, const TileShape& shape)
+      : builder_(builder),
+        control_(builder),
+        shape_(shape),
+        lanes_(builder.machine().vector_bytes / static_cast<int>(bytes_of(shape.dtype))),
+        vectors_(shape.width / lanes_),
+        element_(register_type(builder, shape.dtype, 1)),
+        vector_(register_type(builder, shape.dtype, lanes_)) {}
+
+  void emit() {
+    std::vector<Ty> parameters(Depth, builder_.pointer_type());
+    parameters.resize(ParameterCount, builder_.int_type(64));
+    function_ = builder_.begin_function(shape_.symbol(), builder_.void_type(), parameters);
+    LLVMSetLinkage(function_, LLVMInternalLinkage);
+    sums_.resize(shape_.rows * vectors_);
+    for (Val& sum : sums_) sum = builder_.stack_slot(vector_);
+    ahead_ = builder_.stack_slot(builder_.pointer_type());
+    control_.store(argument(Ahead), ahead_);
+    control_.loop(builder_.index(0), argument(Tiles), 1,
+                  [&](Val number) { tile(control_.times(number, shape_.rows)); });
+    LLVMBuildRetVoid(builder_.ir());
+  }
+
+private:
+  Val argument(Parameter parameter) const { return LLVMGetParam(function_, parameter); }
+  Val moved(Val address, int64_t elements) const {
+    return control_.element(element_, address, builder_.index(elements));
+  }
+
+  void tile(Val first_row) {
+    Ty offset = builder_.int_type(64);
+    std::vector<Val> rows(shape_.rows);
+    for (int64_t row = 0; row < shape_.rows; ++row) {
+      Val entry = control_.element(offset, argument(RowOffsets), control_.add(first_row, row));
+      rows[row] = control_.element(element_, argument(Left), control_.load(offset, entry));
+    }
+    for (Val sum : sums_) control_.store(LLVMConstNull(vector_), sum);
+
+    Val whole = argument(Depth);
+    if (shape_.has_odd_depth) whole = control_.subtract(whole, control_.modulo(whole, unrolling));
+    control_.loop(builder_.index(0), whole, unrolling, [&](Val depth) {
+      prefetch();
+      for (int extra = 0; extra < unrolling; ++extra) step(rows, depth, extra);
+    });
+    if (shape_.has_odd_depth) {
+      control_.loop(whole, argument(Depth), 1, [&](Val depth) { step(rows, depth, 0); });
+    }
+
+    // Adding each block's own sum to the result keeps long sums accurate.
+    Val corner = control_.element(element_, argument(Result),
+                                  control_.times(first_row, shape_.result_stride));
+    const auto place = [&](int64_t i) {
+      return moved(corner, i / vectors_ * shape_.result_stride + i % vectors_ * lanes_);
+    };
+    control_.when(control_.equal(argument(Adds), 1), [&] {
+      for (int64_t i = 0; i < std::ssize(sums_); ++i) {
+        control_.store(LLVMBuildFAdd(builder_.ir(), control_.load(vector_, sums_[i]),
+                                     control_.load(vector_, place(i)), ""),
+                       sums_[i]);
+      }
+    });
+    for (int64_t i = 0; i < std::ssize(sums_); ++i) {
+      control_.store(control_.load(vector_, sums_[i]), place(i));
+    }
+  }
+
+  void prefetch() {
+    if (shape_.prefetch_step == 0) return;
+    Val ahead = control_.load(builder_.pointer_type(), ahead_);
+    const auto after = [&](int64_t bytes) {
+      return control_.element(builder_.int_type(8), ahead, builder_.index(bytes));
+    };
+    const auto flag = [&](int value) { return LLVMConstInt(builder_.int_type(32), value, 0); };
+    for (int64_t bytes = 0; bytes < shape_.prefetch_step; bytes += cache_line) {
+      builder_.intrinsic("llvm.prefetch", {builder_.pointer_type()},
+                         {after(bytes), /*write=*/flag(0), /*level 2=*/flag(2), /*data=*/flag(1)});
+    }
+    control_.store(after(shape_.prefetch_step), ahead_);
+  }
+
+  void step(const std::vector<Val>& rows, Val depth, int extra) {
+    Val line = control_.element(element_, argument(Right), control_.times(depth, shape_.right_step));
+    std::vector<Val> columns(vectors_);
+    for (int64_t i = 0; i < vectors_; ++i) {
+      columns[i] = control_.load(vector_, moved(line, extra * shape_.right_step + i * lanes_));
+    }
+    auto sum = sums_.begin();
+    for (Val row : rows) {
+      Val at = control_.element(element_, row, control_.times(depth, shape_.left_step));
+      Val factor =
+          builder_.splat(control_.load(element_, moved(at, extra * shape_.left_step)), lanes_);
+      for (Val column : columns) {
+        control_.store(
+            multiply_add(builder_, shape_.dtype, factor, column, control_.load(vector_, *sum)), *sum);
+        ++sum;
+      }
+    }
+  }
+
+  Builder& builder_;
+  Control control_;
+  TileShape shape_;
+  int lanes_;
+  int64_t vectors_;
+  Ty element_;
+  Ty vector_;
+  Val function_ = nullptr;
+  Val ahead_ = nullptr;
+  std::vector<Val> sums_;
+};
+
+class BlockEmitter {
+public:
+  BlockEmitter(const FunctionState& function, const Stage& stage, ValueEmitter& values,
+               const Block& block)
+      : function_(function),
+        stage_(stage),
+        loops_(*stage.contraction),
+        left_(stage.body[loops_.left]),
+        right_(stage.body[loops_.right]),
+        builder_(function.builder),
+        control_(function.builder),
+        values_(values),
+        block_(block) {}
+
+  void emit() {
+    const ValueEmitter::Scope outside = values_.scope;
+    Ty offset = builder_.int_type(64);
+    row_offsets_ = builder_.stack_slot(LLVMArrayType2(offset, loops_.block_rows));
+    values_.bind(loops_.row, block_.first_row);
+    Val origin = values_.index(left_.index);
+    control_.loop(builder_.index(0), block_.rows, 1, [&](Val row) {
+      values_.bind(loops_.row, control_.add(block_.first_row, row));
+      control_.store(control_.subtract(values_.index(left_.index), origin),
+                     control_.element(offset, row_offsets_, row));
+    });
+    values_.bind(loops_.row, block_.first_row);
+    depth_loops(0);
+    values_.scope = outside;
+  }
+
+private:
+  void depth_loops(size_t level) {
+    const AtomId var = loops_.depth[level];
+    const int64_t extent = stage_.extent(var);
+    const bool is_last = level + 1 == loops_.depth.size();
+    const int64_t step =
+        is_last ? round_up(ceil_div(extent, ceil_div(extent, loops_.block_depth)), unrolling) : 1;
+    control_.loop(builder_.index(0), builder_.index(extent), step, [&](Val first) {
+      values_.bind(var, first);
+      is_last ? panels(control_.block_length(first, step, extent)) : depth_loops(level + 1);
+    });
+  }
+
+  // The panel that will be read after this one.
+  Val next_panel(Val panel, Val column, Val depth, Val depth_done) const {
+    const IndexSpace& space = stage_.body.space;
+    const int64_t total = space.range(space.count(loops_.depth)).high + 1;
+    Val onward = control_.times(depth, loops_.panel_width);
+    Val back_to_first = control_.subtract(onward, control_.times(column, total));
+    Val after_last = control_.select(control_.equal(control_.add(depth_done, depth), total), onward,
+                                     back_to_first);
+    Val has_more = control_.less(control_.add(column, loops_.panel_width), block_.columns);
+    return control_.element(
+        memory_type(builder_, right_.dtype, 1), panel,
+        control_.select(has_more, builder_.index(total * loops_.panel_width), after_last));
+  }
+
+  void panels(Val depth) {
+    const int64_t rows = stage_.extent(loops_.row);
+    const AtomId inner = loops_.depth.back();
+    const int64_t tiles = ceil_div(std::min(rows, loops_.block_rows), loops_.tile_rows);
+    const bool is_far = function_.kernel.buffers[right_.buffer].kind == Buffer::Kind::Packed;
+    const int64_t step_bytes = unrolling * loops_.panel_width * bytes_of(right_.dtype);
+    const int64_t whole_tiles = std::max<int64_t>(tiles - (rows % loops_.tile_rows != 0 ? 1 : 0), 1);
+    TileShape shape{left_.dtype,
+                    loops_.tile_rows,
+                    loops_.panel_width,
+                    left_.index.scale_of(inner),
+                    right_.index.scale_of(inner),
+                    loops_.block_columns,
+                    is_far ? ceil_div(step_bytes, whole_tiles) : 0,
+                    stage_.extent(inner) % unrolling != 0};
+    TileShape rest = shape;
+    rest.rows = rows % loops_.tile_rows;
+    if (tiles > 1) rest.prefetch_step = 0;
+
+    Val left = values_.address(left_.buffer, values_.index(left_.index));
+    Val depth_done = values_.index(stage_.body.space.count(loops_.depth));
+    Val adds = control_.select(control_.equal(depth_done, 0), builder_.index(0), builder_.index(1));
+    Val count = control_.divide(block_.rows, loops_.tile_rows);
+    Val covered = control_.times(count, loops_.tile_rows);
+    control_.loop(builder_.index(0), block_.columns, loops_.panel_width, [&](Val column) {
+      values_.bind(loops_.column, control_.add(block_.first_column, column));
+      Val panel = values_.address(right_.buffer, values_.index(right_.index));
+      Val ahead = next_panel(panel, column, depth, depth_done);
+      const auto multiply = [&](const TileShape& tile, Val first_row, Val tile_count) {
+        Val offsets = control_.element(builder_.int_type(64), row_offsets_, first_row);
+        Val result = values_.address(
+            loops_.tile, control_.add(control_.times(first_row, loops_.block_columns), column));
+        call(tile, {left, offsets, panel, result, ahead, depth, tile_count, adds});
+      };
+      if (rows >= loops_.tile_rows) multiply(shape, builder_.index(0), count);
+      if (rest.rows == 0) return;
+      control_.when(control_.less(covered, block_.rows),
+                    [&] { multiply(rest, covered, builder_.index(1)); });
+    });
+  }
+
+  void call(const TileShape& shape, const std::vector<Val>& arguments) const {
+    const std::string symbol = shape.symbol();
+    if (LLVMGetNamedFunction(builder_.module(), symbol.c_str()) == nullptr) {
+      LLVMBasicBlockRef here = LLVMGetInsertBlock(builder_.ir());
+      TileEmitter(builder_, shape).emit();
+      LLVMPositionBuilderAtEnd(builder_.ir(), here);
+    }
+    builder_.call(symbol.c_str(), builder_.void_type(), arguments);
+  }
+
+  const FunctionState& function_;
+  const Stage& stage_;
+  const Contraction& loops_;
+  const Expr& left_;
+  const Expr& right_;
+  Builder& builder_;
+  Control control_;
+  ValueEmitter& values_;
+  Block block_;
+  Val row_offsets_ = nullptr;
+};
+
+}  // namespace
+
+void emit_block_product(const FunctionState& function, const Stage& stage, ValueEmitter& values,
+                        const Block& block) {
+  BlockEmitter(function, stage, values, block).emit();
+}
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,101 @@
+// The loads and stores of ValueEmitter. None touches an element outside its active lanes' span.
+#include <numeric>
+
+#include "emit/abi.hpp"
+#include "emit/values.hpp"
+#include "ops/ops.hpp"
+
+namespace fusewright::cpu {
+
+using namespace lowering;
+
+namespace {
+
+// Up to this stride, one wide load and a shuffle beat a load for each lane.
+constexpr int64_t max_shuffled_stride = 2;
+
+}  // namespace
+
+Val ValueEmitter::address(BufferId buffer, Val offset) const {
+  return control_.element(memory_type(builder_, function_.kernel.buffers[buffer].dtype, 1),
+                          function_.buffers[buffer], offset);
+}
+
+Val ValueEmitter::resize(Val value, int count, int lanes, Val filler) const {
+  const int given = lanes_of(value);
+  if (count == lanes && given == lanes) return value;
+  std::vector<int> mask(lanes, given);
+  std::iota(mask.begin(), mask.begin() + count, 0);
+  return builder_.shuffle(
+      value, filler != nullptr ? spread(filler, given) : LLVMConstNull(LLVMTypeOf(value)), mask);
+}
+
+// LLVM cuts a vector of any length into loads that stay within it.
+Val ValueEmitter::load_run(DType dtype, Val address, int count, int lanes) const {
+  Val run = control_.load(with_lanes(memory_type(builder_, dtype, 1), count), address);
+  return resize(run, count, lanes);
+}
+
+Val ValueEmitter::load_strided(DType dtype, Val first, int64_t stride) const {
+  if (stride == 1) return load_run(dtype, first, scope.active, scope.lanes);
+  Ty element = memory_type(builder_, dtype, 1);
+  if (std::abs(stride) <= max_shuffled_stride) {
+    const int span = static_cast<int>(std::abs(stride)) * (scope.active - 1) + 1;
+    const int start = stride < 0 ? span - 1 : 0;
+    Val run = control_.load(with_lanes(element, span),
+                            control_.element(element, first, builder_.index(-start)));
+    std::vector<int> mask(scope.lanes, start);
+    for (int lane = 0; lane < scope.active; ++lane) mask[lane] += lane * static_cast<int>(stride);
+    return builder_.shuffle(run, nullptr, mask);
+  }
+  Val vector = LLVMConstNull(with_lanes(element, scope.lanes));
+  for (int lane = 0; lane < scope.active; ++lane) {
+    Val item = control_.load(element, control_.element(element, first, builder_.index(lane * stride)));
+    vector = LLVMBuildInsertElement(builder_.ir(), vector, item, builder_.index(lane), "");
+  }
+  return vector;
+}
+
+Val ValueEmitter::load(BufferId buffer, const Index& offset, Val guard) const {
+  const DType dtype = function_.kernel.buffers[buffer].dtype;
+  const std::optional<int64_t> stride = stride_of(offset);
+  const bool has_mask = guard != nullptr && lanes_of(guard) > 1;
+  constexpr int64_t room = sizeof(Frame::zeros) / 2;
+  if (stride && !has_mask &&
+      (guard == nullptr || std::abs(*stride) * scope.lanes * bytes_of(dtype) <= room)) {
+    Val first = address(buffer, index(offset));
+    if (guard != nullptr) {
+      Val zeros = control_.element(builder_.int_type(8), function_.frame,
+                                   builder_.index(offsetof(Frame, zeros) + room));
+      first = control_.select(guard, first, zeros);
+    }
+    Val stored = *stride == 0 ? load_run(dtype, first, 1, 1) : load_strided(dtype, first, *stride);
+    return from_memory(builder_, dtype, stored);
+  }
+  Ty type = memory_type(builder_, dtype, scope.lanes);
+  Val where = address(buffer, index_in(offset, stride == 1 ? 1 : scope.lanes));
+  Val stored = builder_.intrinsic(stride == 1 ? "llvm.masked.load" : "llvm.masked.gather",
+                                  {type, LLVMTypeOf(where)},
+                                  {where, LLVMConstInt(builder_.int_type(32), bytes_of(dtype), 0),
+                                   live_lanes(guard, scope.lanes), LLVMConstNull(type)});
+  return from_memory(builder_, dtype, stored);
+}
+
+void ValueEmitter::store(BufferId buffer, const Index& offset, Val value) const {
+  Val stored = to_memory(builder_, function_.kernel.buffers[buffer].dtype, value);
+  const std::optional<int64_t> stride = stride_of(offset);
+  if (lanes_of(stored) == 1) {
+    control_.store(stored, address(buffer, index(offset)));
+  } else if (stride == 1) {
+    control_.store(resize(stored, scope.active, scope.active), address(buffer, index(offset)));
+  } else {
+    Val offsets = index_in(offset, stride ? 1 : scope.lanes);
+    for (int lane = 0; lane < scope.active; ++lane) {
+      Val at = stride ? control_.add(offsets, lane * *stride)
+                      : builder_.shuffle(offsets, nullptr, {lane});
+      control_.store(builder_.shuffle(stored, nullptr, {lane}), address(buffer, at));
+    }
+  }
+}
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,291 @@
+#include "emit/nest.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "emit/matmul.hpp"
+#include "ops/ops.hpp"
+
+namespace fusewright::cpu {
+
+using namespace lowering;
+
+namespace {
+
+// A float32 sum of more terms than this in one lane runs in float64.
+constexpr int64_t max_float32_terms = 4096;
+
+// The iterations of a loop. Whatever the tile, the last one ends with the same partial vector.
+struct Span {
+  Val first;
+  Val count;
+  int64_t total;
+};
+
+struct Accumulator {
+  Val slot = nullptr;
+  DType dtype = DType::Float32;
+  int lanes = 1;
+  Val identity = nullptr;
+};
+
+class NestEmitter {
+public:
+  NestEmitter(const FunctionState& function, const Group& group, const Stage& stage, Tile tile)
+      : function_(function),
+        group_(group),
+        stage_(stage),
+        builder_(function.builder),
+        control_(function.builder),
+        values_(function, stage),
+        tile_(tile),
+        accumulators_(stage.statements.size()) {}
+
+  void emit() {
+    Val rest = tile_.first;
+    for (auto var = stage_.outer.rbegin(); var != stage_.outer.rend(); ++var) {
+      const bool is_top = *var == stage_.outer.front();
+      Val value = is_top ? rest : control_.modulo(rest, stage_.extent(*var));
+      rest = control_.divide(rest, stage_.extent(*var));
+      if (*var == stage_.outer.back()) {
+        tile_.first = value;
+      } else {
+        values_.bind(*var, value);
+      }
+    }
+    if (stage_.tile_start != none) values_.bind(stage_.tile_start, tile_.first);
+    nest(0);
+  }
+
+private:
+  Span span_of(AtomId var) const {
+    if (!stage_.outer.empty() && var == stage_.outer.back()) {
+      return {tile_.first, tile_.count, group_.run};
+    }
+    return {builder_.index(0), builder_.index(stage_.extent(var)), stage_.extent(var)};
+  }
+
+  // Calls body(first, count) for whole blocks of `step`, and then for the rest.
+  void blocks(const Span& span, int step, const std::function<void(Val, int)>& body) {
+    const ValueEmitter::Scope outside = values_.scope;
+    const auto run = [&](Val offset, int count) {
+      body(control_.add(span.first, offset), count);
+      values_.scope = outside;
+    };
+    const int rest = static_cast<int>(span.total % step);
+    Val left = rest == 0 ? builder_.index(0) : control_.modulo(span.count, step);
+    Val whole = rest == 0 ? span.count : control_.subtract(span.count, left);
+    control_.loop(builder_.index(0), whole, step, [&](Val offset) { run(offset, step); });
+    control_.when(control_.less(builder_.index(0), left), [&] { run(whole, rest); });
+  }
+
+  void each(AtomId var, const Span& span, const std::function<void()>& body) {
+    const bool is_vector = var == stage_.vector_var;
+    blocks(span, is_vector ? stage_.lanes : 1, [&](Val first, int count) {
+      values_.bind(var, first);
+      if (is_vector) {
+        values_.scope.lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(count)));
+        values_.scope.active = count;
+      }
+      body();
+    });
+  }
+
+  // The level at which a statement's accumulator is outside all loops that it runs over.
+  size_t accumulator_level(const Statement& statement) const {
+    const auto& loops = stage_.loops;
+    if (statement.kind == Statement::Kind::Reduce || statement.kind == Statement::Kind::Scan) {
+      const auto is_serial = [&](AtomId var) { return stage_.is_serial(var); };
+      return std::ranges::find_if(loops, is_serial) - loops.begin();
+    }
+    const bool in_registers = statement.kind == Statement::Kind::Partial && !loops.empty() &&
+                              statement.offset.scale_of(loops.back()) == 0;
+    return in_registers ? loops.size() - 1 : SIZE_MAX;
+  }
+
+  void nest(size_t level) {
+    values_.hoist();
+    for (size_t i = 0; i < accumulators_.size(); ++i) {
+      if (accumulator_level(stage_.statements[i]) == level) open(i, level);
+    }
+    if (level == stage_.loops.size()) {
+      stage_.contraction ? product() : statements();
+    } else if (const AtomId var = stage_.loops[level]; var == stage_.transposed_var) {
+      squares(var);
+    } else {
+      each(var, span_of(var), [&] { nest(level + 1); });
+    }
+    for (size_t i = 0; i < accumulators_.size(); ++i) {
+      if (accumulator_level(stage_.statements[i]) == level) close(i);
+    }
+  }
+
+  Val convert(Val value, DType from, DType to) const {
+    return from == to ? value : elementwise(builder_, "Cast", from, to, {value});
+  }
+
+  Val combine(const Statement& statement, DType dtype, Val running, Val next) const {
+    return elementwise(builder_, statement.combine, dtype, dtype, {running, next});
+  }
+
+  void open(size_t position, size_t level) {
+    const Statement& statement = stage_.statements[position];
+    Accumulator& sum = accumulators_[position];
+    int64_t terms = 1;
+    sum.lanes = values_.scope.lanes;
+    for (const AtomId var : std::span(stage_.loops).subspan(level)) {
+      const bool is_tiled = !stage_.outer.empty() && var == stage_.outer.back();
+      const int64_t trip = is_tiled ? group_.tile : stage_.extent(var);
+      if (var == stage_.vector_var) sum.lanes = stage_.lanes;
+      terms *= var == stage_.vector_var ? ceil_div(trip, stage_.lanes) : trip;
+    }
+    const DType dtype = stage_.body[statement.value].dtype;
+    const bool widens =
+        dtype == DType::Float32 && statement.combine == "Add" && terms > max_float32_terms;
+    sum.dtype = widens ? DType::Float64 : dtype;
+    sum.identity = convert(values_.scope.exprs[statement.identity], dtype, sum.dtype);
+    sum.slot = builder_.stack_slot(register_type(builder_, sum.dtype, sum.lanes));
+    LLVMBuildStore(builder_.ir(), builder_.splat(sum.identity, sum.lanes), sum.slot);
+  }
+
+  Val current(const Accumulator& sum) const {
+    return LLVMBuildLoad2(builder_.ir(), register_type(builder_, sum.dtype, sum.lanes), sum.slot, "");
+  }
+
+  void close(size_t position) {
+    const Statement& statement = stage_.statements[position];
+    if (statement.kind == Statement::Kind::Scan) return;
+    const Accumulator& sum = accumulators_[position];
+    Val total = current(sum);
+    if (sum.lanes > values_.scope.lanes) {
+      total = reduce_lanes(builder_, statement.combine, sum.dtype, total);
+    }
+    write(statement, convert(total, sum.dtype, function_.kernel.buffers[statement.buffer].dtype));
+  }
+
+  void write(const Statement& statement, Val value) const {
+    const bool combines = statement.kind == Statement::Kind::Partial ||
+                          (statement.kind == Statement::Kind::Update && !statement.combine.empty());
+    if (combines) {
+      value = combine(statement, function_.kernel.buffers[statement.buffer].dtype,
+                      values_.load(statement.buffer, statement.offset), value);
+    }
+    values_.store(statement.buffer, statement.offset, value);
+  }
+
+  // Every load has been emitted by now, so an output may be the input that it updates.
+  void statements() {
+    for (size_t i = 0; i < accumulators_.size(); ++i) {
+      const Statement& statement = stage_.statements[i];
+      Val value = values_.widened(statement.value);
+      if (accumulator_level(statement) == SIZE_MAX) {
+        write(statement, value);
+        continue;
+      }
+      const Accumulator& sum = accumulators_[i];
+      value = convert(value, stage_.body[statement.value].dtype, sum.dtype);
+      Val before = current(sum);
+      Val after = combine(statement, sum.dtype, before,
+                          values_.resize(value, values_.scope.active, sum.lanes, sum.identity));
+      LLVMBuildStore(builder_.ir(), after, sum.slot);
+      if (statement.kind != Statement::Kind::Scan) continue;
+      write(statement, convert(statement.exclusive ? before : after, sum.dtype,
+                               function_.kernel.buffers[statement.buffer].dtype));
+    }
+  }
+
+  void product() {
+    const Contraction& loops = *stage_.contraction;
+    const auto block = [&](AtomId number, int64_t step, AtomId var) {
+      Val first = control_.times(values_.scope.vars[number], step);
+      return Span{first, control_.block_length(first, step, stage_.extent(var)), stage_.extent(var)};
+    };
+    const Span rows = block(loops.row_block, loops.block_rows, loops.row);
+    const Span columns = block(loops.column_block, loops.block_columns, loops.column);
+    emit_block_product(function_, stage_, values_,
+                       {rows.first, rows.count, columns.first, columns.count});
+    each(loops.row, rows, [&] {
+      values_.hoist();
+      each(loops.column, columns, [&] {
+        values_.hoist();
+        statements();
+      });
+    });
+  }
+
+  // Reads a square of `load` along `var`, and leaves it transposed in a stack slot.
+  Val transpose_square(const Expr& load, AtomId var, Val first, int count) {
+    const int side = stage_.lanes;
+    Ty line_type = memory_type(builder_, load.dtype, side);
+    values_.scope.vars[var] = first;
+    Val corner = values_.index(load.index);
+    std::vector<Val> lines(side, LLVMConstNull(line_type));
+    for (int line = 0; line < values_.scope.active; ++line) {
+      Val offset = control_.add(corner, line * load.index.scale_of(stage_.vector_var));
+      lines[line] = values_.load_run(load.dtype, values_.address(load.buffer, offset), count, side);
+    }
+    // Each round swaps one bit of the line's number with the same bit of the lane's.
+    for (int bit = side / 2; bit > 0; bit /= 2) {
+      std::vector<int> low(side);
+      std::vector<int> high(side);
+      for (int lane = 0; lane < side; ++lane) {
+        low[lane] = (lane & bit) == 0 ? lane : side + lane - bit;
+        high[lane] = low[lane] + bit;
+      }
+      for (int line = 0; line < side; ++line) {
+        if ((line & bit) != 0) continue;
+        Val upper = builder_.shuffle(lines[line], lines[line + bit], high);
+        lines[line] = builder_.shuffle(lines[line], lines[line + bit], low);
+        lines[line + bit] = upper;
+      }
+    }
+    Val square = builder_.stack_slot(LLVMArrayType2(line_type, side));
+    for (int line = 0; line < count; ++line) {
+      control_.store(lines[line], control_.element(line_type, square, builder_.index(line)));
+    }
+    return square;
+  }
+
+  void squares(AtomId var) {
+    blocks(span_of(var), stage_.lanes, [&](Val first, int count) {
+      each(stage_.vector_var, span_of(stage_.vector_var), [&] {
+        values_.hoist();
+        std::vector<Val> squares;
+        squares.reserve(stage_.transposed_loads.size());
+        for (const ExprId load : stage_.transposed_loads) {
+          squares.push_back(transpose_square(stage_.body[load], var, first, count));
+        }
+        control_.loop(count, [&](Val line) {
+          values_.bind(var, control_.add(first, line));
+          for (size_t i = 0; i < squares.size(); ++i) {
+            const ExprId load = stage_.transposed_loads[i];
+            const DType dtype = stage_.body[load].dtype;
+            Val at = control_.element(memory_type(builder_, dtype, stage_.lanes), squares[i], line);
+            const int lanes = values_.scope.lanes;
+            values_.scope.exprs[load] =
+                from_memory(builder_, dtype, values_.load_run(dtype, at, lanes, lanes));
+          }
+          values_.hoist();
+          statements();
+        });
+      });
+    });
+  }
+
+  const FunctionState& function_;
+  const Group& group_;
+  const Stage& stage_;
+  Builder& builder_;
+  Control control_;
+  ValueEmitter values_;
+  Tile tile_;
+  std::vector<Accumulator> accumulators_;
+};
+
+}  // namespace
+
+void emit_stage(const FunctionState& function, const Group& group, const Stage& stage, Tile tile) {
+  NestEmitter(function, group, stage, tile).emit();
+}
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,17 @@
+// Emits the loop nest of one stage, for one task.
+#pragma once
+
+#include "emit/values.hpp"
+
+namespace fusewright::cpu {
+
+// The rows of a task.
+struct Tile {
+  Val first;
+  Val count;
+};
+
+void emit_stage(const FunctionState& function, const lowering::Group& group,
+                const lowering::Stage& stage, Tile tile);
+
+}  // namespace fusewright::cpu

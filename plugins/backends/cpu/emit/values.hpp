@@ -1,0 +1,68 @@
+// Emits the expressions of one stage, each in the outermost loop that can compute it.
+#pragma once
+
+#include "emit/control.hpp"
+#include "lowering/kernel.hpp"
+
+namespace fusewright::cpu {
+
+// What all stages of one generated function share.
+struct FunctionState {
+  Builder& builder;
+  const lowering::Kernel& kernel;
+  std::vector<Val> buffers{};
+  Val part = nullptr;
+  Val frame = nullptr;
+};
+
+class ValueEmitter {
+public:
+  // What is known inside the current loops. Assigning an older copy leaves them.
+  struct Scope {
+    std::vector<Val> exprs;
+    std::vector<Val> vars;  // For the vector variable, its value in the first lane.
+    lowering::VarSet unbound = 0;
+    int lanes = 1;
+    int active = 1;  // The lanes after these lie past the end of the loop.
+  };
+
+  ValueEmitter(const FunctionState& function, const lowering::Stage& stage);
+
+  Scope scope;
+
+  void bind(lowering::AtomId var, Val value);
+  // Emits what the bound variables now allow.
+  void hoist();
+  // Its operands must have been emitted.
+  Val emit(const lowering::Expr& expr);
+  // With the lanes of the scope.
+  Val widened(lowering::ExprId expr) const;
+  // In the first lane.
+  Val index(const lowering::Index& index) const { return index_in(index, 1); }
+  Val address(lowering::BufferId buffer, Val offset) const;
+
+  // Both work on the active lanes, or on one element if `offset` is the same in all.
+  Val load(lowering::BufferId buffer, const lowering::Index& offset, Val guard = nullptr) const;
+  void store(lowering::BufferId buffer, const lowering::Index& offset, Val value) const;
+  // The first `count` lanes of `value`, followed by the scalar `filler` up to `lanes`.
+  Val resize(Val value, int count, int lanes, Val filler = nullptr) const;
+  // `count` consecutive elements in their memory type, as `lanes` lanes.
+  Val load_run(DType dtype, Val address, int count, int lanes) const;
+
+private:
+  Val index_in(const lowering::Index& index, int lanes) const;
+  Val within(const lowering::Expr& expr, int lanes) const;
+  Val checked(const lowering::Expr& expr, int lanes) const;
+  Val spread(Val value, int lanes) const;
+  Val live_lanes(Val guard, int lanes) const;
+  std::optional<int64_t> stride_of(const lowering::Index& index) const;
+  Val load_strided(DType dtype, Val first, int64_t stride) const;
+
+  const FunctionState& function_;
+  const lowering::Stage& stage_;
+  Builder& builder_;
+  Control control_;
+  lowering::VarSet varying_;
+};
+
+}  // namespace fusewright::cpu

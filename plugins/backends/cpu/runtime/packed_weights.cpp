@@ -1,0 +1,82 @@
+#include "runtime/packed_weights.hpp"
+
+#include <algorithm>
+
+namespace fusewright::cpu {
+
+using namespace lowering;
+
+namespace {
+
+std::string key_of(const Packing& packing) {
+  std::string key = text(packing.source.id(), packing.dtype, packing.panel_width);
+  for (const Ints* list : {&packing.batches, &packing.rows, &packing.columns}) {
+    key += text(':', list->size(), ':');
+    key.append(reinterpret_cast<const char*>(list->data()), list->size() * sizeof(int64_t));
+  }
+  return key;
+}
+
+template <class Element, class Read>
+void fill_panels(const Packing& packing, Element* out, const Read& read) {
+  const int64_t width = packing.panel_width;
+  for (const int64_t batch : packing.batches) {
+    for (int64_t first = 0; first < std::ssize(packing.columns); first += width) {
+      const int64_t count = std::min(width, std::ssize(packing.columns) - first);
+      const int64_t* columns = &packing.columns[first];
+      for (const int64_t row : packing.rows) {
+        for (int64_t i = 0; i < count; ++i) out[i] = read(batch + row + columns[i]);
+        std::fill(out + count, out + width, 0);
+        out += width;
+      }
+    }
+  }
+}
+
+template <class Element>
+void pack_as(const Packing& packing, void* out) {
+  const Tensor& source = packing.source;
+  if (source.dtype() == packing.dtype) {
+    const Element* data = source.data<Element>();
+    fill_panels(packing, static_cast<Element*>(out), [data](int64_t at) { return data[at]; });
+  } else {
+    fill_panels(packing, static_cast<Element*>(out),
+                [&](int64_t at) { return static_cast<Element>(source.get_float(at)); });
+  }
+  source.evict();
+}
+
+}  // namespace
+
+std::shared_ptr<const PackedMatrix> PackedWeights::request(const Buffer& buffer) {
+  std::weak_ptr<PackedMatrix>& entry = known_[key_of(*buffer.packing)];
+  std::shared_ptr<PackedMatrix> matrix = entry.lock();
+  if (matrix == nullptr) {
+    entry = matrix = std::make_shared<PackedMatrix>();
+    pending_.emplace_back(buffer, matrix);
+  }
+  return matrix;
+}
+
+std::vector<std::function<void()>> PackedWeights::take_jobs() {
+  std::erase_if(known_, [](const auto& entry) { return entry.second.expired(); });
+  // The largest go first, while there is least else in memory.
+  std::ranges::stable_sort(pending_, std::greater(),
+                           [](const auto& entry) { return entry.first.bytes(); });
+  int64_t bytes = 0;
+  for (const auto& [buffer, matrix] : pending_) bytes += round_up(buffer.bytes(), 64);
+  const Tensor slab(Type{DType::UInt8, {bytes}});
+  char* next = slab.data<char>();
+  std::vector<std::function<void()>> jobs;
+  for (const auto& [buffer, matrix] : pending_) {
+    *matrix = {slab, next};
+    jobs.emplace_back([packing = buffer.packing, next] {
+      (packing->dtype == DType::Float32 ? pack_as<float> : pack_as<double>)(*packing, next);
+    });
+    next += round_up(buffer.bytes(), 64);
+  }
+  pending_.clear();
+  return jobs;
+}
+
+}  // namespace fusewright::cpu

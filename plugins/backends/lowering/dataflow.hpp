@@ -1,0 +1,70 @@
+// A decomposed kernel as a numbered list of values, producers first.
+#pragma once
+
+#include <fusewright/graph.hpp>
+
+#include "lowering/expr.hpp"
+
+namespace fusewright::lowering {
+
+using ValueId = int;
+
+struct Operation {
+  enum class Kind {
+    Input,
+    Constant,
+    Iota,
+    Random,
+    Clean,
+    Elementwise,
+    Reshape,
+    Transpose,
+    Broadcast,
+    Slice,
+    Window,
+    Pad,
+    Concat,
+    Gather,
+    ShortReduce,  // So few terms that they are written out.
+    // The rest need loops of their own.
+    Reduce,
+    Scan,
+    Sort,
+    SortPositions,  // The second result of the Sort just before it.
+    Scatter,
+    MatMul,
+  };
+  Kind kind = Kind::Input;
+  Type type;
+  std::vector<ValueId> inputs{};
+  Node node{};
+
+  AttrsView attrs() const { return node.attrs(); }
+  bool is_in_memory() const { return kind == Kind::Input || kind == Kind::Constant; }
+  // It only picks elements of its one operand, by arithmetic on the index.
+  bool is_view() const { return kind >= Kind::Reshape && kind <= Kind::Window; }
+  bool needs_loops() const { return kind >= Kind::Reduce; }
+  // The element-wise primitive behind a reduction's `kind`; empty for `replace`.
+  std::string combine() const;
+};
+
+struct Dataflow {
+  explicit Dataflow(Graph graph);
+
+  std::vector<Operation> values;  // The inputs come first.
+  // Each is a Reshape of its own, so that an input or a repeated value can be an output too.
+  std::vector<ValueId> outputs;
+
+  const Operation& operator[](ValueId value) const { return values[value]; }
+  int size() const { return static_cast<int>(values.size()); }
+  int64_t elements(ValueId value) const { return values[value].type.elements(); }
+  const Shape& shape(ValueId value) const { return values[value].type.shape; }
+};
+
+// The type of one part of a complex type; any other type as it is.
+DType part_type(DType dtype);
+inline int part_count(DType dtype) { return is_complex(dtype) ? 2 : 1; }
+// The type in which a reduction of this type runs.
+inline DType running_type(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+
+}  // namespace fusewright::lowering

@@ -1,0 +1,216 @@
+#include "lowering/grouping.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace fusewright::lowering {
+namespace {
+
+constexpr size_t max_group_stages = 48;
+// Rows in the middle of a nest must leave runs this long, or they waste cache lines.
+constexpr int64_t min_contiguous_run = 64;
+
+using Outer = std::vector<AtomId>;
+using Members = std::vector<int>;
+
+int64_t rows_of(const IndexSpace& space, std::span<const AtomId> outer) {
+  int64_t rows = 1;
+  for (const AtomId var : outer) rows *= space[var].extent;
+  return rows;
+}
+
+// The variables that count the slice of the buffer in which an access falls.
+std::optional<Outer> slice_vars(IndexSpace& space, const Index& offset, int64_t stride,
+                                int64_t rows) {
+  Index slice = space.modulo(space.divide(offset, stride), rows);
+  const Index wanted = slice;
+  std::ranges::sort(slice.terms, std::greater(), &Term::scale);
+  Outer outer;
+  for (const Term& term : slice.terms) {
+    if (space[term.atom].kind != Atom::Kind::Var) return std::nullopt;
+    outer.push_back(term.atom);
+  }
+  if (space.count(outer) != wanted || rows_of(space, outer) != rows) return std::nullopt;
+  return outer;
+}
+
+class Grouper {
+public:
+  Grouper(std::vector<Stage> stages, const Hardware& hardware)
+      : stages_(std::move(stages)), hardware_(hardware) {}
+
+  std::vector<Group> group() {
+    for (int stage = 0; stage < std::ssize(stages_); ++stage) add(stage);
+    std::vector<Group> groups;
+    for (int leader = 0; leader < std::ssize(stages_); ++leader) {
+      if (members_[leader].empty()) continue;
+      Group& group = groups.emplace_back();
+      group.phase = phases_[leader];
+      for (const int stage : members_[leader]) group.stages.push_back(std::move(stages_[stage]));
+    }
+    std::ranges::stable_sort(groups, {}, &Group::phase);
+    return groups;
+  }
+
+private:
+  // A group is known by its latest stage.
+  void add(int stage) {
+    work_.push_back(rough_work(stages_[stage], hardware_));
+    int phase = 0;
+    std::set<int> sources;
+    for (const BufferId buffer : stages_[stage].reads()) {
+      for (const int writer : writers_[buffer]) {
+        sources.insert(leaders_[writer]);
+        phase = std::max(phase, phases_[leaders_[writer]]);
+      }
+    }
+    for (const BufferId buffer : stages_[stage].writes()) writers_[buffer].push_back(stage);
+    std::erase_if(sources, [&](int leader) { return phases_[leader] < phase; });
+
+    Members all{stage};
+    for (const int leader : sources) {
+      all.insert(all.end(), members_[leader].begin(), members_[leader].end());
+    }
+    std::ranges::sort(all);
+    leaders_.push_back(stage);
+    if (!sources.empty() && !stitch(all)) {
+      phases_.push_back(phase + 1);
+      members_.push_back({stage});
+      return;
+    }
+    for (const int leader : sources) members_[leader].clear();
+    for (const int member : all) leaders_[member] = stage;
+    phases_.push_back(phase);
+    members_.push_back(std::move(all));
+  }
+
+  bool stitch(const Members& members) {
+    if (members.size() > max_group_stages || stages_[members.back()].part_var != none) return false;
+    double work = 0;
+    for (const int member : members) {
+      if (stages_[member].sorting) return false;
+      work += work_[member];
+    }
+    const std::set<BufferId> passed = passed_within(members);
+    const Stage& last = stages_[members.back()];
+    std::map<int, Outer> best;
+    int64_t most_rows = 1;
+    for (auto first = last.loops.begin(); first != last.loops.end(); ++first) {
+      for (auto end = last.loops.end(); end != first; --end) {
+        const Outer outer(first, end);
+        const int64_t rows = rows_of(last.body.space, outer);
+        if (rows <= most_rows || (work >= min_parallel_work && !fills_cores(rows))) continue;
+        std::map<int, Outer> found{{members.back(), outer}};
+        if (!spread(members, passed, rows, found)) continue;
+        most_rows = rows;
+        best = std::move(found);
+      }
+    }
+    if (best.empty() && work >= min_parallel_work) return false;
+    for (const int member : members) stages_[member].outer = best[member];
+    return true;
+  }
+
+  bool fills_cores(int64_t rows) const { return 4 * rows >= 3 * round_up(rows, hardware_.cores); }
+
+  std::set<BufferId> passed_within(const Members& members) const {
+    std::set<BufferId> written;
+    std::set<BufferId> passed;
+    for (const int member : members) {
+      for (const BufferId buffer : stages_[member].reads()) {
+        if (written.contains(buffer)) passed.insert(buffer);
+      }
+      for (const BufferId buffer : stages_[member].writes()) written.insert(buffer);
+    }
+    return passed;
+  }
+
+  static bool can_be_outer(const Stage& stage, const Outer& outer) {
+    const auto end = stage.loops.end() - (stage.contraction ? 2 : 0);
+    int64_t after = stage.contraction ? min_contiguous_run : 1;
+    int64_t before = 1;
+    size_t seen = 0;
+    for (auto var = stage.loops.begin(); var != end; ++var) {
+      if (std::ranges::count(outer, *var) == 0) {
+        (seen == outer.size() ? after : before) *= stage.extent(*var);
+        continue;
+      }
+      if (stage.is_serial(*var)) return false;
+      ++seen;
+    }
+    return seen == outer.size() && (before == 1 || after >= min_contiguous_run);
+  }
+
+  // Follows the buffers from the stages whose rows are known to the others, until all agree.
+  bool spread(const Members& members, const std::set<BufferId>& passed, int64_t rows,
+              std::map<int, Outer>& found) {
+    std::map<BufferId, int64_t> strides;
+    std::set<int> settled;
+    for (size_t before = members.size(); settled.size() != before;) {
+      before = settled.size();
+      for (auto member = members.rbegin(); member != members.rend(); ++member) {
+        if (settled.contains(*member)) continue;
+        Stage& stage = stages_[*member];
+        IndexSpace& space = stage.body.space;
+        bool agrees = true;
+        Stage::each_access(stage, [&](BufferId buffer, const Index& offset) {
+          if (found.contains(*member) || !strides.contains(buffer) || !agrees) return;
+          std::optional<Outer> outer = slice_vars(space, offset, strides[buffer], rows);
+          agrees = outer.has_value();
+          if (agrees) found[*member] = std::move(*outer);
+        });
+        if (!agrees) return false;
+        if (!found.contains(*member)) continue;
+        agrees = can_be_outer(stage, found[*member]);
+        Stage::each_access(stage, [&](BufferId buffer, const Index& offset) {
+          if (!agrees || !passed.contains(buffer)) return;
+          const int64_t stride = row_stride(space, found[*member], offset);
+          agrees = stride != 0 && strides.emplace(buffer, stride).first->second == stride;
+        });
+        if (!agrees) return false;
+        settled.insert(*member);
+      }
+      if (settled.size() == members.size()) return true;
+    }
+    return false;
+  }
+
+  std::vector<Stage> stages_;
+  const Hardware& hardware_;
+  std::map<BufferId, std::vector<int>> writers_;
+  // These four are by stage; the last two count only for leaders.
+  std::vector<double> work_;
+  std::vector<int> leaders_;
+  std::vector<int> phases_;
+  std::vector<Members> members_;
+};
+
+}  // namespace
+
+int64_t row_stride(IndexSpace& space, std::span<const AtomId> outer, const Index& offset) {
+  const int64_t stride = offset.scale_of(outer.back());
+  if (stride <= 0) return 0;
+  const Index slice = space.modulo(space.divide(offset, stride), rows_of(space, outer));
+  return slice == space.count(outer) ? stride : 0;
+}
+
+double rough_work(const Stage& stage, const Hardware& hardware) {
+  const auto iterations = static_cast<double>(stage.iterations());
+  if (stage.sorting) return iterations * 50;
+  double instructions = 0;
+  for (const ExprId id : stage.live.exprs) {
+    const Expr& expr = stage.body[id];
+    instructions += expr.kind == Expr::Kind::Apply ? operation_cost(expr.op, expr.dtype) : 1;
+  }
+  if (stage.contraction) {
+    instructions += static_cast<double>(rows_of(stage.body.space, stage.contraction->depth));
+  }
+  return iterations * (instructions + 1) * 4 / hardware.vector_bytes;
+}
+
+std::vector<Group> group_stages(std::vector<Stage> stages, const Hardware& hardware) {
+  return Grouper(std::move(stages), hardware).group();
+}
+
+}  // namespace fusewright::lowering

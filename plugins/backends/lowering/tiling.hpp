@@ -1,0 +1,10 @@
+// Cuts groups into tasks, and moves what never leaves a task into its scratch memory.
+#pragma once
+
+#include "lowering/kernel.hpp"
+
+namespace fusewright::lowering {
+
+void tile_groups(Kernel& kernel, const Hardware& hardware);
+
+}  // namespace fusewright::lowering
