@@ -50,13 +50,14 @@ public:
       : threads_(thread_count(options.get_int("threads"))),
         jit_(machine_named(options.get_string("isa")), settings.get_string("cache_directory", "")) {
     const Machine& machine = jit_.machine();
-    hardware_ = {.cores = settings.get_bool("deterministic", false) ? deterministic_cores : threads_,
-                 .vector_bytes = machine.vector_bytes,
-                 .vector_registers = machine.vector_registers,
-                 .fma = machine.fma,
-                 .l1_bytes = machine.l1_bytes,
-                 .l2_bytes = machine.l2_bytes,
-                 .l3_bytes = machine.l3_bytes};
+    hardware_ = {
+        .cores = settings.get_bool("deterministic", false) ? deterministic_cores : threads_,
+        .vector_bytes = machine.vector_bytes,
+        .vector_registers = machine.vector_registers,
+        .fma = machine.fma,
+        .l1_bytes = machine.l1_bytes,
+        .l2_bytes = machine.l2_bytes,
+        .l3_bytes = machine.l3_bytes};
   }
 
   Target target() const override {
@@ -71,7 +72,8 @@ public:
   }
 
   Price price(Graph body) const override {
-    const lowering::Kernel kernel = lowering::lower(body, {.hardware = hardware_, .for_price = true});
+    const lowering::Kernel kernel =
+        lowering::lower(body, {.hardware = hardware_, .for_price = true});
     const lowering::Cost cost = lowering::estimate(kernel, hardware_, speeds);
     Price price;
     price.seconds = cost.seconds;
@@ -151,8 +153,8 @@ private:
         entry.sorted_type = kernel.buffers[entry.sorting->keys].dtype;
         code.scratch_bytes = std::max(code.scratch_bytes, sort_scratch_bytes(*entry.sorting));
       } else if (runs_here) {
-        entry.function =
-            reinterpret_cast<GroupFunction>(code.object->function(group_symbol(code.groups.size())));
+        entry.function = reinterpret_cast<GroupFunction>(
+            code.object->function(group_symbol(code.groups.size())));
       }
       code.groups.push_back(entry);
     }

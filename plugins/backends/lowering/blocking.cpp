@@ -51,7 +51,8 @@ Contraction choose_blocks(const ProductSize& size, const Hardware& hardware) {
     blocks.block_rows = even_step(size.rows, rows, blocks.tile_rows);
     for (int64_t columns = max_block_columns; columns > 0; columns -= blocks.panel_width) {
       blocks.block_columns = even_step(size.columns, columns, blocks.panel_width);
-      if (best.block_rows == 0 || estimate(size, blocks, hardware) < estimate(size, best, hardware)) {
+      if (best.block_rows == 0 ||
+          estimate(size, blocks, hardware) < estimate(size, best, hardware)) {
         best = blocks;
       }
     }

@@ -17,7 +17,8 @@ int64_t traffic(const Group& group, const std::vector<Buffer>& buffers) {
     }
     Stage::each_access(stage, [&](BufferId buffer, const Index& offset) {
       double distinct = 1;
-      for (const Term& term : offset.terms) distinct *= static_cast<double>(stage.extent(term.atom));
+      for (const Term& term : offset.terms)
+        distinct *= static_cast<double>(stage.extent(term.atom));
       touched[buffer] += stage.contraction ? distinct : std::min(distinct, iterations);
     });
   }

@@ -34,15 +34,12 @@ bool is_short(Node reduce) {
 Kind kind_of(Node node) {
   if (node.op_class() == OpClass::Elementwise) return Kind::Elementwise;
   static constexpr std::pair<std::string_view, Kind> kinds[] = {
-      {"Constant", Kind::Constant},   {"Reshape", Kind::Reshape},
-      {"Transpose", Kind::Transpose}, {"Reduce", Kind::Reduce},
-      {"MatMul", Kind::MatMul},       {"Broadcast", Kind::Broadcast},
-      {"Slice", Kind::Slice},         {"Window", Kind::Window},
-      {"Pad", Kind::Pad},             {"Concat", Kind::Concat},
-      {"Gather", Kind::Gather},       {"Iota", Kind::Iota},
-      {"Random", Kind::Random},       {"Clean", Kind::Clean},
-      {"Scan", Kind::Scan},           {"Sort", Kind::Sort},
-      {"Scatter", Kind::Scatter}};
+      {"Constant", Kind::Constant}, {"Reshape", Kind::Reshape}, {"Transpose", Kind::Transpose},
+      {"Reduce", Kind::Reduce},     {"MatMul", Kind::MatMul},   {"Broadcast", Kind::Broadcast},
+      {"Slice", Kind::Slice},       {"Window", Kind::Window},   {"Pad", Kind::Pad},
+      {"Concat", Kind::Concat},     {"Gather", Kind::Gather},   {"Iota", Kind::Iota},
+      {"Random", Kind::Random},     {"Clean", Kind::Clean},     {"Scan", Kind::Scan},
+      {"Sort", Kind::Sort},         {"Scatter", Kind::Scatter}};
   for (const auto& [name, kind] : kinds) {
     if (name != node.op() || node.op_class() == OpClass::Recipe) continue;
     return kind == Kind::Reduce && is_short(node) ? Kind::ShortReduce : kind;

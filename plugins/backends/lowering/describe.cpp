@@ -18,7 +18,8 @@ public:
     }
     out_ += text("  rows", loops(stage_.outer), "; for", loops(stage_.loops));
     if (stage_.tile_start != none) out_ += text("; tile at i", stage_.tile_start);
-    if (stage_.vector_var != none) out_ += text("; ", stage_.lanes, " lanes of i", stage_.vector_var);
+    if (stage_.vector_var != none)
+      out_ += text("; ", stage_.lanes, " lanes of i", stage_.vector_var);
     if (stage_.transposed_var != none) out_ += text("; transposing i", stage_.transposed_var);
     out_ += '\n';
     if (stage_.contraction) print(*stage_.contraction);
@@ -68,20 +69,13 @@ private:
       case Expr::Kind::Literal:
         if (!is_float(expr.dtype)) return text(expr.number);
         return text(std::bit_cast<double>(expr.number), " (bits ", expr.number, ')');
-      case Expr::Kind::Load:
-        return text('b', expr.buffer, '[', index(expr.index), ']', guard);
-      case Expr::Kind::Apply:
-        return expr.op + operands;
-      case Expr::Kind::MultiplyAdd:
-        return "multiply-add" + operands;
-      case Expr::Kind::Position:
-        return index(expr.index);
-      case Expr::Kind::Within:
-        return text("0 <= ", index(expr.index), " < ", expr.number);
-      case Expr::Kind::Checked:
-        return text("check", operands, " against ", expr.number, guard);
-      default:
-        return text("random ", expr.number, operands);
+      case Expr::Kind::Load: return text('b', expr.buffer, '[', index(expr.index), ']', guard);
+      case Expr::Kind::Apply: return expr.op + operands;
+      case Expr::Kind::MultiplyAdd: return "multiply-add" + operands;
+      case Expr::Kind::Position: return index(expr.index);
+      case Expr::Kind::Within: return text("0 <= ", index(expr.index), " < ", expr.number);
+      case Expr::Kind::Checked: return text("check", operands, " against ", expr.number, guard);
+      default: return text("random ", expr.number, operands);
     }
   }
 
@@ -94,8 +88,8 @@ private:
 
   void print(const Statement& statement) {
     static constexpr const char* verbs[] = {"", "reduce ", "partial ", "scan ", "update "};
-    line('b', statement.buffer, '[', index(statement.offset), "] = ",
-         statement.exclusive ? "exclusive " : "", verbs[static_cast<int>(statement.kind)],
+    line('b', statement.buffer, '[', index(statement.offset),
+         "] = ", statement.exclusive ? "exclusive " : "", verbs[static_cast<int>(statement.kind)],
          statement.combine, statement.combine.empty() ? "%" : " %", statement.value);
   }
 
@@ -111,9 +105,10 @@ std::string describe(const Kernel& kernel) {
   std::string out;
   for (size_t id = 0; id < kernel.buffers.size(); ++id) {
     const Buffer& buffer = kernel.buffers[id];
-    out += text('b', id, ": ", kinds[static_cast<int>(buffer.kind)], ' ', buffer.dtype, '[',
-                buffer.elements, ']',
-                buffer.kind == Buffer::Kind::Local ? text(" at ", buffer.scratch_offset) : "", '\n');
+    out +=
+        text('b', id, ": ", kinds[static_cast<int>(buffer.kind)], ' ', buffer.dtype, '[',
+             buffer.elements, ']',
+             buffer.kind == Buffer::Kind::Local ? text(" at ", buffer.scratch_offset) : "", '\n');
   }
   for (const Group& group : kernel.groups) {
     out += text("phase ", group.phase, ": ", group.rows, " rows in runs of ", group.run,

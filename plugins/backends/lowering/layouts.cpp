@@ -10,7 +10,8 @@ bool may_move(Value value) {
   if (value.rank() < 3 || value.dims()[1] == 1 || element_count(value.dims().subspan(2)) == 1) {
     return false;
   }
-  return std::ranges::all_of(value.uses(), [](const Use& use) { return use.node && use.node.body(); });
+  return std::ranges::all_of(value.uses(),
+                             [](const Use& use) { return use.node && use.node.body(); });
 }
 
 // Pooling keeps the channels of an image, and joining images keeps their pixels.

@@ -43,7 +43,8 @@ public:
     for (const ExprId id : stage.live.exprs) {
       const Expr& expr = stage.body[id];
       const bool counts = (expr.vars & varying) != 0 && expr.dtype != DType::Bool;
-      if (counts) widest = std::max<int64_t>(widest, is_half(expr.dtype) ? 4 : bytes_of(expr.dtype));
+      if (counts)
+        widest = std::max<int64_t>(widest, is_half(expr.dtype) ? 4 : bytes_of(expr.dtype));
     }
     for (const Statement& statement : stage.statements) {
       widest = std::max(widest, bytes_of(buffers[statement.buffer].dtype));
@@ -126,7 +127,8 @@ int64_t unrolling(const Stage& stage, const VectorCost& cost, const Hardware& ha
   return is_short && hardware.vector_bytes < 64 ? 4 : 2;
 }
 
-void vectorise_epilogue(Stage& stage, const std::vector<Buffer>& buffers, const Hardware& hardware) {
+void vectorise_epilogue(Stage& stage, const std::vector<Buffer>& buffers,
+                        const Hardware& hardware) {
   const Contraction& loops = *stage.contraction;
   const int64_t columns = stage.extent(loops.column);
   const VectorCost cost(stage, buffers, hardware, loops.column, columns);
@@ -219,7 +221,7 @@ void vectorise(Stage& stage, const Group& group, const std::vector<Buffer>& buff
     stage.vector_var = lanes > 1 ? *var : none;
     stage.lanes = static_cast<int>(lanes);
     stage.transposed_var = lanes > 1 ? cost.transposed_var : none;
- stage.transposed_loads = cost.transposed_loads;
+    stage.transposed_loads = cost.transposed_loads;
   }
   order_loops(stage);
   stage.cycles = iterations * best / instructions_per_cycle;

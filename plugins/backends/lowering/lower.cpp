@@ -12,7 +12,8 @@ double sharing_cost(const Buffer& buffer) { return 8.0 * buffer.bytes() + 50000;
 // Whether the value is stored for reuse, but is too far from its readers for that to pay.
 bool is_better_recomputed(const Placement& place, const Buffer& buffer, const Hardware& hardware) {
   if (place.kind != Placement::Kind::WorthStoring) return false;
-  const bool is_near = buffer.kind == Buffer::Kind::Local && buffer.bytes() <= hardware.l2_bytes / 2;
+  const bool is_near =
+      buffer.kind == Buffer::Kind::Local && buffer.bytes() <= hardware.l2_bytes / 2;
   return !is_near && place.saving < sharing_cost(buffer);
 }
 
@@ -56,7 +57,7 @@ std::optional<Kernel> attempt(const Dataflow& flow, const LoweringOptions& optio
 Kernel lower(Graph graph, const LoweringOptions& options) {
   constexpr int max_revisions = 4;
   const OwnedGraph decomposed = decompose(graph, options);
-  const Dataflow flow(decomposed ? decomposed : graph);
+  const Dataflow flow(decomposed ? Graph(decomposed.handle()) : graph);
   std::vector<Advice> advice(flow.size(), Advice::None);
   for (int revision = 0;; ++revision) {
     std::optional<Kernel> kernel = attempt(flow, options, advice, revision >= max_revisions);

@@ -80,14 +80,13 @@ BufferId StageBuilder::prepare_right(const Product& product) {
   }
   if (buffers[load.buffer].kind == Buffer::Kind::Constant && is_float(load.dtype) &&
       bytes_of(load.dtype) <= bytes_of(product.dtype)) {
-    auto packing = std::make_shared<Packing>(Packing{.source = buffers[load.buffer].constant,
-                                                     .panel_width = product.width,
-                                                     .dtype = product.dtype});
+    auto packing = std::make_shared<Packing>(Packing{buffers[load.buffer].constant, {}, {}, {}, product.width, product.dtype});
     if (!options_.for_price) {
       packing->batches = steps_along(space, load.index, batch);
       packing->rows = steps_along(space, load.index, row);
       packing->columns = steps_along(space, load.index, column);
-      for (int64_t& start : packing->batches) start += space.evaluate(load.index, Ints(space.size()));
+      for (int64_t& start : packing->batches)
+        start += space.evaluate(load.index, Ints(space.size()));
     }
     return add_buffer({.kind = Buffer::Kind::Packed,
                        .dtype = product.dtype,
@@ -103,7 +102,8 @@ BufferId StageBuilder::prepare_right(const Product& product) {
 }
 
 BufferId StageBuilder::pack_at_run_time(const Product& product) {
-  const BufferId packed = add_buffer({.dtype = product.dtype, .elements = product.packed_elements()});
+  const BufferId packed =
+      add_buffer({.dtype = product.dtype, .elements = product.packed_elements()});
   Shape shape = flow_.shape(product.right);
   stages_.push_back(Domain(shape).build([&](Stage& stage, const Coordinates& at) {
     stage.statements.push_back(
@@ -189,8 +189,8 @@ void StageBuilder::add_matmul(const Draft& draft) {
     at.push_back(depth);
     ValueReader reader(flow_, buffer_of, stage.body);
     loops.left = reader.read(op.inputs[0], broadcast_coordinates(at, left_shape));
-    const Coordinates right_at = with_matrix(
-        broadcast_coordinates({at.begin(), at.end() - 2}, right_batch), depth, column);
+    const Coordinates right_at =
+        with_matrix(broadcast_coordinates({at.begin(), at.end() - 2}, right_batch), depth, column);
     loops.right = packed == none ? reader.read(op.inputs[1], right_at)
                                  : stage.body.load(packed, op.type.dtype,
                                                    product.packed_offset(space, right_at));

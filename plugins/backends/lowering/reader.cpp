@@ -55,27 +55,21 @@ ExprId ValueReader::read(ValueId value, PlaceId where, int part) {
   const Index offset = body_.space.flatten(places_[where].at, type.shape);
   const Range range = body_.space.range(offset);
   const bool is_safe = range.low >= 0 && range.high < type.elements();
-  return known_[key] =
-             body_.load(buffers_[value], part_type(type.dtype),
-                        offset * part_count(type.dtype) + part, is_safe ? none : places_[where].guard);
+  return known_[key] = body_.load(buffers_[value], part_type(type.dtype),
+                                  offset * part_count(type.dtype) + part,
+                                  is_safe ? none : places_[where].guard);
 }
 
 ExprId ValueReader::compute(ValueId value, PlaceId where, int part) {
   const Operation& op = flow_[value];
   if (op.is_view()) return read(op.inputs[0], behind_view(value, where), part);
   switch (op.kind) {
-    case Kind::Elementwise:
-      return elementwise(value, where, part);
-    case Kind::Pad:
-      return pad(value, where, part);
-    case Kind::Concat:
-      return concat(value, where, part);
-    case Kind::Gather:
-      return gather(value, where, part);
-    case Kind::ShortReduce:
-      return short_reduce(value, where);
-    default:
-      return source(value, where);
+    case Kind::Elementwise: return elementwise(value, where, part);
+    case Kind::Pad: return pad(value, where, part);
+    case Kind::Concat: return concat(value, where, part);
+    case Kind::Gather: return gather(value, where, part);
+    case Kind::ShortReduce: return short_reduce(value, where);
+    default: return source(value, where);
   }
 }
 

@@ -64,7 +64,8 @@ StoragePlanner::StoragePlanner(Graph plan)
     const Value value = owner(plan.output(output));
     const auto [entry, is_new] =
         locations_.emplace(value, Location{Location::Kind::Output, static_cast<int64_t>(output)});
-    if (!is_new && value.bytes() > 0) storage_.copies.push_back({entry->second, output, value.bytes()});
+    if (!is_new && value.bytes() > 0)
+      storage_.copies.push_back({entry->second, output, value.bytes()});
   }
 }
 
@@ -137,7 +138,8 @@ Storage StoragePlanner::finish() {
   const MemoryPlan memory = plan_memory(lifetimes_);
   for (std::vector<Location>& locations : storage_.buffers) {
     for (Location& location : locations) {
-      if (location.kind == Location::Kind::Arena) location.position = memory.offsets[location.position];
+      if (location.kind == Location::Kind::Arena)
+        location.position = memory.offsets[location.position];
     }
   }
   storage_.arena_bytes = memory.bytes;

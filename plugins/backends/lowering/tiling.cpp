@@ -38,7 +38,8 @@ public:
   void tile(Group& group) {
     double work = 0;
     for (Stage& stage : group.stages) {
-      if (stage.part_var != none) stage.body.space[stage.part_var].extent = parts_.at(stage.reads()[0]);
+      if (stage.part_var != none)
+        stage.body.space[stage.part_var].extent = parts_.at(stage.reads()[0]);
       work += rough_work(stage, hardware_);
     }
     const bool is_parallel = work >= min_parallel_work;
@@ -75,7 +76,8 @@ private:
     for (const AtomId var : stage.loops) {
       if (stage.is_serial(var)) continue;
       // Whole lines of a transposed operand are read by tiling across them.
-      if (var == stage.transposed_var && stage.extent(stage.vector_var) >= 2 * transposed_tile) continue;
+      if (var == stage.transposed_var && stage.extent(stage.vector_var) >= 2 * transposed_tile)
+        continue;
       stage.outer.push_back(var);
       group.run = stage.extent(var);
       group.rows *= group.run;
@@ -83,9 +85,11 @@ private:
       rest /= group.run;
       const bool is_blocked = var == stage.vector_var || var == stage.transposed_var;
       if (rest > wanted && !is_blocked) continue;
-      group.tile = std::max<int64_t>(power_of_two_below(wanted / rest), is_blocked ? stage.lanes : 1);
-      if (is_blocked && stage.transposed_var != none) group.tile = std::max(group.tile, transposed_tile);
-// Rows of an Update are all visited for each tile, so tiles are as long as can be.
+      group.tile =
+          std::max<int64_t>(power_of_two_below(wanted / rest), is_blocked ? stage.lanes : 1);
+      if (is_blocked && stage.transposed_var != none)
+        group.tile = std::max(group.tile, transposed_tile);
+      // Rows of an Update are all visited for each tile, so tiles are as long as can be.
       if (stage.has(Statement::Kind::Update)) {
         group.tile = std::max(group.tile, power_of_two_below(group.run / hardware_.cores));
       }

@@ -29,7 +29,9 @@ public:
   }
   Val less(Val a, Val b) const { return LLVMBuildICmp(ir_, LLVMIntSLT, a, b, ""); }
   Val equal(Val a, int64_t b) const { return LLVMBuildICmp(ir_, LLVMIntEQ, a, like(a, b), ""); }
-  Val select(Val condition, Val a, Val b) const { return LLVMBuildSelect(ir_, condition, a, b, ""); }
+  Val select(Val condition, Val a, Val b) const {
+    return LLVMBuildSelect(ir_, condition, a, b, "");
+  }
   // The length of the block at `start`, where blocks of `step` cover `total`.
   Val block_length(Val start, int64_t step, int64_t total) const;
 

@@ -55,7 +55,8 @@ void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
   find_buffers(function, group, LLVMGetParam(entry, 0), LLVMGetParam(entry, 1));
   for (const Stage& stage : group.stages) {
     for (const Statement& statement : stage.statements) {
-      if (statement.kind == Statement::Kind::Partial) start_partial_result(function, stage, statement);
+      if (statement.kind == Statement::Kind::Partial)
+        start_partial_result(function, stage, statement);
     }
   }
 
@@ -63,15 +64,16 @@ void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
     return control.divide(control.times(part, group.tasks()), group.parts);
   };
   const int64_t tiles = ceil_div(group.run, group.tile);
-  control.loop(first_task(function.part), first_task(control.add(function.part, 1)), 1, [&](Val task) {
-    Tile tile{control.times(task, group.tile), builder.index(group.tile)};
-    if (group.run % group.tile != 0) {
-      Val start = control.times(control.modulo(task, tiles), group.tile);
-      tile = {control.add(control.times(control.divide(task, tiles), group.run), start),
-              control.block_length(start, group.tile, group.run)};
-    }
-    for (const Stage& stage : group.stages) emit_stage(function, group, stage, tile);
-  });
+  control.loop(
+      first_task(function.part), first_task(control.add(function.part, 1)), 1, [&](Val task) {
+        Tile tile{control.times(task, group.tile), builder.index(group.tile)};
+        if (group.run % group.tile != 0) {
+          Val start = control.times(control.modulo(task, tiles), group.tile);
+          tile = {control.add(control.times(control.divide(task, tiles), group.run), start),
+                  control.block_length(start, group.tile, group.run)};
+        }
+        for (const Stage& stage : group.stages) emit_stage(function, group, stage, tile);
+      });
   LLVMBuildRetVoid(builder.ir());
 }
 

@@ -115,7 +115,8 @@ private:
   }
 
   void step(const std::vector<Val>& rows, Val depth, int extra) {
-    Val line = control_.element(element_, argument(Right), control_.times(depth, shape_.right_step));
+    Val line =
+        control_.element(element_, argument(Right), control_.times(depth, shape_.right_step));
     std::vector<Val> columns(vectors_);
     for (int64_t i = 0; i < vectors_; ++i) {
       columns[i] = control_.load(vector_, moved(line, extra * shape_.right_step + i * lanes_));
@@ -127,7 +128,8 @@ private:
           builder_.splat(control_.load(element_, moved(at, extra * shape_.left_step)), lanes_);
       for (Val column : columns) {
         control_.store(
-            multiply_add(builder_, shape_.dtype, factor, column, control_.load(vector_, *sum)), *sum);
+            multiply_add(builder_, shape_.dtype, factor, column, control_.load(vector_, *sum)),
+            *sum);
         ++sum;
       }
     }
@@ -208,7 +210,8 @@ private:
     const int64_t tiles = ceil_div(std::min(rows, loops_.block_rows), loops_.tile_rows);
     const bool is_far = function_.kernel.buffers[right_.buffer].kind == Buffer::Kind::Packed;
     const int64_t step_bytes = unrolling * loops_.panel_width * bytes_of(right_.dtype);
-    const int64_t whole_tiles = std::max<int64_t>(tiles - (rows % loops_.tile_rows != 0 ? 1 : 0), 1);
+    const int64_t whole_tiles =
+        std::max<int64_t>(tiles - (rows % loops_.tile_rows != 0 ? 1 : 0), 1);
     TileShape shape{left_.dtype,
                     loops_.tile_rows,
                     loops_.panel_width,

@@ -50,7 +50,8 @@ Val ValueEmitter::load_strided(DType dtype, Val first, int64_t stride) const {
   }
   Val vector = LLVMConstNull(with_lanes(element, scope.lanes));
   for (int lane = 0; lane < scope.active; ++lane) {
-    Val item = control_.load(element, control_.element(element, first, builder_.index(lane * stride)));
+    Val item =
+        control_.load(element, control_.element(element, first, builder_.index(lane * stride)));
     vector = LLVMBuildInsertElement(builder_.ir(), vector, item, builder_.index(lane), "");
   }
   return vector;

@@ -149,7 +149,8 @@ private:
   }
 
   Val current(const Accumulator& sum) const {
-    return LLVMBuildLoad2(builder_.ir(), register_type(builder_, sum.dtype, sum.lanes), sum.slot, "");
+    return LLVMBuildLoad2(builder_.ir(), register_type(builder_, sum.dtype, sum.lanes), sum.slot,
+                          "");
   }
 
   void close(size_t position) {
@@ -198,7 +199,8 @@ private:
     const Contraction& loops = *stage_.contraction;
     const auto block = [&](AtomId number, int64_t step, AtomId var) {
       Val first = control_.times(values_.scope.vars[number], step);
-      return Span{first, control_.block_length(first, step, stage_.extent(var)), stage_.extent(var)};
+      return Span{first, control_.block_length(first, step, stage_.extent(var)),
+                  stage_.extent(var)};
     };
     const Span rows = block(loops.row_block, loops.block_rows, loops.row);
     const Span columns = block(loops.column_block, loops.block_columns, loops.column);

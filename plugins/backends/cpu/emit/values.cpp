@@ -30,9 +30,10 @@ void ValueEmitter::bind(AtomId var, Val value) {
 }
 
 void ValueEmitter::hoist() {
-  const VarSet depth = stage_.contraction
-                           ? stage_.body.space.vars(stage_.body.space.count(stage_.contraction->depth))
-                           : 0;
+  const VarSet depth =
+      stage_.contraction
+          ? stage_.body.space.vars(stage_.body.space.count(stage_.contraction->depth))
+          : 0;
   for (const ExprId id : stage_.live.exprs) {
     const Expr& expr = stage_.body[id];
     if (scope.exprs[id] != nullptr || (expr.vars & (scope.unbound | depth)) != 0) continue;
@@ -92,8 +93,9 @@ Val ValueEmitter::within(const Expr& expr, int lanes) const {
   Ty type = builder_.int_type(narrows ? 32 : 64);
   Val position = index_in(expr.index, narrows ? 1 : lanes);
   if (narrows) {
-    position = control_.add(builder_.splat(LLVMBuildTrunc(builder_.ir(), position, type, ""), lanes),
-                            control_.ramp(32, lanes, *stride));
+    position =
+        control_.add(builder_.splat(LLVMBuildTrunc(builder_.ir(), position, type, ""), lanes),
+                     control_.ramp(32, lanes, *stride));
   }
   return LLVMBuildICmp(builder_.ir(), LLVMIntULT, position,
                        builder_.splat(LLVMConstInt(type, expr.number, 0), lanes), "");
@@ -136,7 +138,8 @@ Val ValueEmitter::emit(const Expr& expr) {
   const int lanes = (expr.vars & varying_) != 0 ? scope.lanes : 1;
   std::vector<Val> operands;
   operands.reserve(expr.operands.size());
-  for (const ExprId operand : expr.operands) operands.push_back(spread(scope.exprs[operand], lanes));
+  for (const ExprId operand : expr.operands)
+    operands.push_back(spread(scope.exprs[operand], lanes));
   switch (expr.kind) {
     case Expr::Kind::Literal:
       if (!is_float(expr.dtype)) return int_constant(builder_, expr.dtype, expr.number, 1);
@@ -150,14 +153,10 @@ Val ValueEmitter::emit(const Expr& expr) {
                          operands);
     case Expr::Kind::MultiplyAdd:
       return multiply_add(builder_, expr.dtype, operands[0], operands[1], operands[2]);
-    case Expr::Kind::Position:
-      return index_in(expr.index, lanes);
-    case Expr::Kind::Within:
-      return within(expr, lanes);
-    case Expr::Kind::Checked:
-      return checked(expr, lanes);
-    default:
-      return random_uniform(builder_, expr.dtype, expr.number, operands[0], operands[1]);
+    case Expr::Kind::Position: return index_in(expr.index, lanes);
+    case Expr::Kind::Within: return within(expr, lanes);
+    case Expr::Kind::Checked: return checked(expr, lanes);
+    default: return random_uniform(builder_, expr.dtype, expr.number, operands[0], operands[1]);
   }
 }
 

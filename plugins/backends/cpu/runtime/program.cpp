@@ -23,7 +23,7 @@ struct Job {
 struct Phase {
   size_t launch;
   std::vector<Job> jobs{};
-  
+
   bool is_parallel = false;
 };
 
@@ -80,16 +80,11 @@ public:
 private:
   void* address(const Location& location, std::span<fw_tensor* const> outputs) const {
     switch (location.kind) {
-      case Location::Kind::Input:
-        return inputs_[location.position];
-      case Location::Kind::Output:
-        return fw_tensor_data(outputs[location.position]);
-      case Location::Kind::Constant:
-        return location.constant.data();
-      case Location::Kind::Arena:
-        return arena_.data<char>() + location.position;
-      default:
-        return nullptr;
+      case Location::Kind::Input: return inputs_[location.position];
+      case Location::Kind::Output: return fw_tensor_data(outputs[location.position]);
+      case Location::Kind::Constant: return location.constant.data();
+      case Location::Kind::Arena: return arena_.data<char>() + location.position;
+      default: return nullptr;
     }
   }
 
@@ -116,7 +111,7 @@ private:
       if (std::exchange(latest, group.phase) != group.phase) phases_.push_back({launch});
       Phase& phase = phases_.back();
       phase.jobs.push_back({&group, tables_[launch].data()});
-      
+
       phase.is_parallel |= group.parts > 1 && program_.threads > 1;
       is_parallel_ |= phase.is_parallel;
     }

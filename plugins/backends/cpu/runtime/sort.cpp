@@ -53,7 +53,8 @@ void sort_lines(const lowering::Sorting& sorting, DType dtype, void* const* buff
   const auto narrow = bytes == 1 ? sort_line<uint8_t> : sort_line<uint16_t>;
   const auto wide = bytes == 4 ? sort_line<uint32_t> : sort_line<uint64_t>;
   for (int64_t line = first; line < end; ++line) {
-    const int64_t start = line / sorting.inner * sorting.inner * sorting.length + line % sorting.inner;
+    const int64_t start =
+        line / sorting.inner * sorting.inner * sorting.length + line % sorting.inner;
     (bytes <= 2 ? narrow : wide)(sorting, dtype, buffers, static_cast<Entry*>(scratch), start);
   }
 }
