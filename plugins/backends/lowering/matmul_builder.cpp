@@ -80,7 +80,8 @@ BufferId StageBuilder::prepare_right(const Product& product) {
   }
   if (buffers[load.buffer].kind == Buffer::Kind::Constant && is_float(load.dtype) &&
       bytes_of(load.dtype) <= bytes_of(product.dtype)) {
-    auto packing = std::make_shared<Packing>(Packing{buffers[load.buffer].constant, {}, {}, {}, product.width, product.dtype});
+    auto packing = std::make_shared<Packing>(
+        Packing{buffers[load.buffer].constant, {}, {}, {}, product.width, product.dtype});
     if (!options_.for_price) {
       packing->batches = steps_along(space, load.index, batch);
       packing->rows = steps_along(space, load.index, row);
