@@ -32,12 +32,12 @@ public:
   // The number in every lane, if this is such a float constant.
   std::optional<double> known_number() const;
 
-  // Conversions, to the same lanes of another width.
+  // Conversions, to the same lanes of `to` bits each.
   Expr bits() const;
   Expr as_float() const;
-  Expr resize(int width, bool is_signed = false) const;
-  Expr to_float(int width, bool is_signed) const;
-  Expr to_integer(int width, bool is_signed) const;  // Poison where it does not fit.
+  Expr resize(int to, bool is_signed = false) const;
+  Expr to_float(int to, bool is_signed) const;
+  Expr to_integer(int to, bool is_signed) const;  // Poison where it does not fit.
   Expr convert(LLVMOpcode opcode, Ty element) const;
 
   Expr slice(int first, int count) const;
