@@ -1,0 +1,1 @@
+fusewright_add_plugin(reference interpreter.cpp plugin.cpp price.cpp)

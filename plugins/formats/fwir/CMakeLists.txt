@@ -1,0 +1,1 @@
+fusewright_add_plugin(fwir plugin.cpp)
