@@ -31,6 +31,7 @@ Family window_family();
 Family resize_family();
 Family normalization_family();
 Family attention_family();
+Family recurrent_family();
 Family loss_family();
 Family quantization_family();
 Family control_family();
