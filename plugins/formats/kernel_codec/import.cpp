@@ -104,7 +104,12 @@ private:
       fail("it cannot take ", op.inputs.size(), " operands");
     if (op.outputs.size() != 1) fail("it must have one result, not ", op.outputs.size());
     const Values given = operands(op, rule.elementwise);
-    return rule.build(op, rule.elementwise ? align_layouts(op, given) : given);
+    if (!rule.elementwise) return rule.build(op, given);
+    const Value result = rule.build(op, align_layouts(op, given));
+    // Kernels for Ascend may declare a comparison as 0 or 1 in its operands' type.
+    const DType declared = op.outputs.front().type.dtype;
+    const bool as_number = result.dtype() == DType::Bool && declared == given.front().dtype();
+    return as_number ? cast(result, declared) : result;
   }
 
   Values by_name(const Op& op) const {
