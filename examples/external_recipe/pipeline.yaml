@@ -1,0 +1,3 @@
+extends: cpu
+insert:
+  - {pass: {expander: {external: ./recipes.py}}, before: expander}
