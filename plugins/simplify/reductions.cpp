@@ -13,8 +13,9 @@ bool keeps_dims(Node reduction) { return reduction.attrs().get_bool("keep_dims")
 
 Value reduce_nothing(const Site& site) {
   const Value x = site.operand(0);
-  if (!std::ranges::all_of(axes_of(site.node), [x](int64_t axis) { return x.dims()[axis] == 1; }))
-    return {};
+  const Ints axes = axes_of(site.node);
+  if (axes.empty()) return x;
+  if (!std::ranges::all_of(axes, [x](int64_t axis) { return x.dims()[axis] == 1; })) return {};
   const Value same = reshape(x, site.result.shape());
   // A sum starts from +0, which turns -0 into +0.
   return kind_of(site.node) == "sum" && is_float(site.dtype()) ? same + 0.0 : same;
