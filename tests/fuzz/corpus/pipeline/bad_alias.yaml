@@ -1,0 +1,3 @@
+backend: &a [*a]
+passes: |
+  text

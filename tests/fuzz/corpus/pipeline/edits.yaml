@@ -1,0 +1,6 @@
+---
+extends: cpu
+backend: reference
+insert: [{pass: dead_code, after: cluster}]
+remove: [cse]
+replace: {simplify: axis_normalizer}
