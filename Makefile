@@ -1,17 +1,28 @@
 # Thin calls of the CMake presets and of scripts/. Each target installs what it lacks on Debian 12.
 .PHONY: build demo test lint bench sanitize
+JOBS ?= $(shell nproc)
 
 build:
 	scripts/setup
 	cmake --preset default --log-level=WARNING
-	cmake --build --preset default
+	cmake --build --preset default --parallel $(JOBS)
 
 demo: build
 	scripts/demo
 
 test: build
-	ctest --preset default
+	ctest --preset default --parallel $(JOBS)
 
 lint: build
 	scripts/setup --all
 	scripts/lint
+
+bench: build
+	build/bin/fusewright bench examples/transformer_block.fwir --profile
+
+# The tests under ASan and UBSan. This also builds the program that scripts/fuzz runs.
+sanitize:
+	scripts/setup --all
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize --parallel $(JOBS)
+	ctest --preset sanitize --parallel $(JOBS)
