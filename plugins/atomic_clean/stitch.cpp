@@ -27,6 +27,7 @@ public:
     for (const fw::Node kernel : kernels) {
       const size_t position = positions_.size();
       positions_[kernel] = position;
+      weights_[kernel] = std::ssize(work_of(kernel.body()));
       join_producers(kernel);
       note_totals(kernel);
     }
@@ -57,7 +58,6 @@ private:
       if (totals_.contains(behind_views(kernel.input(slot), views))) inner.insert(body.input(slot));
     }
     const fw::Nodes nodes = work_of(body);
-    weights_[kernel] = std::ssize(nodes);
     const bool accumulates =
         std::ranges::any_of(nodes, is_reduction) && context_.price({kernel}).accumulates;
     if (!accumulates && inner.empty()) return;
@@ -83,7 +83,6 @@ private:
     }
     if (order.empty()) return;
     if (!groups_) groups_.emplace(graph_);
-    weights_[kernel] = std::ssize(work_of(kernel.body()));
     for (const auto& [position, slot] : order) {
       fw::Nodes views;
       const fw::Node producer = *behind_views(kernel.input(slot), views).producer();

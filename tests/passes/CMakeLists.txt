@@ -1,0 +1,1 @@
+fusewright_add_test(passes passes_test.cpp PLUGINS cluster splitter atomic_clean reference)
