@@ -18,7 +18,7 @@ lint: build
 	scripts/lint
 
 bench: build
-	build/bin/fusewright bench examples/transformer_block.fwir --profile
+	bench/run
 
 # The tests under ASan and UBSan. This also builds the program that scripts/fuzz runs.
 sanitize:
