@@ -99,6 +99,8 @@ Wire Emitter::carried(const Wire& x) { return cast(x, carrier_of(x.dtype)); }
 
 // Carried so that order is kept: int64 holds a uint64 in order once the top bit is flipped.
 Wire Emitter::ordered(const Wire& x) {
+  // ONNX Runtime's Max and Min of int64 misjudge values between 2^31 and 2^32.
+  if (x.dtype == DType::UInt32) return cast(x, DType::Float64);
   if (x.dtype != DType::UInt64) return carried(x);
   return add("BitwiseXor", {carried(x), scalar(INT64_MIN)}, DType::Int64);
 }
@@ -136,7 +138,8 @@ Wire Emitter::elementwise(Node node, Wires operands) {
   const std::string name = onnx_name_of(op, dtype);
   const bool logic = op == "And" || op == "Or" || op == "Xor" || op == "Not";
   const bool needs_sign = op == "Div" || op == "Abs" || op == "Sign";
-  if (logic || (dtype == DType::UInt64 && needs_sign)) return add(name, operands, result);
+  if (logic || (is_unsigned(dtype) && bytes_of(dtype) >= 4 && needs_sign))
+    return add(name, operands, result);
 
   const bool picks = op == "Max" || op == "Min";
   const bool compares = op == "Equal" || op.starts_with("Less");
@@ -144,7 +147,7 @@ Wire Emitter::elementwise(Node node, Wires operands) {
     operands[i] = picks || compares ? ordered(operands[i]) : carried(operands[i]);
   if (compares) return add(name, operands, DType::Bool);
   if (op == "Rem") return cast(add("Mod", operands, carrier_of(dtype), {{"fmod", 1}}), result);
-  const Wire wide = add(name, operands, carrier_of(dtype));
+  const Wire wide = add(name, operands, operands.back().dtype);
   return picks ? from_ordered(wide, result) : cast(wide, result);
 }
 
@@ -241,7 +244,11 @@ Wire Emitter::contraction(Node node, const Wires& operands) {
     how.set("pads", joined(attrs.get_ints("low"), attrs.get_ints("high")));
     how.set("group", attrs.get_int("groups"));
   }
-  const Wires wide{carried(operands[0]), carried(operands[1])};
+  Wires wide{carried(operands[0]), carried(operands[1])};
+  // ONNX Runtime would merge a Transpose into the product, and has no float64 kernel for the two.
+  // A sum of one term keeps them apart.
+  for (Wire& operand : wide)
+    if (operand.dtype == DType::Float64) operand = add("Sum", {operand}, operand.dtype);
   return cast(add(node.op(), wide, wide[0].dtype, how), operands[0].dtype);
 }
 
