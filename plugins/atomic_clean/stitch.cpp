@@ -49,7 +49,8 @@ private:
     return value;
   }
 
-  // A total is a reduction that many cores add into, or a value no larger that follows from one.
+  // A total is a reduction that many cores add into or that leaves one element, or a value no
+  // larger that follows from one.
   void note_totals(fw::Node kernel) {
     const fw::Graph body = kernel.body();
     std::unordered_set<fw::Value> inner;
@@ -60,12 +61,12 @@ private:
     const fw::Nodes nodes = work_of(body);
     const bool accumulates =
         std::ranges::any_of(nodes, is_reduction) && context_.price({kernel}).accumulates;
-    if (!accumulates && inner.empty()) return;
     for (const fw::Node node : nodes) {
       const auto follows = [&](fw::Value operand) {
         return inner.contains(operand) && node.output().elements() <= operand.elements();
       };
-      if ((accumulates && is_reduction(node)) || std::ranges::any_of(node.inputs(), follows))
+      const bool is_total = is_reduction(node) && (accumulates || node.output().elements() == 1);
+      if (is_total || std::ranges::any_of(node.inputs(), follows))
         inner.insert(node.output());
     }
     for (size_t i = 0; i < kernel.output_count(); ++i) {
@@ -128,8 +129,9 @@ private:
       return fw::refuse("a path through another kernel would make a cycle");
     const fw::Price together = context_.price(all);
     if (!together.possible) return fw::refuse("the backend declines: ", together.possible.reason);
-    if (together.seconds >= context_.price(first).seconds + context_.price(second).seconds)
-      return fw::refuse("one kernel with a barrier is priced no lower");
+    const double apart = context_.price(first).seconds + context_.price(second).seconds;
+    if (together.seconds >= apart)
+      return fw::refuse("one kernel would take ", together.seconds * 1e6, " us, against ", apart * 1e6, " us apart");
     groups_->merge(all);
     return fw::allow("merged with the kernel that sums its total, across a barrier");
   }
@@ -155,7 +157,7 @@ void stitch_across_barriers(fw::Graph graph, fw::PassContext context) {
     };
     if (std::ranges::none_of(nodes, is_read)) continue;
     const fw::Price price = context.price({kernel});
-    if (!price.barrier || !price.accumulates) continue;
+    if (!price.barrier) continue;
     kernel.labels().set("barrier", true);
     std::erase_if(nodes, [&](fw::Node node) { return !is_sum(node) || !is_read(node); });
     accumulators.rewrite(kernel, nodes);

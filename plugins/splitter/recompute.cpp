@@ -1,4 +1,5 @@
 // Repeats a cheap chain in the kernels that read its result, to save storing and loading it.
+#include <cmath>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
@@ -10,6 +11,8 @@ namespace splitter {
 namespace {
 
 constexpr size_t kMaxChainNodes = 21;
+// A chain may start from a value that is not yet stored, if that is this many times smaller.
+constexpr int64_t kSmallerBy = 4;
 
 // Random and Clean are left out: they are meant to happen once.
 bool is_cheap(fw::Node node) {
@@ -45,6 +48,12 @@ fw::Price price_with_results(const fw::Nodes& nodes, const fw::Values& results,
   return std::ranges::all_of(kernel, is_reshape) ? fw::Price() : context.price(kernel);
 }
 
+// None if the change is not allowed.
+std::optional<double> gain(const fw::Price& before, const fw::Price& after) {
+  if (!before.possible || !after.possible || (after.barrier && !before.barrier)) return std::nullopt;
+  return before.seconds - after.seconds;
+}
+
 class Recomputer {
 public:
   Recomputer(Partition& partition, fw::PassContext context)
@@ -62,11 +71,6 @@ public:
   }
 
 private:
-  struct Reader {
-    Kernel* kernel;
-    double gain;
-  };
-
   bool is_dropped(fw::Node node) const { return dropped_.get(node) != 0; }
 
   bool leaves(fw::Value value, const Kernel* kernel) const {
@@ -85,7 +89,8 @@ private:
     return results;
   }
 
-  // The nodes that make `value` from what is in memory anyway; none if they are not all cheap.
+  // The nodes that make `value` from what is in memory anyway, or small enough to put there; none
+  // if they are not all cheap.
   fw::Nodes chain_behind(fw::Value value, const Kernel* source) const {
     fw::Nodes chain{*value.producer()};
     for (size_t i = 0; i < chain.size(); ++i) {
@@ -93,6 +98,7 @@ private:
         const auto producer = operand.producer();
         if (!producer || partition_.kernel_of(*producer) != source) continue;
         if (std::ranges::find(chain, *producer) != chain.end() || leaves(operand, source)) continue;
+        if (!is_cheap(*producer) && operand.bytes() <= value.bytes() / kSmallerBy) continue;
         if (!is_cheap(*producer) || chain.size() == kMaxChainNodes) return {};
         chain.push_back(*producer);
       }
@@ -122,24 +128,50 @@ private:
   }
 
   // What `kernel` gains by computing the chain itself, if it can.
-  std::optional<double> gain_with(const fw::Nodes& chain, Kernel* kernel) const {
+  std::optional<double> gain_of_reader(const fw::Nodes& chain, Kernel* kernel) const {
     const auto weight = kernel->weight + static_cast<int64_t>(chain.size());
     if (kernel->opaque || weight > partition_.options().max_nodes) return std::nullopt;
     fw::Nodes nodes = chain;
     nodes.insert(nodes.end(), kernel->nodes.begin(), kernel->nodes.end());
-    const fw::Price& before = partition_.price(kernel);
-    const fw::Price after = price_with_results(nodes, results_of(kernel), context_);
-    if (!before.possible || !after.possible || (after.barrier && !before.barrier))
-      return std::nullopt;
-    return before.seconds - after.seconds;
+    return gain(partition_.price(kernel), price_with_results(nodes, results_of(kernel), context_));
   }
 
-  // What `source` gains once nothing outside reads `value`. The chain's operands stay in memory.
-  double gain_without(fw::Value value, Kernel* source) const {
-    fw::Values results = results_of(source);
-    std::erase(results, value);
+  // What `source` gains by storing what the chain starts from, and not `dropped`, which may be null.
+  double gain_of_source(const fw::Nodes& chain, fw::Value dropped, Kernel* source) const {
+    const fw::Values before = results_of(source);
+    fw::Values results = before;
+    std::erase(results, dropped);
+    for (const fw::Node node : chain) {
+      for (const fw::Value operand : node.inputs()) {
+        const auto producer = operand.producer();
+        if (producer && partition_.kernel_of(*producer) == source &&
+            std::ranges::count(chain, *producer) + std::ranges::count(results, operand) == 0)
+          results.push_back(operand);
+      }
+    }
+    if (results == before) return 0;
     const fw::Price after = price_with_results(source->nodes, results, context_);
-    return after.possible ? partition_.price(source).seconds - after.seconds : 0;
+    return gain(partition_.price(source), after).value_or(-HUGE_VAL);
+  }
+
+  // The readers that should compute `value` themselves: all, so that it need not be stored; or else
+  // those that gain on their own.
+  Kernels choose_readers(fw::Value value, const fw::Nodes& chain, Kernel* source) const {
+    const auto [readers, others] = readers_of(value, source);
+    Kernels winners;
+    double gain_of_all = others ? -HUGE_VAL : 0;
+    double gain_of_winners = 0;
+    for (Kernel* reader : readers) {
+      const double gained = gain_of_reader(chain, reader).value_or(-HUGE_VAL);
+      gain_of_all += gained;
+      if (gained <= 0) continue;
+      winners.push_back(reader);
+      gain_of_winners += gained;
+    }
+    if (std::isfinite(gain_of_all) && gain_of_all + gain_of_source(chain, value, source) > 0)
+      return readers;
+    if (!winners.empty() && gain_of_winners + gain_of_source(chain, {}, source) > 0) return winners;
+    return {};
   }
 
   bool consider(fw::Value value) {
@@ -153,23 +185,13 @@ private:
       return false;
     }
 
-    const auto [kernels, others] = readers_of(value, source);
-    std::vector<Reader> readers;
-    double total = 0;
-    for (Kernel* kernel : kernels) {
-      const std::optional<double> gain = gain_with(chain, kernel);
-      if (gain) readers.push_back({kernel, *gain});
-      total += gain.value_or(0);
-    }
-    const bool all_can = !others && readers.size() == kernels.size();
-    if (!all_can || total + gain_without(value, source) <= 0)
-      std::erase_if(readers, [](const Reader& reader) { return reader.gain <= 0; });
+    const Kernels readers = choose_readers(value, chain, source);
     if (readers.empty()) {
       context_.remark(producer, fw::refuse("not recomputed: storing it is priced no higher"));
       return false;
     }
     context_.remark(producer, fw::allow("recomputed in ", readers.size(), " kernel(s)"));
-    for (const Reader& reader : readers) copy_into(reader.kernel, chain);
+    for (Kernel* reader : readers) copy_into(reader, chain);
     drop_unused(source);
     return true;
   }
