@@ -93,13 +93,14 @@ void merge_common_nodes(Graph graph, PassContext /*context*/) {
   const std::vector<Graph> parts = graph_and_bodies(graph);
   // Innermost first, so that bodies are compared in their final form.
   for (size_t i = parts.size(); i-- > 0;) {
-    std::unordered_set<Node, ResultHash, SameResult> seen;
-    for (const Node node : parts[i].nodes()) {
+    const Nodes nodes = parts[i].nodes();
+    std::unordered_set<Node, ResultHash, SameResult> seen(nodes.size());
+    for (const Node node : nodes) {
       if (node.output_count() == 0 || must_stay_apart(node)) continue;
       const auto [first, is_new] = seen.insert(node);
       if (!is_new) merge_into(*first, node);
     }
-    parts[i].remove_dead();
+    if (parts[i] != graph) parts[i].remove_dead();
   }
 }
 

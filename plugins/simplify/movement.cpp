@@ -71,6 +71,39 @@ Value merge_transposes(const Site& site) {
   return transpose(first.input(0), perm);
 }
 
+// For each axis of `merged`, the run of axes of `shape` that it joins; empty if it splits any.
+std::vector<Ints> joined_axes(const Shape& shape, const Shape& merged) {
+  std::vector<Ints> runs;
+  int64_t axis = 0;
+  for (const int64_t extent : merged) {
+    Ints& run = runs.emplace_back();
+    int64_t product = 1;
+    for (; product < extent && axis < std::ssize(shape); ++axis) {
+      product *= shape[axis];
+      run.push_back(axis);
+    }
+    if (product != extent) return {};
+  }
+  for (; !runs.empty() && axis < std::ssize(shape); ++axis) runs.back().push_back(axis);
+  return runs;
+}
+
+// Moves a Reshape that only joins axes after a Transpose, where one of them then merges with its
+// neighbour. Exporters transpose attention's keys by joining batch and heads, and parting them.
+Value transpose_before_joining(const Site& site) {
+  const Node join = made_by(site.operand(0), "Reshape");
+  if (!join || site.result.elements() == 0) return {};
+  const Value x = join.input(0);
+  const auto is_reshape = [](const Use& use) { return use.node && use.node.op() == "Reshape"; };
+  if (!made_by(x, "Transpose") && !std::ranges::all_of(site.result.uses(), is_reshape)) return {};
+  const std::vector<Ints> runs = joined_axes(x.shape(), join.output().shape());
+  if (runs.empty()) return {};
+  Ints perm;
+  for (const int64_t axis : site.node.attrs().get_ints("perm"))
+    perm.insert(perm.end(), runs[axis].begin(), runs[axis].end());
+  return reshape(transpose(x, perm), site.result.shape());
+}
+
 Value merge_slices(const Site& site) {
   const Node first = made_by(site.operand(0), "Slice");
   if (!first) return {};
@@ -142,16 +175,17 @@ Value gather_to_slice(const Site& site) {
   const int64_t count = indices.elements();
   const int64_t start = position_of(indices, 0, extent);
   const int64_t step = count > 1 ? position_of(indices, 1, extent) - start : 1;
-  if (step == 0) return {};
   for (int64_t i = 0; i < count; ++i) {
     const int64_t position = position_of(indices, i, extent);
     if (position < 0 || position != start + step * i) return {};
   }
   Selection selection = Selection::all_of(x);
   selection.starts[axis] = start;
-  selection.steps[axis] = step;
-  selection.shape[axis] = count;
-  return reshape(selection.from(x), site.result.shape());
+  selection.steps[axis] = step != 0 ? step : 1;
+  selection.shape[axis] = step != 0 ? count : 1;
+  Shape shape = site.result.shape();
+  if (step == 0) std::fill_n(shape.begin() + axis, site.operand(1).rank(), 1);
+  return reshape(selection.from(x), shape);
 }
 
 // If the operands no longer span the result, the Broadcast that is left comes after the node.
@@ -179,6 +213,7 @@ Rules movement_rules() {
       {"merge_reshapes", "Reshape", Always, merge_reshapes},
       {"merge_broadcasts", "Broadcast", Always, merge_broadcasts},
       {"merge_transposes", "Transpose", Always, merge_transposes},
+      {"transpose_before_joining", "Transpose", Always, transpose_before_joining},
       {"merge_slices", "Slice", Always, merge_slices},
       {"slice_of_concat", "Slice", Always, slice_of_concat},
       {"slice_of_pad", "Slice", Always, slice_of_pad},

@@ -55,7 +55,7 @@ Value random_movement(Value x, std::mt19937& random) {
   const int64_t other = random() % 3;
   Shape shape = x.shape();
   Ints list{0, 1, 2};
-  switch (random() % 10) {
+  switch (random() % 12) {
     case 0: std::swap(list[axis], list[other]); return transpose(x, list);
     case 1:
       std::swap(shape[axis], shape[other]);
@@ -75,6 +75,10 @@ Value random_movement(Value x, std::mt19937& random) {
       return graph.add("Broadcast", {x}, {{"shape", shape}});
     case 6: return reduce("max", x, {axis}, true);
     case 7: shape[axis] = 1; return reshape(reduce("sum", x, {axis}, false), shape);
+    case 8:
+      shape[other] *= std::exchange(shape[(other + 1) % 3], 1);
+      std::swap(list[axis], list[random() % 3]);
+      return transpose(reshape(x, shape), list);
     default: return random_slice(x, random);
   }
 }
