@@ -30,6 +30,7 @@ include(cmake/FusewrightPlugin.cmake)
 
 add_subdirectory(core)
 add_subdirectory(plugins)
+include(cmake/Install.cmake)  # Before the tests, whose plugins are not installed.
 add_subdirectory(bench)
 if(FUSEWRIGHT_TESTS)
   enable_testing()

@@ -5,6 +5,7 @@ function(fusewright_add_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 arg NO_MANIFEST "" "")
   set(target fusewright_${name})
   add_library(${target} MODULE ${arg_UNPARSED_ARGUMENTS})
+  set_property(GLOBAL APPEND PROPERTY FUSEWRIGHT_PLUGINS ${target})
   target_link_libraries(${target} PRIVATE Fusewright::fusewright)
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map)

@@ -19,6 +19,11 @@ target_link_libraries(fusewright
   PRIVATE fusewright_common Boost::headers yaml-cpp Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(fusewright PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic-functions)
+set_target_properties(fusewright PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(part loader pipeline runtime)
+  file(GLOB sources ${part}/*.cpp)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${part})
+endforeach()
 # The C API only grows, so this number is never meant to change.
 set_target_properties(fusewright PROPERTIES SOVERSION 1)
 

@@ -40,9 +40,7 @@ Pipeline without_passes(const Job& job) {
 // A graph that holds nothing but the kernel.
 OwnedGraph alone(Node kernel) {
   OwnedGraph graph = kernel.body().clone();
-  Nodes members = graph.nodes();
-  std::erase_if(members, [](Node node) { return node.op() == "Constant"; });
-  graph.fuse(members);
+  fuse_all(graph);
   return graph;
 }
 

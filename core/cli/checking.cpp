@@ -223,6 +223,12 @@ size_t count_nodes(Graph graph, std::string_view op) {
   return count;
 }
 
+void fuse_all(Graph graph) {
+  Nodes members = graph.nodes();
+  std::erase_if(members, [](Node node) { return node.op() == "Constant"; });
+  if (!members.empty()) graph.fuse(members);
+}
+
 std::string element_text(const Tensor& tensor, int64_t index) {
   const DType dtype = tensor.dtype();
   if (is_complex(dtype)) {

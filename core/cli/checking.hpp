@@ -39,6 +39,9 @@ std::string difference_in_two_runs(const Program& program, const Tensors& inputs
 // Nodes of that operator, those in bodies included. With no operator, all but Fused ones.
 size_t count_nodes(Graph graph, std::string_view op = {});
 
+// Makes the whole graph one kernel, unless it computes nothing.
+void fuse_all(Graph graph);
+
 // One element, for reading.
 std::string element_text(const Tensor& tensor, int64_t index);
 

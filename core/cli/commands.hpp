@@ -40,12 +40,16 @@ struct Flags {
 
   Words cases;
   std::string backend;
+  std::string only;
 };
 
 // Each throws on failure.
 void run_command(const Flags& flags);
 void opt_command(const Flags& flags);
 void bench_command(const Flags& flags);
+void explain_command(const Flags& flags);
+void check_backend_command(const Flags& flags);
+void schema_command(const Flags& flags);
 void plugins_command(const Flags& flags);
 void test_command(const Flags& flags);
 

@@ -106,16 +106,20 @@ Tensors Job::inputs(Graph plan) const {
   return inputs;
 }
 
-void Job::print_summary(const Program& program) const {
-  const Nodes kernels = program.plan().nodes("Fused");
+std::string Job::headline(const Program& program) const {
+  const size_t kernels = program.plan().nodes("Fused").size();
   const auto launches = static_cast<size_t>(program.report().get_int("kernels"));
-  say(fmt::format("{}: {} -> {}{}, compiled in {:.0f} ms", flags_.model, plural(nodes_, "node"),
-                  plural(kernels.size(), "kernel"),
-                  launches == kernels.size() ? "" : " in " + plural(launches, "launch"),
-                  compile_seconds_ * 1e3));
+  return fmt::format(
+      "{} -> {}{}, compiled in {:.0f} ms", plural(nodes_, "node"), plural(kernels, "kernel"),
+      launches == kernels ? "" : " in " + plural(launches, "launch"), compile_seconds_ * 1e3);
+}
+
+void Job::print_summary(const Program& program) const {
+  say(text(flags_.model, ": ", headline(program)));
   if (program.report().has("backend")) return;
   std::map<std::string, size_t> shares;
-  for (const Node kernel : kernels) ++shares[program.report(kernel).get_string("backend")];
+  for (const Node kernel : program.plan().nodes("Fused"))
+    ++shares[program.report(kernel).get_string("backend")];
   for (const auto& [backend, count] : shares) {
     say(text("  ", plural(count, "kernel"),
              backend == "host" ? " run by host functions" : " run by the backend " + backend));

@@ -29,7 +29,9 @@ public:
   // For the plan's inputs: those of the files, or else seeded random ones.
   Tensors inputs(Graph plan) const;
 
-  // "model.onnx: 700 nodes -> 60 kernels, compiled in 400 ms", and a word on any fallback.
+  // "700 nodes -> 60 kernels, compiled in 400 ms"
+  std::string headline(const Program& program) const;
+  // The headline, and each backend's share if there are several.
   void print_summary(const Program& program) const;
   // For --stats.
   void write_stats(int64_t kernels, std::optional<double> median_seconds = {}) const;

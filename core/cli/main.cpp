@@ -37,7 +37,17 @@ public:
     count("--repeat", flags_.repeat, "Time N runs, rather than about a second of them");
     flag("--profile", flags_.profile, "Add a row for each kernel");
 
+    add_model_command("explain", "Show what fused, what did not, and why", explain_command);
+    value("-o,--output", "FILE", flags_.output_file, "Also write an HTML page");
+
     add_command("plugins", "List every pass, backend, format and option", plugins_command);
+
+    add_command("schema", "Print a JSON Schema of pipelines, for editors", schema_command);
+
+    add_command("check-backend", "Compare a backend with the interpreter", check_backend_command);
+    command_->add_option("BACKEND", flags_.backend)->type_name("")->required();
+    value("--only", "TEXT", flags_.only, "The rows with TEXT in their name");
+    add_pipeline_edits();
 
     add_command("test", "Run .fwir test cases, or folders of them", test_command);
     command_->add_option("CASES", flags_.cases)->type_name("")->required();

@@ -151,10 +151,10 @@ private:
         text("backend '", pipeline_.backend->definition().name, "' cannot run ",
              describe(kernel.body().nodes().back()), ": ", accepted.reason);
     if (!pipeline_.fallback)
-      fail(refusal, "\n  a pipeline with `fallback: reference` would interpret it");
+      decline(refusal, "\n  a pipeline with `fallback: reference` would interpret it");
     const std::string& fallback = pipeline_.fallback->definition().name;
     const Decision rescued = fallback_prices_.price(kernel.body()).possible;
-    if (!rescued) fail(refusal, "\n  nor can the fallback '", fallback, "': ", rescued.reason);
+    if (!rescued) decline(refusal, "\n  nor can the fallback '", fallback, "': ", rescued.reason);
     driver_.remark(kernel, true,
                    text("gave it to the fallback '", fallback, "': ", refusal).c_str());
     placement_[kernel] = Runner::Fallback;
