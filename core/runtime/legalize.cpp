@@ -13,7 +13,7 @@ constexpr int kDeepestRecipe = 64;
 bool is_constant(Node node) { return node.op() == "Constant"; }
 bool needs_no_kernel(Node node) { return is_constant(node) || node.op() == "Reshape"; }
 
-std::string describe(Node node) {
+std::string operation_text(Node node) {
   Names operands;
   for (const Value operand : node.inputs()) operands.push_back(text(operand.type()));
   const std::string source = fw_node_source_count(node.handle()) > 0
@@ -39,7 +39,7 @@ void expand_all(Graph graph, bool is_body) {
     try {
       push(graph.expand(node), depth + 1);
     } catch (const Error& error) {
-      throw Error(error.kind(), text("cannot expand ", describe(node), ": ", error.what()));
+      throw Error(error.kind(), text("cannot expand ", operation_text(node), ": ", error.what()));
     }
   }
   graph.remove_dead();
@@ -149,7 +149,7 @@ private:
 
     const std::string refusal =
         text("backend '", pipeline_.backend->definition().name, "' cannot run ",
-             describe(kernel.body().nodes().back()), ": ", accepted.reason);
+             operation_text(kernel.body().nodes().back()), ": ", accepted.reason);
     if (!pipeline_.fallback)
       decline(refusal, "\n  a pipeline with `fallback: reference` would interpret it");
     const std::string& fallback = pipeline_.fallback->definition().name;

@@ -6,7 +6,6 @@
 #include "runtime/program.hpp"
 
 namespace fusewright::core {
-namespace {
 
 constexpr size_t kDefaultCapacity = 32;
 
@@ -33,7 +32,6 @@ struct Specialisation {
 
 using SpecialisationRef = std::shared_ptr<const Specialisation>;
 
-}  // namespace
 }  // namespace fusewright::core
 
 using namespace fusewright;
