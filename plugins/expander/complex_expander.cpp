@@ -29,9 +29,9 @@ std::unordered_set<Node> wanted_in_parts(const Nodes& nodes) {
   const auto wants_parts = [&](const Use& use) {
     return use.node && (takes_part(use.node) || wanted.contains(use.node));
   };
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node)
-    if (carries_complex(*node) && std::ranges::any_of(node->output().uses(), wants_parts))
-      wanted.insert(*node);
+  for (const Node node : Nodes(nodes.rbegin(), nodes.rend()))
+    if (carries_complex(node) && std::ranges::any_of(node.output().uses(), wants_parts))
+      wanted.insert(node);
   return wanted;
 }
 

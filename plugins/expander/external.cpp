@@ -22,10 +22,10 @@ Type parse_type(std::string spelling) {
     fail("'", spelling, "' is not a type such as float32[2, 3]");
   Type type{dtype_named(spelling.substr(0, open)), {}};
   const char* const close = &spelling.back();
-  for (const char* at = &spelling[open + 1]; at < close;) {
+  for (const char* at = &spelling[open + 1]; at < close; ++at) {
     int64_t extent = -1;
     at = std::from_chars(at, close, extent).ptr;
-    if (extent < 0 || (at != close && *at++ != ','))
+    if (extent < 0 || (at != close && *at != ','))
       fail("the shape of '", spelling, "' must be a list of extents");
     type.shape.push_back(extent);
   }

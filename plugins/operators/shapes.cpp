@@ -20,11 +20,11 @@ Value squeeze(AttrsView attrs, Value x) {
   const Ints given = attrs.get_ints("axis", {});
   const Ints axes = checked_axes(given, x.rank());
   Shape shape = x.shape();
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    if (shape[*axis] == 1)
-      shape.erase(shape.begin() + *axis);
+  for (const int64_t axis : Ints(axes.rbegin(), axes.rend())) {
+    if (shape[axis] == 1)
+      shape.erase(shape.begin() + axis);
     else if (!given.empty())
-      fail("axis ", *axis, " of ", x.type(), " does not have length 1");
+      fail("axis ", axis, " of ", x.type(), " does not have length 1");
   }
   return reshape(x, shape);
 }

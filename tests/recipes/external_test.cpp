@@ -112,6 +112,14 @@ TEST_F(External, AHostFunctionStaysUnlessEnabledAndSurvivesACrash) {
   EXPECT_EQ(count(graph, "Neg"), 1U);
 }
 
+TEST_F(External, ResultsMayHaveTypesOfTheirOwn) {
+  use(R"(y, n = External(x) {op: acme.Thing, results: ["float16[2, 3]", "int64[]"]})");
+  const Node node = graph.nodes().front();
+  EXPECT_EQ(text(node.output(0).type(), node.output(1).type()), "float16[2, 3]int64[]");
+  EXPECT_TRUE(fails_with([&] { use(R"(y = External(x) {op: a.B, results: ["bool[n]"]})"); },
+                         "list of extents"));
+}
+
 TEST_F(External, ANativeRecipeIsNeverOffered) {
   use("y = Square(x)");
   expand(reply("Neg"));

@@ -260,7 +260,7 @@ TEST(Formula, Conv2D) {
       return column < 5 ? x.values[(row * 5 + column) * 2 + k % 2] * w.values[i % 3 * 12 + k] : 0;
     });
   });
-  for (Attrs attrs : {Attrs{{"pad_mode", "same"}}, Attrs{{"pad_list", Ints{0, 0, 1, 1}}}}) {
+  for (const Attrs& attrs : {Attrs{{"pad_mode", "same"}}, Attrs{{"pad_list", Ints{0, 0, 1, 1}}}}) {
     attrs.set("format", "NHWC");
     attrs.set("stride", 2);
     EXPECT_TRUE(is_near(result_of("Conv2D", {x, w}, attrs), {1, 2, 3, 3}, expected));

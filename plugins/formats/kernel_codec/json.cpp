@@ -85,8 +85,9 @@ std::string string_member(const Json& object, const char* key) {
 }
 
 // The format writes an empty list as null or {} too.
-const Json& list(const Json& value, const char* what) {
-  if (!value.is_array() && !value.empty()) fail("'", what, "' must be a list");
+const Json& list_member(const Json& object, const char* key) {
+  const Json& value = member(object, key);
+  if (!value.is_array() && !value.empty()) fail("'", key, "' must be a list");
   return value;
 }
 
@@ -141,7 +142,7 @@ Mention parse_mention(const Json& entry) {
 
 Mentions parse_inputs(const Json& owner) {
   Mentions inputs;
-  for (const Json& group : list(member(owner, "input_desc"), "input_desc")) {
+  for (const Json& group : list_member(owner, "input_desc")) {
     if (!group.is_array()) fail("each entry of 'input_desc' must be a list of tensors");
     for (const Json& entry : group) inputs.push_back(parse_mention(entry));
   }
@@ -150,7 +151,7 @@ Mentions parse_inputs(const Json& owner) {
 
 Mentions parse_outputs(const Json& owner) {
   Mentions outputs;
-  for (const Json& entry : list(member(owner, "output_desc"), "output_desc"))
+  for (const Json& entry : list_member(owner, "output_desc"))
     outputs.push_back(parse_mention(entry));
   return outputs;
 }
@@ -178,9 +179,8 @@ void set_attribute(const Attrs& attrs, const char* name, const Json& value) {
 
 Attrs parse_attributes(const Json& op) {
   Attrs attrs;
-  const Json* entries = find(op, "attr");
-  if (entries == nullptr) return attrs;
-  for (const Json& entry : list(*entries, "attr")) {
+  if (find(op, "attr") == nullptr) return attrs;
+  for (const Json& entry : list_member(op, "attr")) {
     const std::string name = string_member(entry, "name");
     const std::optional<Attrs> before =
         attrs.has(name.c_str()) ? std::optional(attrs) : std::nullopt;
@@ -278,7 +278,7 @@ Kernel parse_kernel(std::string_view json) {
   if (name != nullptr && name->is_string()) kernel.name = name->get<std::string>();
   kernel.inputs = parse_inputs(document);
   kernel.outputs = parse_outputs(document);
-  for (const Json& entry : list(member(document, "op_desc"), "op_desc"))
+  for (const Json& entry : list_member(document, "op_desc"))
     kernel.ops.push_back(parse_op(entry, kernel.ops.size()));
   return kernel;
 }
