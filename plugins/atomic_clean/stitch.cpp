@@ -22,7 +22,8 @@ public:
     if (max_nodes_ < 1) fw::fail("option 'max_nodes' must be at least 1, not ", max_nodes_);
   }
 
-  void run() {
+  // Gives the kernels that it made.
+  fw::Nodes run() {
     const fw::Nodes kernels = kernels_of(graph_);
     for (const fw::Node kernel : kernels) {
       const size_t position = positions_.size();
@@ -36,7 +37,9 @@ public:
       if (groups_ && groups_->leader(kernel) == kernel && groups_->size(kernel) > 1)
         merged.push_back(groups_->members(kernel));
     }
-    for (const fw::Nodes& members : merged) graph_.fuse(members);
+    fw::Nodes made;
+    for (const fw::Nodes& members : merged) made.push_back(graph_.fuse(members));
+    return made;
   }
 
 private:
@@ -50,28 +53,34 @@ private:
   }
 
   // A total is a reduction that many cores add into or that leaves one element, or a value no
-  // larger that follows from one.
-  void note_totals(fw::Node kernel) {
+  // larger that follows from one. These are the results that would be totals.
+  fw::Values totals_among_results(fw::Node kernel, bool accumulates) const {
     const fw::Graph body = kernel.body();
     std::unordered_set<fw::Value> inner;
     for (size_t slot = 0; slot < kernel.input_count(); ++slot) {
       fw::Nodes views;
       if (totals_.contains(behind_views(kernel.input(slot), views))) inner.insert(body.input(slot));
     }
-    const fw::Nodes nodes = work_of(body);
-    const bool accumulates =
-        std::ranges::any_of(nodes, is_reduction) && context_.price({kernel}).accumulates;
-    for (const fw::Node node : nodes) {
+    for (const fw::Node node : work_of(body)) {
       const auto follows = [&](fw::Value operand) {
         return inner.contains(operand) && node.output().elements() <= operand.elements();
       };
       const bool is_total = is_reduction(node) && (accumulates || node.output().elements() == 1);
-      if (is_total || std::ranges::any_of(node.inputs(), follows))
-        inner.insert(node.output());
+      if (is_total || std::ranges::any_of(node.inputs(), follows)) inner.insert(node.output());
     }
+    fw::Values results;
     for (size_t i = 0; i < kernel.output_count(); ++i) {
-      if (inner.contains(body.output(i))) totals_.insert(kernel.output(i));
+      if (inner.contains(body.output(i))) results.push_back(kernel.output(i));
     }
+    return results;
+  }
+
+  // Most kernels have no result that could be a total, and need no price.
+  void note_totals(fw::Node kernel) {
+    fw::Values results = totals_among_results(kernel, true);
+    if (!results.empty() && !context_.price({kernel}).accumulates)
+      results = totals_among_results(kernel, false);
+    totals_.insert(results.begin(), results.end());
   }
 
   // The latest producer goes first, since an earlier one may also reach the kernel through it.
@@ -131,7 +140,8 @@ private:
     if (!together.possible) return fw::refuse("the backend declines: ", together.possible.reason);
     const double apart = context_.price(first).seconds + context_.price(second).seconds;
     if (together.seconds >= apart)
-      return fw::refuse("one kernel would take ", together.seconds * 1e6, " us, against ", apart * 1e6, " us apart");
+      return fw::refuse("one kernel would take ", together.seconds * 1e6, " us, against ",
+                        apart * 1e6, " us apart");
     groups_->merge(all);
     return fw::allow("merged with the kernel that sums its total, across a barrier");
   }
@@ -148,19 +158,13 @@ private:
 }  // namespace
 
 void stitch_across_barriers(fw::Graph graph, fw::PassContext context) {
-  Stitcher(graph, context).run();
   Accumulators accumulators(graph, context);
-  for (const fw::Node kernel : kernels_of(graph)) {
-    fw::Nodes nodes = kernel.body().nodes();
-    const auto is_read = [](fw::Node node) {
-      return is_reduction(node) && is_read_in_its_graph(node);
-    };
-    if (std::ranges::none_of(nodes, is_read)) continue;
-    const fw::Price price = context.price({kernel});
-    if (!price.barrier) continue;
+  for (const fw::Node kernel : Stitcher(graph, context).run()) {
+    if (!context.price({kernel}).barrier) continue;
     kernel.labels().set("barrier", true);
-    std::erase_if(nodes, [&](fw::Node node) { return !is_sum(node) || !is_read(node); });
-    accumulators.rewrite(kernel, nodes);
+    fw::Nodes sums = kernel.body().nodes();
+    std::erase_if(sums, [](fw::Node node) { return !is_sum(node) || !is_read_in_its_graph(node); });
+    accumulators.rewrite(kernel, sums);
   }
   accumulators.share_launch();
 }

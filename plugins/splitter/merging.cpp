@@ -17,8 +17,6 @@ constexpr int64_t kSmallKernel = 32;
 constexpr int kMaxSweeps = 6;
 // The most kernels that a set reaches beyond its first.
 constexpr size_t kSetReach = 8;
-// Reading less than this twice costs nothing that a merge could save.
-constexpr int64_t kLargeValueBytes = 4096;
 // How many earlier readers of a value each reader is tried with.
 constexpr size_t kSiblingReach = 3;
 

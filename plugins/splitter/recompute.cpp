@@ -50,7 +50,8 @@ fw::Price price_with_results(const fw::Nodes& nodes, const fw::Values& results,
 
 // None if the change is not allowed.
 std::optional<double> gain(const fw::Price& before, const fw::Price& after) {
-  if (!before.possible || !after.possible || (after.barrier && !before.barrier)) return std::nullopt;
+  if (!before.possible || !after.possible || (after.barrier && !before.barrier))
+    return std::nullopt;
   return before.seconds - after.seconds;
 }
 
@@ -136,7 +137,8 @@ private:
     return gain(partition_.price(kernel), price_with_results(nodes, results_of(kernel), context_));
   }
 
-  // What `source` gains by storing what the chain starts from, and not `dropped`, which may be null.
+  // What `source` gains by storing what the chain starts from, and not `dropped`, which may be
+  // null.
   double gain_of_source(const fw::Nodes& chain, fw::Value dropped, Kernel* source) const {
     const fw::Values before = results_of(source);
     fw::Values results = before;
@@ -179,7 +181,8 @@ private:
     Kernel* source = partition_.kernel_of(producer);
     if (is_dropped(producer) || source->only_reshapes) return false;
     const fw::Nodes chain = chain_behind(value, source);
-    if (chain.empty()) return false;
+    const bool may_save_a_launch = chain.size() == source->nodes.size();
+    if (chain.empty() || (value.bytes() < kLargeValueBytes && !may_save_a_launch)) return false;
     if (!partition_.options().recompute) {
       context_.remark(producer, fw::refuse("not recomputed: splitter.recompute is off"));
       return false;

@@ -11,6 +11,8 @@ namespace {
 
 // Up to this many nodes, weighing each merge on its own is affordable.
 constexpr int64_t kShortStretch = 64;
+// Well under a kernel's size, so that the scraps between two full bundles can still join one.
+constexpr int64_t kMaxBundle = 32;
 
 // A node, and producers that no other node reads.
 struct Bundle {
@@ -70,7 +72,8 @@ private:
 
   bool belongs(fw::Node node, const Bundle& bundle) const {
     if (bundle.parts.front()->region != partition_.kernel_of(node)->region) return false;
-    if (bundle.weight + weight_of(node) > partition_.options().max_nodes) return false;
+    if (bundle.weight + weight_of(node) > std::min(kMaxBundle, partition_.options().max_nodes))
+      return false;
     if (is_reshape(node) || views_constant_.get(node) != 0) return true;
     if (is_view(node))
       return bundle.only_views || (node.op() == "Broadcast" && bundle.elements >= 0);
@@ -167,11 +170,17 @@ private:
   // Pieces of at most `limit` nodes. Each ends where the fewest bytes cross, so a stack of equal
   // blocks gives equal pieces, which compile once.
   std::vector<std::span<const size_t>> cut(std::span<const size_t> places, int64_t limit) {
-    std::vector<double> crossing(places.size() + 1);  // Just before each position.
+    std::vector<size_t> last_readers(places.size());
+    std::vector<double> sizes(places.size());
     for_each_edge(places, [&](size_t producer, size_t consumer, int64_t bytes) {
-      crossing[producer + 1] += static_cast<double>(bytes);
-      crossing[consumer + 1] -= static_cast<double>(bytes);
+      last_readers[producer] = consumer;
+      sizes[producer] = static_cast<double>(bytes);
     });
+    std::vector<double> crossing(places.size() + 1);  // Just before each position.
+    for (size_t i = 0; i < places.size(); ++i) {
+      crossing[i + 1] += sizes[i];
+      crossing[last_readers[i] + 1] -= sizes[i];
+    }
     std::partial_sum(crossing.begin(), crossing.end(), crossing.begin());
 
     std::vector<std::span<const size_t>> pieces;

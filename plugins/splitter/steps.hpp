@@ -5,6 +5,9 @@
 
 namespace splitter {
 
+// Sparing a smaller value a trip through memory is not worth a price.
+constexpr int64_t kLargeValueBytes = 4096;
+
 // Merges what plainly belongs together, with one price for each result. (seeds.cpp)
 void bundle_by_rule(Partition& partition);
 // Cuts long stretches without contractions into regular pieces, priced whole. (seeds.cpp)
