@@ -80,8 +80,11 @@ BufferId StageBuilder::prepare_right(const Product& product) {
   }
   if (buffers[load.buffer].kind == Buffer::Kind::Constant && is_float(load.dtype) &&
       bytes_of(load.dtype) <= bytes_of(product.dtype)) {
-    auto packing = std::make_shared<Packing>(
-        Packing{buffers[load.buffer].constant, {}, {}, {}, product.width, product.dtype});
+    // The index counts parts where the constant is complex.
+    const Tensor& whole = buffers[load.buffer].constant;
+    const Tensor source = whole.view({load.dtype, {whole.bytes() / bytes_of(load.dtype)}});
+    auto packing =
+        std::make_shared<Packing>(Packing{source, {}, {}, {}, product.width, product.dtype});
     if (!options_.for_price) {
       packing->batches = steps_along(space, load.index, batch);
       packing->rows = steps_along(space, load.index, row);
