@@ -2,7 +2,6 @@
 #include "ops/inline_maths.hpp"
 
 #include <cmath>
-#include <initializer_list>
 #include <numbers>
 
 namespace fusewright::cpu::float32 {
@@ -19,11 +18,22 @@ constexpr double kRounder = 0x1.8p23;
 constexpr double kShortLn2 = 0x1.62e4p-1;
 
 // The coefficients start with the constant one.
-Expr polynomial(Expr x, std::initializer_list<double> coefficients, double scale = 1) {
+Expr polynomial(Expr x, const std::vector<double>& coefficients, double scale = 1) {
   auto next = std::rbegin(coefficients);
   Expr sum = x.number(*next * scale);
   while (++next != std::rend(coefficients)) sum = mad(sum, x, *next * scale);
   return sum;
+}
+
+// x * polynomial(x). One long chain leaves the processor waiting, so the odd and the even powers
+// get one each, unless there is no FMA to make up for the extra rounding.
+Expr polynomial_through_zero(Expr x, const std::vector<double>& coefficients) {
+  if (!x.machine().fma) return x * polynomial(x, coefficients);
+  std::vector<double> odd, even;
+  for (const double c : coefficients) (odd.size() == even.size() ? odd : even).push_back(c);
+  const Expr square = x * x;
+  const Expr odd_part = polynomial(square, odd);
+  return mad(x, odd_part, square * polynomial(square, even));
 }
 
 Expr clamp(Expr x, double low, double high) { return at_most(at_least(x, low), high); }
@@ -126,13 +136,9 @@ Expr tanh(Expr x) {
 // grow, and two squarings supply the growth that a polynomial lacks. It never passes 1.
 Expr erf(Expr x) {
   const Expr a = at_most(magnitude(x), 4.0);
-  // In two halves, since one chain of ten leaves the processor waiting.
-  const Expr z = a * a;
-  const Expr odd =
-      polynomial(z, {0.205651298, 0.0545872301, 0.00319858338, 9.57700686e-05, -0.000385313178});
-  const Expr even =
-      polynomial(z, {0.147467852, 0.0131679168, 0.0012188988, 0.000896378129, 7.38048766e-05});
-  Expr n = mad(a, odd, z * even);
+  Expr n = polynomial_through_zero(
+      a, {0.205651298, 0.147467852, 0.0545872301, 0.0131679168, 0.00319858338, 0.0012188988,
+          9.57700686e-05, 0.000896378129, -0.000385313178, 7.38048766e-05});
   n = mad(n, n, n);
   n = mad(n, n, n);
   return ((n / (n + 0.182253718)).bits() | sign_bit(x)).as_float();
