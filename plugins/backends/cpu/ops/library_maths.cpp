@@ -23,7 +23,7 @@ constexpr Routine kRoutines[] = {
     {"Sin", "sin", "u10", Trust::Both},        {"Cos", "cos", "u10", Trust::Both},
     {"Tan", "tan", "u10", Trust::Float32},     {"Asin", "asin", "u10", Trust::Both},
     {"Acos", "acos", "u10", Trust::Both},      {"Atan", "atan", "u10", Trust::Both},
-    {"Atan2", "atan2", "u10", Trust::Neither}, {"Sinh", "sinh", "u35", Trust::Neither},
+    {"Atan2", "atan2", "u10", Trust::Both},    {"Sinh", "sinh", "u35", Trust::Neither},
     {"Cosh", "cosh", "u35", Trust::Neither},   {"Tanh", "tanh", "u10", Trust::Both},
     {"Asinh", "asinh", "u10", Trust::Neither}, {"Acosh", "acosh", "u10", Trust::Neither},
     {"Atanh", "atanh", "u10", Trust::Both},    {"Pow", "pow", "u10", Trust::Float32},
