@@ -4,7 +4,6 @@
 #include <map>
 
 namespace fusewright::lowering {
-namespace {
 
 // Each buffer counts once for a group, and only as far as the group's accesses can cover it.
 int64_t traffic(const Group& group, const std::vector<Buffer>& buffers) {
@@ -44,6 +43,8 @@ double flops(const Stage& stage) {
   }
   return each * stage.iterations();
 }
+
+namespace {
 
 const char* schedule_name(const Group& group) {
   const auto count = [&](const auto& is) { return std::ranges::count_if(group.stages, is); };

@@ -20,6 +20,10 @@ struct Cost {
   bool barrier = false;
 };
 
+// Bytes to and from memory that all cores share.
+int64_t traffic(const Group& group, const std::vector<Buffer>& buffers);
+double flops(const Stage& stage);
+
 Cost estimate(const Kernel& kernel, const Hardware& hardware, const Speeds& speeds);
 
 // A few words, such as "stitched rows".

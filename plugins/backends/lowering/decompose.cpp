@@ -156,7 +156,9 @@ Value position_of_extreme(Value x, AttrsView attrs) {
 }
 
 Value accumulation(Value start, Value x, AttrsView attrs) {
-  const Value sum = reshape(reduce("sum", widened(x), attrs.get_ints("axes"), true), start.shape());
+  const Value kept = reduce("sum", widened(x), attrs.get_ints("axes"), true);
+  kept.producer()->labels().set(accumulates_label, true);
+  const Value sum = reshape(kept, start.shape());
   return cast(start.producer("Clean") ? sum : widened(start) + sum, start.dtype());
 }
 

@@ -179,7 +179,8 @@ private:
   void add_reduction(ValueId value) {
     const Shape& shape = flow_.shape(flow_[value].inputs[0]);
     const Ints axes = flow_[value].attrs().get_ints("axes");
-    const bool shared = is_shared_out(shape, axes, flow_.elements(value));
+    const bool shared =
+        hardware_.shares_out_reductions && is_shared_out(shape, axes, flow_.elements(value));
     const Sink sink{value, shared ? Statement::Kind::Partial : Statement::Kind::Reduce};
     join_or_start({Draft::Kind::Loops, {sink}, shape, true, shared ? Ints() : axes},
                   leaves_of(value));

@@ -37,8 +37,8 @@ std::optional<Outer> slice_vars(IndexSpace& space, const Index& offset, int64_t 
 
 class Grouper {
 public:
-  Grouper(std::vector<Stage> stages, const Hardware& hardware)
-      : stages_(std::move(stages)), hardware_(hardware) {}
+  Grouper(std::vector<Stage> stages, const Hardware& hardware, const StitchRule& rule)
+      : stages_(std::move(stages)), hardware_(hardware), rule_(rule) {}
 
   std::vector<Group> group() {
     for (int stage = 0; stage < std::ssize(stages_); ++stage) add(stage);
@@ -88,10 +88,16 @@ private:
   bool stitch(const Members& members) {
     if (members.size() > max_group_stages || stages_[members.back()].part_var != none) return false;
     double work = 0;
+    std::vector<const Stage*> stages;
     for (const int member : members) {
       if (stages_[member].sorting) return false;
       work += work_[member];
+      stages.push_back(&stages_[member]);
     }
+    const auto suits = [&](int64_t rows) {
+      if (rule_) return rule_(stages, rows);
+      return work < min_parallel_work || (rows > 1 && fills_cores(rows));
+    };
     const std::set<BufferId> passed = passed_within(members);
     const Stage& last = stages_[members.back()];
     std::map<int, Outer> best;
@@ -100,14 +106,14 @@ private:
       for (auto end = last.loops.end(); end != first; --end) {
         const Outer outer(first, end);
         const int64_t rows = rows_of(last.body.space, outer);
-        if (rows <= most_rows || (work >= min_parallel_work && !fills_cores(rows))) continue;
+        if (rows <= most_rows || !suits(rows)) continue;
         std::map<int, Outer> found{{members.back(), outer}};
         if (!spread(members, passed, rows, found)) continue;
         most_rows = rows;
         best = std::move(found);
       }
     }
-    if (best.empty() && work >= min_parallel_work) return false;
+    if (best.empty() && !suits(1)) return false;
     for (const int member : members) stages_[member].outer = best[member];
     return true;
   }
@@ -178,6 +184,7 @@ private:
 
   std::vector<Stage> stages_;
   const Hardware& hardware_;
+  const StitchRule& rule_;
   std::map<BufferId, std::vector<int>> writers_;
   // These four are by stage; the last two count only for leaders.
   std::vector<double> work_;
@@ -209,8 +216,9 @@ double rough_work(const Stage& stage, const Hardware& hardware) {
   return iterations * (instructions + 1) * 4 / hardware.vector_bytes;
 }
 
-std::vector<Group> group_stages(std::vector<Stage> stages, const Hardware& hardware) {
-  return Grouper(std::move(stages), hardware).group();
+std::vector<Group> group_stages(std::vector<Stage> stages, const Hardware& hardware,
+                                const StitchRule& rule) {
+  return Grouper(std::move(stages), hardware, rule).group();
 }
 
 }  // namespace fusewright::lowering

@@ -3,6 +3,7 @@
 // and a stage is one loop nest.
 #pragma once
 
+#include <functional>
 #include <fusewright/graph.hpp>
 #include <memory>
 
@@ -19,6 +20,10 @@ struct Hardware {
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   int64_t l3_bytes = 8 << 20;
+  // Without this, no reduction becomes Partial statements and a merge.
+  bool shares_out_reductions = true;
+  // Without this, both operands of a Contraction are any expression, read where they lie.
+  bool packs_operands = true;
 
   // The most that one buffer of a task may take.
   int64_t max_scratch_bytes() const { return 2 * l2_bytes; }
@@ -70,7 +75,8 @@ struct Statement {
   std::string combine{};   // Add, Mul, Max or Min; empty for an Update that replaces.
   ExprId identity = none;  // Of `combine`.
   bool exclusive = false;
-  int64_t part_stride = 0;  // Elements from one Partial copy to the next.
+  int64_t part_stride = 0;   // Elements from one Partial copy to the next.
+  bool accumulates = false;  // It is the sum of an Accumulate, whose terms may come in any order.
 };
 
 // A block of a matrix product, computed into `tile`, from which the stage's statements read it.
@@ -173,6 +179,9 @@ struct LoweringOptions {
   std::vector<Layout> outputs{};
   // Leaves out what only code generation needs.
   bool for_price = false;
+  // Groups and tiles the stages, in place of the CPU's schedules. It may be called several times,
+  // and the last call gives the result.
+  std::function<Kernel(std::vector<Stage>, std::vector<Buffer>)> schedule{};
 };
 
 // Throws a Declined error for a graph that cannot be one kernel.

@@ -20,7 +20,7 @@ bool is_better_recomputed(const Placement& place, const Buffer& buffer, const Ha
 // Gives no kernel if it has learnt something that calls for another attempt.
 std::optional<Kernel> attempt(const Dataflow& flow, const LoweringOptions& options,
                               std::vector<Advice>& advice, bool is_last) {
-  const std::vector<Placement> places = place_values(flow, advice);
+  const std::vector<Placement> places = place_values(flow, advice, options.hardware);
   StageBuilder builder(flow, places, options);
   for (const Draft& draft : draft_stages(flow, places, options.hardware)) builder.add(draft);
   for (const ValueId value : builder.must_store) {
@@ -30,9 +30,14 @@ std::optional<Kernel> attempt(const Dataflow& flow, const LoweringOptions& optio
   if (!builder.must_store.empty()) return std::nullopt;
 
   Kernel kernel;
-  kernel.groups = group_stages(builder.finish(), options.hardware);
-  kernel.buffers = std::move(builder.buffers);
-  tile_groups(kernel, options.hardware);
+  std::vector<Stage> stages = builder.finish();
+  if (options.schedule) {
+    kernel = options.schedule(std::move(stages), std::move(builder.buffers));
+  } else {
+    kernel.groups = group_stages(std::move(stages), options.hardware);
+    kernel.buffers = std::move(builder.buffers);
+    tile_groups(kernel, options.hardware);
+  }
   if (is_last) return kernel;
 
   std::vector<char> is_written(kernel.buffers.size());

@@ -166,7 +166,7 @@ void StageBuilder::add_matmul(const Draft& draft) {
                          op.type.shape.back(), bytes_of(op.type.dtype)};
   Contraction blocks = choose_blocks(size, options_.hardware);
   const Product product{op.inputs[1], op.type.dtype, size, right_batch, blocks.panel_width};
-  const BufferId packed = prepare_right(product);
+  const BufferId packed = options_.hardware.packs_operands ? prepare_right(product) : none;
   blocks.tile = add_buffer({.kind = Buffer::Kind::Local,
                             .dtype = op.type.dtype,
                             .elements = blocks.block_rows * blocks.block_columns});
@@ -209,8 +209,9 @@ void StageBuilder::add_matmul(const Draft& draft) {
   const Contraction& loops = *built.contraction;
   const IndexSpace& space = built.body.space;
   const Index& left = built.body[loops.left].index;
-  if (!separates(space, left, space[loops.row].vars) ||
-      !space.lane_stride(left, loops.depth.back(), INT64_MAX)) {
+  if (options_.hardware.packs_operands &&
+      (!separates(space, left, space[loops.row].vars) ||
+       !space.lane_stride(left, loops.depth.back(), INT64_MAX))) {
     must_store.push_back(op.inputs[0]);
   }
   stages_.push_back(std::move(built));

@@ -34,8 +34,12 @@ struct Reader {
 
 class Placer {
 public:
-  Placer(const Dataflow& flow, const std::vector<Advice>& advice)
-      : flow_(flow), advice_(advice), places_(flow.size()), trees_(flow.size()) {}
+  Placer(const Dataflow& flow, const std::vector<Advice>& advice, const Hardware& hardware)
+      : flow_(flow),
+        advice_(advice),
+        hardware_(hardware),
+        places_(flow.size()),
+        trees_(flow.size()) {}
 
   std::vector<Placement> place() {
     place_outputs();
@@ -78,11 +82,18 @@ private:
     if (op.needs_loops() || advice_[value] == Advice::Store) store(value);
     if (op.kind == Kind::Concat && op.inputs.size() > max_selected_operands) store(value);
     if (op.kind == Kind::Sort) store(op.inputs[0]);
-    if (op.kind == Kind::MatMul) {
-      ValueId left = op.inputs[0];
-      while (flow_[left].is_view() && !has_buffer(left)) left = flow_[left].inputs[0];
-      store(left);
-    }
+    if (op.kind == Kind::MatMul) store_operand(op.inputs[0]);
+    if (op.kind == Kind::MatMul && !hardware_.packs_operands) store_operand(op.inputs[1]);
+  }
+
+  // A product reads each element many times, so it computes next to nothing on the way.
+  void store_operand(ValueId value) {
+    const auto is_read_through = [&](const Operation& op) {
+      const bool converts = op.kind == Kind::Elementwise && op.node.op() == "Cast";
+      return op.is_view() || (!hardware_.packs_operands && (converts || op.kind == Kind::Pad));
+    };
+    while (is_read_through(flow_[value]) && !has_buffer(value)) value = flow_[value].inputs[0];
+    store(value);
   }
 
   double terms(ValueId value) const {
@@ -190,14 +201,16 @@ private:
 
   const Dataflow& flow_;
   const std::vector<Advice>& advice_;
+  const Hardware& hardware_;
   std::vector<Placement> places_;
   std::vector<Tree> trees_;
 };
 
 }  // namespace
 
-std::vector<Placement> place_values(const Dataflow& flow, const std::vector<Advice>& advice) {
-  return Placer(flow, advice).place();
+std::vector<Placement> place_values(const Dataflow& flow, const std::vector<Advice>& advice,
+                                    const Hardware& hardware) {
+  return Placer(flow, advice, hardware).place();
 }
 
 }  // namespace fusewright::lowering

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lowering/dataflow.hpp"
+#include "lowering/kernel.hpp"
 
 namespace fusewright::lowering {
 
@@ -19,6 +20,7 @@ struct Placement {
 // What an earlier attempt at the same kernel has learnt about a value.
 enum class Advice { None, Store, Recompute };
 
-std::vector<Placement> place_values(const Dataflow& flow, const std::vector<Advice>& advice);
+std::vector<Placement> place_values(const Dataflow& flow, const std::vector<Advice>& advice,
+                                    const Hardware& hardware);
 
 }  // namespace fusewright::lowering

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lowering/decompose.hpp"
+
 namespace fusewright::lowering {
 namespace {
 
@@ -100,7 +102,8 @@ Statement StageBuilder::reduction(Stage& stage, ValueId value, Statement::Kind k
           .buffer = buffer_of[value],
           .value = stage.body.cast(term, dtype),
           .combine = combine,
-          .identity = stage.body.identity(combine, dtype)};
+          .identity = stage.body.identity(combine, dtype),
+          .accumulates = flow_[value].node.labels().has(accumulates_label)};
 }
 
 void StageBuilder::reduce(Stage& stage, ValueReader& reader, const Sink& sink, Coordinates at) {
