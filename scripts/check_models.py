@@ -38,35 +38,51 @@ class Model:
 TOKENS = ("batch", "length")
 MODELS = {
     "dinov2": Model(
-        "facebook/dinov2-small", "AutoModel", dynamo=False,
+        "facebook/dinov2-small",
+        "AutoModel",
+        dynamo=False,
         inputs={"pixel_values": ("batch", 3, "height", "width")},
         outputs=("last_hidden_state",),
         sizes=[{"batch": 1, "height": 224, "width": 224}, {"batch": 2, "height": 98, "width": 154}],
     ),
     "detr": Model(
-        "facebook/detr-resnet-50", "AutoModelForObjectDetection", dynamo=True,
+        "facebook/detr-resnet-50",
+        "AutoModelForObjectDetection",
+        dynamo=True,
         inputs={"pixel_values": (1, 3, 256, 320)},
         outputs=("logits", "pred_boxes"),
     ),
     "t5": Model(
-        "google-t5/t5-small", "AutoModelForSeq2SeqLM", dynamo=True,
-        inputs={"input_ids": TOKENS, "attention_mask": TOKENS, "decoder_input_ids": ("batch", "target")},
+        "google-t5/t5-small",
+        "AutoModelForSeq2SeqLM",
+        dynamo=True,
+        inputs={
+            "input_ids": TOKENS,
+            "attention_mask": TOKENS,
+            "decoder_input_ids": ("batch", "target"),
+        },
         outputs=("logits",),
         sizes=[{"batch": 2, "length": 24, "target": 9}, {"batch": 3, "length": 45, "target": 4}],
     ),
     "mpnet": Model(
-        "sentence-transformers/all-mpnet-base-v2", "AutoModel", dynamo=False,
+        "sentence-transformers/all-mpnet-base-v2",
+        "AutoModel",
+        dynamo=False,
         inputs={"input_ids": TOKENS, "attention_mask": TOKENS},
         outputs=("last_hidden_state",),
         sizes=[{"batch": 2, "length": 24}, {"batch": 1, "length": 77}],
     ),
     "whisper": Model(
-        "openai/whisper-tiny", "AutoModelForSpeechSeq2Seq", dynamo=True,
+        "openai/whisper-tiny",
+        "AutoModelForSpeechSeq2Seq",
+        dynamo=True,
         inputs={"input_features": (1, 80, 3000), "decoder_input_ids": (1, 12)},
         outputs=("logits",),
     ),
     "wav2vec2": Model(
-        "facebook/wav2vec2-base-960h", "AutoModelForCTC", dynamo=False,
+        "facebook/wav2vec2-base-960h",
+        "AutoModelForCTC",
+        dynamo=False,
         inputs={"input_values": ("batch", "samples")},
         outputs=("logits",),
         sizes=[{"batch": 1, "samples": 16000}, {"batch": 2, "samples": 9001}],
@@ -116,8 +132,13 @@ def export(model: Model, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
         torch.onnx.export(
-            Positional().eval(), example, file, dynamo=model.dynamo,
-            input_names=list(model.inputs), output_names=list(model.outputs), **options,
+            Positional().eval(),
+            example,
+            file,
+            dynamo=model.dynamo,
+            input_names=list(model.inputs),
+            output_names=list(model.outputs),
+            **options,
         )
 
 
@@ -128,8 +149,11 @@ def largest_error(model: Model, file: Path, inputs: Arrays, command: list[str]) 
         folder = Path(scratch)
         for name, array in inputs.items():
             np.save(folder / f"{name}.npy", array)
-        subprocess.run([*command, file, "--inputs", folder, "--outputs", folder / "ours"],
-                       check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [*command, file, "--inputs", folder, "--outputs", folder / "ours"],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
         for name, theirs in zip(model.outputs, expected, strict=True):
             ours = np.load(folder / "ours" / f"{name}.npy")
             same_shape = ours.shape == theirs.shape

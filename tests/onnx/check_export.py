@@ -47,8 +47,11 @@ def faults(command: str, graph: str, dtype: str, folder: Path) -> Iterator[str]:
     source, exported, pipeline = folder / "graph.fwir", folder / "out.onnx", folder / "fuse.yaml"
     source.write_text(graph.replace("TYPE", dtype))
     pipeline.write_text(PIPELINE)
-    subprocess.run([command, "opt", source, "--pipeline", pipeline, "-o", exported],
-                   check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [command, "opt", source, "--pipeline", pipeline, "-o", exported],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
     onnx.checker.check_model(exported, full_check=True)
     session = onnxruntime.InferenceSession(exported)
 
@@ -56,8 +59,21 @@ def faults(command: str, graph: str, dtype: str, folder: Path) -> Iterator[str]:
     inputs = {port.name: sample(dtype, port.shape, rng) for port in session.get_inputs()}
     for name, array in inputs.items():
         np.save(folder / f"{name}.npy", array)
-    subprocess.run([command, "run", source, "--pipeline", "reference", "--inputs", folder, "--outputs", folder / "ours"],
-                   check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [
+            command,
+            "run",
+            source,
+            "--pipeline",
+            "reference",
+            "--inputs",
+            folder,
+            "--outputs",
+            folder / "ours",
+        ],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
     for port, theirs in zip(session.get_outputs(), session.run(None, inputs), strict=True):
         ours = np.load(folder / "ours" / f"{port.name}.npy")
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):

@@ -45,7 +45,7 @@ TEST(OnnxFiles, AnOpsetFromTheFutureIsRefused) {
 }
 
 TEST(OnnxFiles, LargeWeightsSurviveAnyAlignmentAndAreShared) {
-  const Tensor weights = random_tensor({DType::Float32, {9000}});
+  const Tensor weights = random_tensor({DType::Float32, {20000}});
   for (size_t padding = 0; padding < 4; ++padding) {
     WeightModel model(weights);
     model.message().set_producer_name(std::string(padding, 'p'));

@@ -106,6 +106,15 @@ TEST(OnnxStructure, BulkDataMayNotDecideAShape) {
   EXPECT_TRUE(model.refuses({"int64[5000] (1)"}, "depends on the data of the input 'mask'"));
 }
 
+TEST(OnnxStructure, AShapeMayNotTakeEndlessWork) {
+  const TestModel model(make_graph(
+      {"n"},
+      {make_node("Expand", {"n", "n"}, {"many"}), make_node("ReduceMax", {"many"}, {"top"}),
+       make_node("Reshape", {"n", "top"}, {"y"})},
+      {"y"}));
+  EXPECT_TRUE(model.refuses({"int64[1] (200000000)"}, "computing a shape or a branch exceeds"));
+}
+
 TEST(OnnxStructure, AFunctionHasItsOwnOpsetAndDefaults) {
   proto::Node softmax = make_node("Softmax", {"x"}, {"y"});
   proto::Attribute& axis = *softmax.add_attribute();

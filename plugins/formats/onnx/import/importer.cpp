@@ -10,6 +10,8 @@ constexpr size_t kMostSteps = 1'000'000;
 constexpr int kDeepestNesting = 64;
 // A larger input is data. Specialising on it would compile the model anew for every run.
 constexpr int64_t kMostDecidingElements = 4096;
+// Shapes are interpreted, which is far too slow for a whole network.
+constexpr int64_t kMostEvaluatedElements = int64_t{1} << 27;
 
 // The statement's attributes, with references replaced by what the enclosing call passed.
 Attrs resolve_references(const Statement& statement, const Scope& scope) {
@@ -146,6 +148,14 @@ void Importer::spend(size_t steps) {
          " nodes");
 }
 
+void Importer::spend_on_evaluating(Node node) {
+  for (const Value result : node.outputs()) evaluated_elements_ += result.elements();
+  if (node.op_class() == OpClass::Contraction) evaluated_elements_ += node.input(1).elements();
+  if (evaluated_elements_ > kMostEvaluatedElements)
+    fail("computing a shape or a branch exceeds the limit of ", kMostEvaluatedElements,
+         " elements");
+}
+
 Tensor Importer::given_value(Value input) const {
   if (input.elements() > kMostDecidingElements)
     fail("a shape or a branch depends on the data of the input '", input.name(), "' (",
@@ -174,6 +184,7 @@ Tensor Importer::evaluate(Value value) {
         if (found != known_.end()) operands.push_back(found->second);
       }
       if (operands.size() < node->input_count()) continue;
+      spend_on_evaluating(*node);
       const std::vector<Tensor> results = node->evaluate(operands);
       for (size_t i = 0; i < results.size(); ++i) known_.emplace(node->output(i), results[i]);
     }

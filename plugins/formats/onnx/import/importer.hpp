@@ -54,6 +54,7 @@ private:
   Items convert(const Statement& statement, const Scope& scope);
   Tensor given_value(Value input) const;
   void spend(size_t steps);
+  void spend_on_evaluating(Node node);
 
   const Model& model_;
   const std::string& gaps_;
@@ -62,6 +63,7 @@ private:
   std::vector<size_t> port_of_input_;
   std::unordered_map<Value, Tensor> known_;
   size_t steps_ = 0;
+  int64_t evaluated_elements_ = 0;
   int depth_ = 0;
 };
 

@@ -102,6 +102,26 @@ Results one_hot(Call& call) {
   return select(hot, slice_axis(choices, 0, 1, 1), off);
 }
 
+// Exporters use it on masks that follow from shapes, so the result is a constant.
+Results non_zero(Call& call) {
+  const Value x = call.input(0);
+  const Tensor truth = call.known(cast(x, DType::Bool));
+  const std::span flags(truth.data<uint8_t>(), x.elements());
+  const int64_t count = std::ranges::count(flags, 1);
+  const Tensor coordinates(Type{DType::Int64, {x.rank(), count}});
+  int64_t column = 0;
+  for (int64_t position = 0; position < std::ssize(flags); ++position) {
+    if (flags[position] == 0) continue;
+    int64_t rest = position;
+    for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
+      coordinates.data<int64_t>()[axis * count + column] = rest % x.dims()[axis];
+      rest /= x.dims()[axis];
+    }
+    ++column;
+  }
+  return call.graph().constant(coordinates);
+}
+
 }  // namespace
 
 Family creation_family() {
@@ -110,6 +130,7 @@ Family creation_family() {
               {"Constant", 1, constant, "A sparse value is made dense."},
               {"ConstantOfShape", 9, constant_of_shape, "Known: the shape."},
               {"EyeLike", 9, eye_like},
+              {"NonZero", 9, non_zero, "Known: the input."},
               {"OneHot", 9, one_hot, "Known: `depth`."},
               {"Range", 11, range, "Known: all inputs."},
               {"Shape", 1, shape_of},

@@ -14,8 +14,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores raw data little-endian");
 
-// A process has a limited number of mappings, so they are kept for tensors of this size or more.
-constexpr int64_t kLeastMappedBytes = 16 << 10;
 constexpr int64_t kMostDensifiedBytes = int64_t{1} << 31;
 
 Type stored_type(int32_t code, const google::protobuf::RepeatedField<int64_t>& dims) {
@@ -46,8 +44,7 @@ Tensor copy_of_bytes(const Type& type, const void* bytes) {
 Tensor from_file(const Type& type, const std::string& path, uint64_t offset) {
   if (type.bytes() == 0) return Tensor(type);
   Tensor mapped = Tensor::map(type, path, offset);
-  if (type.bytes() >= kLeastMappedBytes && type.dtype != DType::Bool) return mapped;
-  return copy_of_bytes(type, mapped.data());
+  return type.dtype == DType::Bool ? copy_of_bytes(type, mapped.data()) : mapped;
 }
 
 uint64_t parse_count(const proto::Tensor::Entry& entry) {
