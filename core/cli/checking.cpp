@@ -219,7 +219,9 @@ std::string difference_in_two_runs(const Program& program, const Tensors& inputs
 
 size_t count_nodes(Graph graph, std::string_view op) {
   size_t count = 0;
-  for_each_node(graph, [&](Node node) { count += (op.empty() ? !node.body() : node.op() == op); });
+  for_each_node(graph, [&](Node node) {
+    count += op.empty() ? !node.body() && node.op() != "Constant" : node.op() == op;
+  });
   return count;
 }
 

@@ -36,7 +36,7 @@ std::string difference(Graph graph, const Tensors& got, const Tensors& expected,
 std::string difference_in_two_runs(const Program& program, const Tensors& inputs,
                                    const Tensors& expected, double tolerance);
 
-// Nodes of that operator, those in bodies included. With no operator, all but Fused ones.
+// Nodes of that operator, those in bodies included. With none, all but Fused and Constant.
 size_t count_nodes(Graph graph, std::string_view op = {});
 
 // Makes the whole graph one kernel, unless it computes nothing.

@@ -92,19 +92,21 @@ void print_explanation(const Explanation& explanation) {
   std::ranges::sort(listed, {}, &KernelStory::stands_as);
 
   std::vector<core::Names> rows{{"#", "count", "time", "bytes", "schedule", "result", "operators"}};
-  std::string reasons;
+  std::map<std::string, core::Names> kernels_by_reason;
   for (const KernelStory* kernel : listed) {
     rows.push_back({text(kernel->stands_as), text(kernel->instances.size()),
                     explanation.time_text(*kernel), bytes_text(kernel->bytes),
                     kernel->facts.get_string("schedule", kernel->facts.get_string("backend")),
                     text(kernel->node.output().type()), operators_of(kernel->node, 5)});
     for (const std::string& reason : kernel->refusals)
-      reasons += fmt::format("{:>4}  {}\n", kernel->stands_as, core::printable(reason));
+      kernels_by_reason[reason].push_back(text('#', kernel->stands_as));
   }
   say(table(">>>><<<", rows));
   if (kinds > listed.size())
     say(text("and ", kinds - listed.size(), " faster kinds, which -o report.html shows"));
-  if (!reasons.empty()) say("\nWhy the kernels are no larger:\n" + reasons);
+  if (!kernels_by_reason.empty()) say("\nWhy the kernels are no larger:");
+  for (const auto& [reason, kernels] : kernels_by_reason)
+    say(text("  ", core::printable(reason), " (", core::join(kernels, " "), ')'));
 }
 
 }  // namespace
@@ -130,15 +132,15 @@ void fold_repeats(std::vector<KernelStory>& kernels) {
     kinds.push_back(std::hash<std::string>()(kind));
   }
   for (size_t start = 0; start < kinds.size();) {
-    // The period whose whole repetitions from here hide the most kernels.
+    // The period whose repetitions from here hide the most kernels. The last may be partial.
     size_t period = 1;
     size_t hidden = 0;
     for (size_t tried = 1; tried <= kLongestLayer && start + 2 * tried <= kinds.size(); ++tried) {
       const auto from = kinds.begin() + static_cast<ptrdiff_t>(start);
       const auto next = from + static_cast<ptrdiff_t>(tried);
       const size_t alike = std::mismatch(next, kinds.end(), from).first - next;
-      if (alike / tried * tried <= std::max<size_t>(hidden, 2)) continue;
-      hidden = alike / tried * tried;
+      if (alike < tried || alike <= std::max<size_t>(hidden, 2)) continue;
+      hidden = alike;
       period = tried;
     }
     for (size_t i = 0; i < period + hidden; ++i) {

@@ -73,7 +73,7 @@ Job::Job(const Flags& flags)
   for (const std::string& name : flags.kept) keep(graph_, name);
   graph_.remove_dead();
   compile_seconds_ += building.seconds();
-  nodes_ = count_nodes(graph_) - count_nodes(graph_, "Constant");
+  nodes_ = count_nodes(graph_);
 }
 
 OwnedGraph Job::optimise() {

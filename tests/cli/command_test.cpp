@@ -172,7 +172,8 @@ TEST_F(Command, BenchReportsAMedianAndEachKernel) {
 }
 
 TEST_F(Command, ExplainGivesReasonsAndFoldsRepeatsIntoAHarmlessPage) {
-  EXPECT_TRUE(gives("fw explain m.fwir --pipeline p.yaml", 0, "0  probe_fuse: nothing is left"));
+  EXPECT_TRUE(gives("fw explain m.fwir --pipeline p.yaml", 0,
+                    "probe_fuse: nothing is left to take in (#0)"));
   std::string layers = "fwir 1\ninput v0: float32[2]\n";
   for (int i = 0; i < 4; ++i)
     layers +=
