@@ -12,6 +12,7 @@ namespace {
 namespace fw = fusewright;
 
 constexpr int64_t kTopLevel = 2;
+constexpr size_t kFewUses = 4;
 
 // Whether the host knows `op`. Adding a node is the one way to ask that covers the primitives.
 bool is_operator(const std::string& op, fw_host* host) {
@@ -81,14 +82,14 @@ public:
   Clusterer(fw::Graph graph, fw::PassContext context)
       : context_(context), nodes_(graph.nodes()), groups_(graph) {
     std::erase_if(nodes_, [](fw::Node node) { return node.op() == "Constant"; });
-    facts_.reserve(nodes_.size());
+    for (const fw::Node node : nodes_) facts_.resize(std::max(facts_.size(), node.id() + 1));
     const Selection selection(context.options(), graph.host());
     for (const fw::Node node : nodes_) {
       const fw::Decision decision = selection.takes(node);
       const bool opaque = decision && is_opaque(node);
       if (!decision) context.remark(node, fw::refuse("not clustered: ", decision.reason));
       if (opaque) context.remark(node, fw::refuse("wrapped alone: it is a user-defined operator"));
-      facts_[node] = {.taken = decision.allowed, .joins = decision && !opaque};
+      facts_[node.id()] = {.taken = decision.allowed, .joins = decision && !opaque};
     }
   }
 
@@ -101,7 +102,7 @@ public:
     std::vector<fw::Nodes> found;
     std::unordered_map<fw::Node, size_t> places;
     for (const fw::Node node : nodes_) {
-      if (!facts_[node].taken) continue;
+      if (!facts_[node.id()].taken) continue;
       const auto [place, is_new] = places.try_emplace(groups_.leader(node), found.size());
       if (is_new) found.emplace_back();
       found[place->second].push_back(node);
@@ -123,17 +124,17 @@ private:
   };
 
   // The node that makes `value`, unless it is an input or a Constant.
-  std::optional<fw::Node> maker_of(fw::Value value) const {
+  static std::optional<fw::Node> maker_of(fw::Value value) {
     const auto producer = value.producer();
-    return producer && facts_.contains(*producer) ? producer : std::nullopt;
+    return producer && producer->op() != "Constant" ? producer : std::nullopt;
   }
 
   void measure_depths() {
     for (const fw::Node node : nodes_ | std::views::reverse) {
-      const int64_t depth = facts_[node].depth + (facts_[node].joins ? 0 : 1);
+      const int64_t depth = facts_[node.id()].depth + (facts_[node.id()].joins ? 0 : 1);
       for (const fw::Value operand : node.inputs()) {
         if (const auto maker = maker_of(operand))
-          facts_[*maker].depth = std::max(facts_[*maker].depth, depth);
+          facts_[maker->id()].depth = std::max(facts_[maker->id()].depth, depth);
       }
     }
   }
@@ -141,15 +142,15 @@ private:
   // No path can leave the nodes of one depth and come back, so those that touch the same values
   // merge at once. Measuring from the outputs makes the producer's side yield to a cycle.
   void merge_peers_of(fw::Node base) {
-    const int64_t depth = facts_[base].depth;
+    const int64_t depth = facts_[base.id()].depth;
     fw::Nodes peers;
     const auto reach = [&](fw::Node node) {
-      Facts& facts = facts_[node];
+      Facts& facts = facts_[node.id()];
       if (facts.joins && facts.depth == depth && !std::exchange(facts.visited, true))
         peers.push_back(node);
     };
     const auto reach_readers = [&](fw::Value value) {
-      if (!shared_.insert(value).second) return;
+      if (value.use_count() > kFewUses && !shared_.insert(value).second) return;
       for (const fw::Use& use : value.uses()) {
         if (use.node) reach(use.node);
       }
@@ -170,10 +171,10 @@ private:
   void merge_across_depths() {
     std::set<std::pair<uint64_t, uint64_t>> refused;
     for (const fw::Node node : nodes_ | std::views::reverse) {
-      if (!facts_[node].joins) continue;
+      if (!facts_[node.id()].joins) continue;
       for (const fw::Value operand : node.inputs()) {
         const auto maker = maker_of(operand);
-        if (!maker || !facts_[*maker].joins) continue;
+        if (!maker || !facts_[maker->id()].joins) continue;
         const std::pair leaders{groups_.leader(*maker).id(), groups_.leader(node).id()};
         if (leaders.first == leaders.second || refused.contains(leaders)) continue;
         if (groups_.merge({*maker, node})) continue;
@@ -187,8 +188,8 @@ private:
   fw::PassContext context_;
   fw::Nodes nodes_;
   fw::Groups groups_;
-  std::unordered_map<fw::Node, Facts> facts_;
-  std::unordered_set<fw::Value> shared_;  // Each value's readers are walked once.
+  std::vector<Facts> facts_;              // By node id.
+  std::unordered_set<fw::Value> shared_;  // Values with many readers, which are walked once.
 };
 
 std::string describe(fw::Node node) {

@@ -44,7 +44,7 @@ bool broadcasts_a_reduction(const fw::Nodes& nodes) {
 
 Partition::Partition(fw::Graph graph, const Regions& regions, const Options& options,
                      fw::PassContext context)
-    : graph_(graph), options_(options), context_(context) {
+    : graph_(graph), options_(options), prices_(context) {
   for (const fw::Node node : graph.nodes()) {
     if (const int region = regions.get(node)) add_kernel({node}, region);
   }
@@ -114,7 +114,7 @@ const std::vector<Link>& Partition::links() {
 
 const fw::Price& Partition::price(Kernel* kernel) {
   if (!kernel->price)
-    kernel->price = kernel->only_reshapes ? fw::Price() : context_.price(kernel->nodes);
+    kernel->price = kernel->only_reshapes ? fw::Price() : prices_.price(kernel->nodes);
   return *kernel->price;
 }
 
@@ -163,7 +163,7 @@ fw::Decision Partition::check_barrier(const Kernels& parts, const fw::Price& mer
 Verdict Partition::judge_legality(const Kernels& parts) {
   Verdict verdict{check_structure(parts)};
   if (!verdict.decision || std::ranges::all_of(parts, &Kernel::only_reshapes)) return verdict;
-  verdict.price = context_.price(nodes_of(parts));
+  verdict.price = prices_.price(nodes_of(parts));
   verdict.decision = verdict.price.possible
                          ? check_barrier(parts, verdict.price)
                          : fw::refuse("the backend declines: ", verdict.price.possible.reason);

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "nodes.hpp"
+#include "price_memo.hpp"
 
 namespace splitter {
 
@@ -86,7 +86,7 @@ private:
 
   fw::Graph graph_;
   Options options_;
-  fw::PassContext context_;
+  PriceMemo prices_;
   std::optional<fw::Groups> groups_;
   fw::Nodes nodes_;
   NodeTable<size_t> positions_;

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <ranges>
 #include <span>
+#include <unordered_map>
 
 #include "steps.hpp"
 
@@ -13,6 +14,10 @@ namespace {
 constexpr int64_t kShortStretch = 64;
 // Well under a kernel's size, so that the scraps between two full bundles can still join one.
 constexpr int64_t kMaxBundle = 32;
+// The readers of a value with more uses than this make a stretch, though none reads another.
+constexpr size_t kManyUses = 16;
+// What one more operand costs a kernel, whatever its size.
+constexpr int64_t kBytesPerOperand = 1024;
 
 // A node, and producers that no other node reads.
 struct Bundle {
@@ -104,6 +109,7 @@ public:
     for (const Link& link : partition.links())
       edges_[place(link.consumer)].push_back({place(link.producer), link.value.bytes()});
     slots_.assign(kernels_.size(), kAbsent);
+    if (partition.options().siblings) link_siblings();
   }
 
   void run() {
@@ -112,6 +118,7 @@ public:
     std::map<size_t, Places> by_stage;
     for (size_t i = 0; i < kernels_.size(); ++i) {
       for (const Edge& edge : edges_[i]) {
+        if (edge.bytes == kSibling) continue;
         const size_t step = kernels_[edge.producer]->contracts ? 1 : 0;
         stages[i] = std::max(stages[i], stages[edge.producer] + step);
       }
@@ -128,9 +135,24 @@ private:
   using Places = std::vector<size_t>;
   struct Edge {
     size_t producer;
-    int64_t bytes;
+    int64_t bytes;  // Or kSibling: it is no producer, but the previous reader of an operand.
   };
+  static constexpr int64_t kSibling = -1;
   static constexpr size_t kAbsent = SIZE_MAX;
+
+  void link_siblings() {
+    std::unordered_map<fw::Value, size_t> last_readers;
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      for (const fw::Node node : kernels_[i]->nodes) {
+        for (size_t slot = 0; slot < node.input_count(); ++slot) {
+          const fw::Value operand = node.input(slot);
+          if (operand.use_count() <= kManyUses || is_constant(operand)) continue;
+          size_t& last = last_readers.try_emplace(operand, i).first->second;
+          if (last != i) edges_[i].push_back({std::exchange(last, i), kSibling});
+        }
+      }
+    }
+  }
 
   int64_t weight(std::span<const size_t> places) const {
     int64_t total = 0;
@@ -173,8 +195,9 @@ private:
     std::vector<size_t> last_readers(places.size());
     std::vector<double> sizes(places.size());
     for_each_edge(places, [&](size_t producer, size_t consumer, int64_t bytes) {
+      if (bytes == kSibling) return;
       last_readers[producer] = consumer;
-      sizes[producer] = static_cast<double>(bytes);
+      sizes[producer] = static_cast<double>(bytes + kBytesPerOperand);
     });
     std::vector<double> crossing(places.size() + 1);  // Just before each position.
     for (size_t i = 0; i < places.size(); ++i) {

@@ -10,14 +10,42 @@
 namespace splitter {
 namespace {
 
-Regions take_regions_apart(fw::Graph graph, fw::PassContext context) {
+// A multiple of most small numbers, so that operands which repeat give equal parts.
+constexpr size_t kConcatPart = 60;
+
+// A Concat that outweighs a whole kernel becomes a tree of them. Says whether there was one.
+bool cut_wide_concats(fw::Graph body, int64_t max_nodes, fw::PassContext context) {
+  const size_t limit = std::max(kConcatPart, static_cast<size_t>(max_nodes));
+  bool changed = false;
+  for (const fw::Node concat : body.nodes("Concat")) {
+    if (concat.input_count() <= limit) continue;
+    fw::Values operands = concat.inputs();
+    while (operands.size() > limit) {
+      fw::Values parts;
+      for (auto first = operands.begin(); first != operands.end();) {
+        const auto last = first + std::min<int64_t>(kConcatPart, operands.end() - first);
+        parts.push_back(body.add("Concat", fw::Values(first, last), concat.attrs()));
+        first = last;
+      }
+      operands = std::move(parts);
+    }
+    context.remark(concat, fw::allow("cut into parts: its operands are over splitter.max_nodes"));
+    body.replace_uses(concat.output(), body.add("Concat", operands, concat.attrs()));
+    changed = true;
+  }
+  return changed;
+}
+
+Regions take_regions_apart(fw::Graph graph, int64_t max_nodes, fw::PassContext context) {
   Regions regions;
   int count = 0;
-  for (const fw::Node region : graph.nodes("Fused")) {
+  for (fw::Node region : graph.nodes("Fused")) {
     if (is_pinned(region)) {
       context.remark(region, fw::refuse("left whole: it is labelled skip"));
       continue;
     }
+    // Fusing again puts each new part right after its operands, where one piece can take both.
+    if (cut_wide_concats(region.body(), max_nodes, context)) region = graph.fuse({region});
     ++count;
     for (const fw::Node node : graph.expand(region)) {
       if (!is_constant(node)) regions[node] = count;
@@ -119,7 +147,7 @@ void split_kernels(fw::Graph graph, fw::PassContext context) {
                         .recompute = context.options().get_bool("recompute"),
                         .siblings = context.options().get_bool("siblings"),
                         .max_nodes = positive_option(context, "max_nodes")};
-  Regions regions = take_regions_apart(graph, context);
+  Regions regions = take_regions_apart(graph, options.max_nodes, context);
   copy_free_views(graph, regions, context);
   Partition partition(graph, regions, options, context);
   choose_kernels(partition, graph, context);
