@@ -71,7 +71,7 @@ void run_here(const fw::Host& host, const Trial& trial, Outcome& outcome) {
   Outcome::Kind kind_of_error = Outcome::Kind::Invalid;
   try {
     const fw::Pipeline pipeline = fw::Pipeline::parse(host, trial.pipeline.yaml());
-    pipeline.set("cache_directory", "\"\"");
+    pipeline.set("cache_directory", "");  // Off.
     const fw::OwnedGraph graph(host.handle());
     graph.parse(trial.fwir);
     const std::vector<Bounded> expected = bounded_outputs(graph, inputs_for(graph));
