@@ -200,6 +200,28 @@ TEST_F(Passes, StackedDiamondsGiveFewKindsOfKernel) {
     EXPECT_EQ(kernels[i].body().nodes().size(), kernels[1].body().nodes().size());
 }
 
+TEST_F(Passes, WideConcatBecomesATreeThatTakesItsOperands) {
+  const fw::OwnedGraph graph = empty_graph();
+  fw::Values parts;
+  for (int i = 0; i < 601; ++i)
+    parts.push_back(-graph.add_input(fw::text("x", i), {fw::DType::Int32, {2, 1 + i % 3}}));
+  graph.add_output("y", graph.add("Concat", parts, {{"axis", 1}}));
+  const fw::Pipeline pipeline = test::pipeline("passes: [cluster, splitter]");
+  EXPECT_TRUE(test::matches_interpreter(pipeline, graph));
+  pipeline.run(graph);
+  EXPECT_EQ(test::count(graph, "Concat"), 12U);
+  EXPECT_LE(test::count(graph, "Fused"), 11U);
+}
+
+TEST_F(Passes, ManyReadersOfOneValueShareKernels) {
+  const fw::OwnedGraph graph = empty_graph();
+  const fw::Value x = graph.add_input("x", {fw::DType::Float32, {4, 16}});
+  for (int i = 0; i < 1000; ++i)
+    graph.add_output(fw::text("y", i), fw::reduce("max", x - i, {i % 2}, true));
+  split_with_counting(graph);
+  EXPECT_EQ(test::count(graph, "Fused"), 8U);
+}
+
 TEST_F(Passes, CopyingStackedDiamondsIsBounded) {
   const fw::OwnedGraph graph = empty_graph();
   fw::Value x = graph.add_input("x", {fw::DType::Int32, {2}});
