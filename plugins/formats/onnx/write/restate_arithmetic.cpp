@@ -133,7 +133,8 @@ Value restate_integer(Node node) {
   if (op == "Div") return integer_quotient(a, b);
   if (op == "Rem") return integer_remainder(a, b);
   if (op == "Pow") return integer_power(a, b);
-  if (op == "ShiftLeft" || op == "ShiftRight") return shifted(op.data(), a, b);
+  if (op == "ShiftLeft") return shifted("ShiftLeft", a, b);
+  if (op == "ShiftRight") return shifted("ShiftRight", a, b);
   return {};
 }
 
