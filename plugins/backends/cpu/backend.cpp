@@ -2,6 +2,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <fstream>
 #include <mutex>
 
 #include "emit/kernel.hpp"
@@ -48,6 +49,7 @@ class CpuBackend : public Backend {
 public:
   CpuBackend(AttrsView options, AttrsView settings)
       : threads_(thread_count(options.get_int("threads"))),
+ dump_directory_(options.get_string("dump_directory")),
         jit_(machine_named(options.get_string("isa")), settings.get_string("cache_directory", "")) {
     const Machine& machine = jit_.machine();
     hardware_ = {
@@ -114,7 +116,8 @@ private:
       for (const lowering::Buffer& buffer : kernel.buffers) {
         launch.packed.push_back(buffer.packing != nullptr ? weights_.request(buffer) : nullptr);
       }
-      launch.code = code_for(std::move(kernel), jobs);
+      if (!dump_directory_.empty()) dump(kernel, program->launches.size() - 1);
+ launch.code = code_for(std::move(kernel), jobs);
     }
     program->storage = storage.finish();
     std::ranges::move(weights_.take_jobs(), std::back_inserter(jobs));
@@ -132,6 +135,15 @@ private:
     code->loops = std::move(loops);
     jobs.emplace_back([this, code, kernel = std::move(kernel)] { generate(kernel, *code); });
     return code;
+  }
+
+  void dump(const lowering::Kernel& kernel, size_t position) const {
+    Builder builder(jit_.machine());
+    emit_kernel(builder, kernel);
+    const std::string path = text(dump_directory_, "/kernel", position, ".txt");
+    std::ofstream file(path);
+    file << lowering::describe(kernel) << '\n' << jit_.assembly(builder) << std::flush;
+    if (!file) fail("cannot write ", path, "; `dump_directory` must name a folder that exists");
   }
 
   void generate(const lowering::Kernel& kernel, KernelCode& code) {
@@ -161,6 +173,7 @@ private:
   }
 
   int threads_;
+ std::string dump_directory_;
   Jit jit_;
   lowering::Hardware hardware_;
   std::mutex compiling_;
@@ -175,5 +188,6 @@ FUSEWRIGHT_PLUGIN(registry) {
   fusewright::add_backend<fusewright::cpu::CpuBackend>(
       registry, "cpu", "Vectorised kernels for all cores, compiled in process by LLVM",
       {{"threads", 0, "How many threads compile and run; 0 for one on each core"},
-       {"isa", "native", "The instructions to use: native, sse2, avx2, avx512 or neon"}});
+       {"isa", "native", "The instructions to use: native, sse2, avx2, avx512 or neon"},
+{"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
 }
