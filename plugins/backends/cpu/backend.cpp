@@ -49,7 +49,8 @@ class CpuBackend : public Backend {
 public:
   CpuBackend(AttrsView options, AttrsView settings)
       : threads_(thread_count(options.get_int("threads"))),
- dump_directory_(options.get_string("dump_directory")),
+        winograd_(options.get_bool("winograd")),
+        dump_directory_(options.get_string("dump_directory")),
         jit_(machine_named(options.get_string("isa")), settings.get_string("cache_directory", "")) {
     const Machine& machine = jit_.machine();
     hardware_ = {
@@ -75,7 +76,7 @@ public:
 
   Price price(Graph body) const override {
     const lowering::Kernel kernel =
-        lowering::lower(body, {.hardware = hardware_, .for_price = true});
+        lowering::lower(body, {.hardware = hardware_, .for_price = true, .winograd = winograd_});
     const lowering::Cost cost = lowering::estimate(kernel, hardware_, speeds);
     Price price;
     price.seconds = cost.seconds;
@@ -107,7 +108,7 @@ private:
     lowering::StoragePlanner storage(plan);
     std::vector<std::function<void()>> jobs;
     for (const Node node : plan.nodes("Fused")) {
-      lowering::LoweringOptions options{.hardware = hardware_};
+      lowering::LoweringOptions options{.hardware = hardware_, .winograd = winograd_};
       layouts.choose(node, options);
       lowering::Kernel kernel = lowering::lower(node.body(), options);
       storage.add(node, kernel);
@@ -117,7 +118,7 @@ private:
         launch.packed.push_back(buffer.packing != nullptr ? weights_.request(buffer) : nullptr);
       }
       if (!dump_directory_.empty()) dump(kernel, program->launches.size() - 1);
- launch.code = code_for(std::move(kernel), jobs);
+      launch.code = code_for(std::move(kernel), jobs);
     }
     program->storage = storage.finish();
     std::ranges::move(weights_.take_jobs(), std::back_inserter(jobs));
@@ -173,7 +174,8 @@ private:
   }
 
   int threads_;
- std::string dump_directory_;
+  bool winograd_;
+  std::string dump_directory_;
   Jit jit_;
   lowering::Hardware hardware_;
   std::mutex compiling_;
@@ -189,5 +191,6 @@ FUSEWRIGHT_PLUGIN(registry) {
       registry, "cpu", "Vectorised kernels for all cores, compiled in process by LLVM",
       {{"threads", 0, "How many threads compile and run; 0 for one on each core"},
        {"isa", "native", "The instructions to use: native, sse2, avx2, avx512 or neon"},
-{"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
+       {"winograd", true, "Use fewer multiplications for wide 3x3 convolutions, at some accuracy"},
+       {"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
 }

@@ -67,7 +67,7 @@ const char* schedule_name(const Group& group) {
 
 Cost estimate(const Kernel& kernel, const Hardware& hardware, const Speeds& speeds) {
   Cost cost{.seconds = speeds.launch_seconds};
-  // Work for one core needs no barrier, and the merge of partial results belongs to their sum.
+  // A little work for one core, before or after the rest, is no barrier in the middle.
   std::map<int, bool> parallel_phases;
   for (const Group& group : kernel.groups) {
     double cycles = 0;
@@ -85,8 +85,9 @@ Cost estimate(const Kernel& kernel, const Hardware& hardware, const Speeds& spee
     if (!only_merges) parallel_phases[group.phase] |= group.parts > 1;
   }
   const auto is_parallel = [](const auto& phase) { return phase.second; };
-  cost.barrier = parallel_phases.size() > 1 && std::ranges::any_of(parallel_phases, is_parallel);
-  if (cost.barrier) cost.seconds += speeds.barrier_seconds * (parallel_phases.size() - 1);
+  const auto parallel = std::ranges::count_if(parallel_phases, is_parallel);
+  cost.barrier = parallel > 1;
+  if (parallel > 0) cost.seconds += speeds.barrier_seconds * (parallel_phases.size() - 1);
   return cost;
 }
 

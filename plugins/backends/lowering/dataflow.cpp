@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "lowering/decompose.hpp"
+#include "lowering/winograd.hpp"
 
 namespace fusewright::lowering {
 namespace {
@@ -13,6 +14,7 @@ using Kind = Operation::Kind;
 // Expressions are built by recursion, and LLVM's time grows faster than their number.
 constexpr size_t max_nodes = 2048;
 constexpr int64_t max_written_out_terms = 25;
+constexpr size_t max_pieces_together = 4;
 
 bool reads_windows(Value value) {
   for (int depth = 0; depth < 3 && value.producer(); ++depth) {
@@ -81,6 +83,15 @@ Dataflow::Dataflow(Graph graph) {
     outputs.push_back(size());
     values.push_back({Kind::Reshape, output.type(), {ids.at(output)}});
   }
+}
+
+bool makes_pieces_together(const Dataflow& flow, ValueId concat) {
+  const std::vector<ValueId>& pieces = flow[concat].inputs;
+  const auto is_like_first = [&](ValueId piece) {
+    return flow.shape(piece) == flow.shape(pieces[0]);
+  };
+  return flow[concat].node.labels().has(together_label) ||
+         (pieces.size() <= max_pieces_together && std::ranges::all_of(pieces, is_like_first));
 }
 
 DType part_type(DType dtype) {

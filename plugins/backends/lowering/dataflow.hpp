@@ -61,6 +61,9 @@ struct Dataflow {
   const Shape& shape(ValueId value) const { return values[value].type.shape; }
 };
 
+// Whether one loop nest makes all the pieces of a stored Concat.
+bool makes_pieces_together(const Dataflow& flow, ValueId concat);
+
 // The type of one part of a complex type; any other type as it is.
 DType part_type(DType dtype);
 inline int part_count(DType dtype) { return is_complex(dtype) ? 2 : 1; }

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "lowering/winograd.hpp"
+
 namespace fusewright::lowering {
 namespace {
 
@@ -162,13 +164,24 @@ Value accumulation(Value start, Value x, AttrsView attrs) {
   return cast(start.producer("Clean") ? sum : widened(start) + sum, start.dtype());
 }
 
+// A model's own labels mean nothing here, and a copy drops them.
+bool has_private_label(Node node) {
+  const AttrsView labels = node.labels();
+  return labels.size() > 0 &&
+         (labels.has(contracts_label) || labels.has(mixes_label) || labels.has(together_label));
+}
+
 bool is_rewritten(Node node) {
   const std::string_view op = node.op();
   if (op == "MatMul") return !suits_tiles(node.input(0), node.input(1));
   return op == "Conv" || op == "ArgReduce" || op == "Accumulate";
 }
 
-Value rewritten(Node node, const Values& in) {
+Value rewritten(Node node, const Values& in, const LoweringOptions& options) {
+  const bool may_transform = node.op() == "Conv" && options.winograd;
+  if (const int64_t tile = may_transform ? winograd_tile(node, options.hardware) : 0) {
+    return channels_first(winograd(padded_input(in[0], node.attrs()), in[1], tile));
+  }
   if (node.op() == "Conv") return convolution(in[0], in[1], node.attrs(), node.output().type());
   if (node.op() == "ArgReduce") return position_of_extreme(in[0], node.attrs());
   if (node.op() == "Accumulate") return accumulation(in[0], in[1], node.attrs());
@@ -180,7 +193,7 @@ Value rewritten(Node node, const Values& in) {
 OwnedGraph decompose(Graph kernel, const LoweringOptions& options) {
   const Nodes nodes = kernel.nodes();
   if (options.inputs.empty() && options.outputs.empty() &&
-      std::ranges::none_of(nodes, is_rewritten)) {
+      std::ranges::none_of(nodes, is_rewritten) && std::ranges::none_of(nodes, has_private_label)) {
     return {};
   }
   const auto is_channels_last = [](const std::vector<Layout>& layouts, size_t position) {
@@ -199,7 +212,7 @@ OwnedGraph decompose(Graph kernel, const LoweringOptions& options) {
     Values operands = node.inputs();
     for (Value& operand : operands) operand = copies.at(operand);
     const Values results = is_rewritten(node)
-                               ? Values{rewritten(node, operands)}
+                               ? Values{rewritten(node, operands, options)}
                                : graph.add_node(node.op(), operands, node.attrs()).outputs();
     for (size_t i = 0; i < results.size(); ++i) copies[node.output(i)] = results[i];
   }

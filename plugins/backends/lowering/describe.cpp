@@ -26,6 +26,8 @@ public:
     for (const ExprId id : stage_.live.exprs) {
       line('%', id, ": ", stage_.body[id].dtype, " = ", expression(stage_.body[id]));
     }
+    for (const auto& [buffer, offset] : stage_.prefetches)
+      line("prefetch b", buffer, '[', index(offset), ']');
     for (const Statement& statement : stage_.statements) print(statement);
   }
 
@@ -70,7 +72,8 @@ private:
         if (!is_float(expr.dtype)) return text(expr.number);
         return text(std::bit_cast<double>(expr.number), " (bits ", expr.number, ')');
       case Expr::Kind::Load: return text('b', expr.buffer, '[', index(expr.index), ']', guard);
-      case Expr::Kind::Apply: return expr.op + operands;
+      case Expr::Kind::Apply:
+        return text(expr.op, operands, expr.is_at_most_zero ? ", which is at most 0" : "");
       case Expr::Kind::MultiplyAdd: return "multiply-add" + operands;
       case Expr::Kind::Position: return index(expr.index);
       case Expr::Kind::Within: return text("0 <= ", index(expr.index), " < ", expr.number);
@@ -105,10 +108,10 @@ std::string describe(const Kernel& kernel) {
   std::string out;
   for (size_t id = 0; id < kernel.buffers.size(); ++id) {
     const Buffer& buffer = kernel.buffers[id];
-    out +=
-        text('b', id, ": ", kinds[static_cast<int>(buffer.kind)], ' ', buffer.dtype, '[',
-             buffer.elements, ']',
-             buffer.kind == Buffer::Kind::Local ? text(" at ", buffer.scratch_offset) : "", '\n');
+    out += text('b', id, ": ", kinds[static_cast<int>(buffer.kind)], ' ', buffer.dtype, '[',
+                buffer.elements, ']',
+                buffer.kind == Buffer::Kind::Local ? text(" at ", buffer.scratch_offset) : "",
+                buffer.streams ? ", streamed" : "", '\n');
   }
   for (const Group& group : kernel.groups) {
     out += text("phase ", group.phase, ": ", group.rows, " rows in runs of ", group.run,

@@ -31,6 +31,7 @@ struct Expr {
   Index index{};
   int64_t number = 0;
   VarSet vars = 0;
+  bool is_at_most_zero = false;  // Known of the operand of an Exp, unless that is NaN.
 
   bool operator==(const Expr&) const = default;
 };

@@ -205,9 +205,12 @@ int64_t row_stride(IndexSpace& space, std::span<const AtomId> outer, const Index
 double rough_work(const Stage& stage, const Hardware& hardware) {
   const auto iterations = static_cast<double>(stage.iterations());
   if (stage.sorting) return iterations * 50;
+  const bool can_hoist = !stage.contraction && !stage.loops.empty();
+  const VarSet innermost = can_hoist ? stage.body.space[stage.loops.back()].vars : ~VarSet{0};
   double instructions = 0;
   for (const ExprId id : stage.live.exprs) {
     const Expr& expr = stage.body[id];
+    if ((expr.vars & innermost) == 0) continue;
     instructions += expr.kind == Expr::Kind::Apply ? operation_cost(expr.op, expr.dtype) : 1;
   }
   if (stage.contraction) {

@@ -6,7 +6,7 @@
 namespace fusewright::lowering {
 
 // Less work than this, in vector instructions, is done sooner than other cores can be told of it.
-constexpr double min_parallel_work = 12000;
+constexpr double min_parallel_work = 16000;
 
 // Vector instructions, roughly, before any schedule is chosen.
 double rough_work(const Stage& stage, const Hardware& hardware);

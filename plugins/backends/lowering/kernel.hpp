@@ -38,6 +38,8 @@ struct Packing {
   Ints columns;
   int64_t panel_width = 0;
   DType dtype = DType::Float32;
+  // If there are any: for each batch, the weights of a sum over that element and the next few.
+  std::vector<double> mixes{};
 };
 
 struct Buffer {
@@ -56,6 +58,7 @@ struct Buffer {
   Tensor constant{};
   std::shared_ptr<const Packing> packing{};
   int64_t scratch_offset = 0;
+  bool streams = false;  // Stores go round the caches where they can.
 
   int64_t bytes() const { return elements * bytes_of(dtype); }
 };
@@ -129,6 +132,8 @@ struct Stage {
   // These loads are contiguous in this loop, so they are read in squares and transposed.
   AtomId transposed_var = none;
   std::vector<ExprId> transposed_loads;
+  // Lines to fetch in each iteration, which may lie past the end of their buffer.
+  std::vector<std::pair<BufferId, Index>> prefetches;
   // For the whole stage, on one core.
   double cycles = 0;
 
@@ -179,6 +184,7 @@ struct LoweringOptions {
   std::vector<Layout> outputs{};
   // Leaves out what only code generation needs.
   bool for_price = false;
+  bool winograd = false;
   // Groups and tiles the stages, in place of the CPU's schedules. It may be called several times,
   // and the last call gives the result.
   std::function<Kernel(std::vector<Stage>, std::vector<Buffer>)> schedule{};

@@ -123,7 +123,8 @@ int64_t unrolling(const Stage& stage, const VectorCost& cost, const Hardware& ha
   const auto accumulators = std::ranges::count_if(stage.statements, [](const Statement& statement) {
     return statement.kind != Statement::Kind::Store;
   });
-  const bool is_short = cost.instructions < 40 && accumulators <= 2;
+  const bool is_short = cost.instructions < 100 && accumulators <= 2;
+
   return is_short && hardware.vector_bytes < 64 ? 4 : 2;
 }
 

@@ -3,6 +3,7 @@
 
 #include "lowering/blocking.hpp"
 #include "lowering/stage_builder.hpp"
+#include "lowering/winograd.hpp"
 
 namespace fusewright::lowering {
 namespace {
@@ -46,6 +47,7 @@ struct StageBuilder::Product {
   ProductSize size;
   Shape right_batch;
   int64_t width;  // Of a panel.
+  std::vector<double> mixes{};
 
   int64_t padded_columns() const { return round_up(size.columns, width); }
   int64_t packed_elements() const {
@@ -83,8 +85,8 @@ BufferId StageBuilder::prepare_right(const Product& product) {
     // The index counts parts where the constant is complex.
     const Tensor& whole = buffers[load.buffer].constant;
     const Tensor source = whole.view({load.dtype, {whole.bytes() / bytes_of(load.dtype)}});
-    auto packing =
-        std::make_shared<Packing>(Packing{source, {}, {}, {}, product.width, product.dtype});
+    auto packing = std::make_shared<Packing>(
+        Packing{source, {}, {}, {}, product.width, product.dtype, product.mixes});
     if (!options_.for_price) {
       packing->batches = steps_along(space, load.index, batch);
       packing->rows = steps_along(space, load.index, row);
@@ -165,7 +167,8 @@ void StageBuilder::add_matmul(const Draft& draft) {
   const ProductSize size{element_count(shape), element_count(row_shape), left_shape.back(),
                          op.type.shape.back(), bytes_of(op.type.dtype)};
   Contraction blocks = choose_blocks(size, options_.hardware);
-  const Product product{op.inputs[1], op.type.dtype, size, right_batch, blocks.panel_width};
+  Product product{op.inputs[1], op.type.dtype, size, right_batch, blocks.panel_width};
+  if (op.node.labels().has(mixes_label)) product.mixes = op.node.labels().get_floats(mixes_label);
   const BufferId packed = options_.hardware.packs_operands ? prepare_right(product) : none;
   blocks.tile = add_buffer({.kind = Buffer::Kind::Local,
                             .dtype = op.type.dtype,

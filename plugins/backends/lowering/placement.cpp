@@ -9,6 +9,8 @@ using Kind = Operation::Kind;
 
 // A value this cheap is quicker to compute again than to store and load.
 constexpr double cheap_cost = 6;
+// Reading one more operand from memory takes about as long as this many instructions.
+constexpr double stream_cost = 24;
 constexpr double min_saving = 2048;
 // Bounds the code that reading one value at several indices may add.
 constexpr double max_copied_size = 256;
@@ -153,7 +155,8 @@ private:
     const Tree& tree = trees_[value];
     if ((copies - 1) * tree.size > max_copied_size) return store(value);
     const auto elements = static_cast<double>(flow_.elements(value));
-    const double saving = (evaluations - elements) * (tree.cost + 1);
+    const double saving =
+        (evaluations - elements) * (tree.cost + (tree.several_streams ? stream_cost : 1));
     if (advice_[value] == Advice::Recompute || evaluations < 1.5 * elements) return;
     if (tree.is_dear() && saving >= min_saving) {
       places_[value] = {.kind = Placement::Kind::WorthStoring, .saving = saving};
@@ -186,7 +189,9 @@ private:
     const Operation& op = flow_[value];
     const ValueId input = op.inputs[slot];
     if (op.needs_loops() || (op.kind == Kind::Concat && has_buffer(value))) {
-      return {mix(mix(reader.map, value), slot), static_cast<double>(flow_.elements(input)), 1};
+      const bool shares_loops = op.kind == Kind::Concat && makes_pieces_together(flow_, value);
+      return {mix(mix(reader.map, value), shares_loops ? 0 : slot),
+              static_cast<double>(flow_.elements(input)), 1};
     }
     if (flow_.elements(input) == 1) return {1, 1, 1};
     if (op.kind == Kind::Elementwise || op.kind == Kind::Reshape || op.kind == Kind::Broadcast) {

@@ -16,6 +16,15 @@ bool wants_literal(std::string_view op, DType dtype) {
   return is_integer(dtype) && (op == "Div" || op == "Rem" || op.starts_with("Shift"));
 }
 
+// x - max(x), as in a softmax.
+bool is_less_its_maximum(Value value) {
+  const std::optional<Node> difference = value.producer("Sub");
+  if (!difference) return false;
+  const std::optional<Node> peak = difference->input(1).producer("Reduce");
+  return peak && peak->input(0) == difference->input(0) && peak->attrs().get_bool("keep_dims") &&
+         peak->attrs().get_string("kind") == "max";
+}
+
 }  // namespace
 
 Coordinates broadcast_coordinates(const Coordinates& at, std::span<const int64_t> operand) {
@@ -141,7 +150,9 @@ ExprId ValueReader::elementwise(ValueId value, PlaceId where, int part) {
   if (name == "Real" || name == "Imag") return operand(0, name == "Real" ? 0 : 1);
   std::vector<ExprId> operands(op.inputs.size());
   for (size_t slot = 0; slot < operands.size(); ++slot) operands[slot] = operand(slot, part);
-  return body_.apply(name, part_type(op.type.dtype), std::move(operands));
+  Expr result{Expr::Kind::Apply, part_type(op.type.dtype), std::string(name), std::move(operands)};
+  result.is_at_most_zero = name == "Exp" && is_less_its_maximum(op.node.input(0));
+  return body_.add(std::move(result));
 }
 
 ExprId ValueReader::pad(ValueId value, PlaceId where, int part) {

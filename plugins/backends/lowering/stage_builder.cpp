@@ -29,7 +29,7 @@ StageBuilder::StageBuilder(const Dataflow& flow, const std::vector<Placement>& p
       buffer.position = value;
     } else if (op.kind == Kind::Constant) {
       buffer.kind = Buffer::Kind::Constant;
-      buffer.constant = op.attrs().get_tensor("value");
+      buffer.constant = op.attrs().get_tensor("value").view({buffer.dtype, {buffer.elements}});
     } else if (places[value].output != none) {
       buffer.kind = Buffer::Kind::Output;
       buffer.position = places[value].output;
@@ -73,9 +73,8 @@ Index StageBuilder::offset_in(Stage& stage, ValueId value, const Coordinates& at
   return stage.body.space.flatten(at, flow_.shape(value)) * part_count(flow_[value].type.dtype);
 }
 
-void StageBuilder::copy(Stage& stage, ValueId source, const Coordinates& from, ValueId target,
-                        const Coordinates& at) const {
-  ValueReader reader(flow_, buffer_of, stage.body);
+void StageBuilder::copy(Stage& stage, ValueReader& reader, ValueId source, const Coordinates& from,
+                        ValueId target, const Coordinates& at) const {
   for (int part = 0; part < part_count(flow_[target].type.dtype); ++part) {
     stage.statements.push_back({.buffer = buffer_of[target],
                                 .offset = offset_in(stage, target, at) + part,
@@ -156,15 +155,22 @@ void StageBuilder::add_merge(ValueId value) {
 
 void StageBuilder::add_concat(ValueId value) {
   const int64_t axis = flow_[value].attrs().get_int("axis");
+  const std::span<const ValueId> pieces = flow_[value].inputs;
+  const size_t at_once = makes_pieces_together(flow_, value) ? pieces.size() : 1;
   int64_t start = 0;
-  for (const ValueId piece : flow_[value].inputs) {
-    if (flow_.elements(piece) == 0) continue;
-    stages_.push_back(Domain(flow_.shape(piece)).build([&](Stage& stage, const Coordinates& from) {
+  for (size_t first = 0; first < pieces.size(); first += at_once) {
+    const Shape& shape = flow_.shape(pieces[first]);
+    if (element_count(shape) == 0) continue;
+    stages_.push_back(Domain(shape).build([&](Stage& stage, const Coordinates& from) {
+      ValueReader reader(flow_, buffer_of, stage.body);
       Coordinates at = from;
       at[axis].offset += start;
-      copy(stage, piece, from, value, at);
+      for (const ValueId piece : pieces.subspan(first, at_once)) {
+        copy(stage, reader, piece, from, value, at);
+        at[axis].offset += shape[axis];
+      }
     }));
-    start += flow_.shape(piece)[axis];
+    start += shape[axis];
   }
 }
 
@@ -186,7 +192,8 @@ void StageBuilder::add_scan(ValueId value) {
 void StageBuilder::add_scatter(ValueId value) {
   const Operation& op = flow_[value];
   stages_.push_back(Domain(op.type.shape).build([&](Stage& stage, const Coordinates& at) {
-    copy(stage, op.inputs[0], at, value, at);
+    ValueReader reader(flow_, buffer_of, stage.body);
+    copy(stage, reader, op.inputs[0], at, value, at);
   }));
   if (flow_.elements(op.inputs[2]) == 0) return;
 

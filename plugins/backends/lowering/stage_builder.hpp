@@ -28,8 +28,8 @@ private:
   BufferId add_buffer(Buffer buffer);
   Index offset_in(Stage& stage, ValueId value, const Coordinates& at) const;
   // Stores `source`, read at `from`, into `target` at `at`.
-  void copy(Stage& stage, ValueId source, const Coordinates& from, ValueId target,
-            const Coordinates& at) const;
+  void copy(Stage& stage, ValueReader& reader, ValueId source, const Coordinates& from,
+            ValueId target, const Coordinates& at) const;
   void store(Stage& stage, ValueReader& reader, ValueId value, const Coordinates& at) const;
   Statement reduction(Stage& stage, ValueId value, Statement::Kind kind, ExprId term) const;
   void reduce(Stage& stage, ValueReader& reader, const Sink& sink, Coordinates at);

@@ -7,6 +7,7 @@
 
 #include "lowering/grouping.hpp"
 #include "lowering/loops.hpp"
+#include "lowering/memory_hints.hpp"
 #include "lowering/memory_plan.hpp"
 
 namespace fusewright::lowering {
@@ -15,7 +16,7 @@ namespace {
 // Elements in a task of one stage, and in one of several stages, which must stay in the L1 cache.
 constexpr int64_t lone_task_elements = 4096;
 constexpr int64_t stitched_task_elements = 1024;
-constexpr int64_t transposed_tile = 64;
+constexpr int64_t transposed_tile = 128;
 constexpr int64_t parts_per_core = 16;
 // Rounding errors grow with the terms that one accumulator takes.
 constexpr int64_t max_partial_terms = 1024;
@@ -206,6 +207,7 @@ private:
 void tile_groups(Kernel& kernel, const Hardware& hardware) {
   Tiler tiler(kernel, hardware);
   for (Group& group : kernel.groups) tiler.tile(group);
+  add_memory_hints(kernel, hardware);
 }
 
 }  // namespace fusewright::lowering

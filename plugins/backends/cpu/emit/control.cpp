@@ -54,6 +54,26 @@ void Control::when(Val condition, const std::function<void()>& body) const {
   LLVMPositionBuilderAtEnd(ir_, after);
 }
 
+void Control::either(Val condition, const std::function<void()>& body,
+                     const std::function<void()>& otherwise) const {
+  LLVMBasicBlockRef taken = new_block();
+  LLVMBasicBlockRef other = new_block();
+  LLVMBasicBlockRef after = new_block();
+  LLVMBuildCondBr(ir_, condition, taken, other);
+  for (LLVMBasicBlockRef block : {taken, other}) {
+    LLVMPositionBuilderAtEnd(ir_, block);
+    block == taken ? body() : otherwise();
+    LLVMBuildBr(ir_, after);
+  }
+  LLVMPositionBuilderAtEnd(ir_, after);
+}
+
+void Control::prefetch(Val address, int level) const {
+  const auto flag = [&](int value) { return LLVMConstInt(builder_.int_type(32), value, 0); };
+  builder_.intrinsic("llvm.prefetch", {builder_.pointer_type()},
+                     {address, /*write=*/flag(0), /*locality=*/flag(4 - level), /*data=*/flag(1)});
+}
+
 Val Control::block_length(Val start, int64_t step, int64_t total) const {
   if (step >= total) return builder_.index(total);
   if (total % step == 0) return builder_.index(step);

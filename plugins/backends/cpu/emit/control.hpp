@@ -17,6 +17,8 @@ public:
     loop(builder_.index(0), builder_.index(count), 1, body);
   }
   void when(Val condition, const std::function<void()>& body) const;
+  void either(Val condition, const std::function<void()>& body,
+              const std::function<void()>& otherwise) const;
 
   // These take i64 scalars or vectors that are not negative, but for the sums.
   Val add(Val a, Val b) const { return LLVMBuildAdd(ir_, a, b, ""); }
@@ -41,6 +43,8 @@ public:
   // Memory need not be aligned beyond its elements.
   Val load(Ty type, Val address) const;
   Val store(Val value, Val address) const;
+  // Asks for the line at `address` in the cache of that level, 1 or 2.
+  void prefetch(Val address, int level) const;
   // The constant vector 0, step, 2 * step...
   Val ramp(int bits, int lanes, int64_t step) const;
 

@@ -1,5 +1,7 @@
 #include "emit/kernel.hpp"
 
+#include <algorithm>
+
 #include "emit/abi.hpp"
 #include "emit/nest.hpp"
 #include "ops/ops.hpp"
@@ -74,6 +76,10 @@ void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
         }
         for (const Stage& stage : group.stages) emit_stage(function, group, stage, tile);
       });
+  // The barrier that follows does not order streaming stores.
+  if (std::ranges::any_of(kernel.buffers, &Buffer::streams) && builder.machine().is_x86()) {
+    builder.intrinsic("llvm.x86.sse.sfence", {}, {});
+  }
   LLVMBuildRetVoid(builder.ir());
 }
 

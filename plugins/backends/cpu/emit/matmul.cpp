@@ -106,10 +106,9 @@ private:
     const auto after = [&](int64_t bytes) {
       return control_.element(builder_.int_type(8), ahead, builder_.index(bytes));
     };
-    const auto flag = [&](int value) { return LLVMConstInt(builder_.int_type(32), value, 0); };
+
     for (int64_t bytes = 0; bytes < shape_.prefetch_step; bytes += cache_line) {
-      builder_.intrinsic("llvm.prefetch", {builder_.pointer_type()},
-                         {after(bytes), /*write=*/flag(0), /*level 2=*/flag(2), /*data=*/flag(1)});
+      control_.prefetch(after(bytes), 2);
     }
     control_.store(after(shape_.prefetch_step), ahead_);
   }

@@ -82,11 +82,33 @@ Val ValueEmitter::load(BufferId buffer, const Index& offset, Val guard) const {
   return from_memory(builder_, dtype, stored);
 }
 
+// Only whole cache lines can go round the caches cheaply.
+void ValueEmitter::stream(Val stored, Val address) const {
+  constexpr int line = 64;
+  Val number = LLVMBuildPtrToInt(builder_.ir(), address, builder_.int_type(64), "");
+  const auto streamed = [&] {
+    Val instruction = control_.store(stored, address);
+    LLVMSetAlignment(instruction, line);
+    constexpr std::string_view kind = "nontemporal";
+    Val one = LLVMConstInt(builder_.int_type(32), 1, 0);
+    LLVMSetMetadata(instruction,
+                    LLVMGetMDKindIDInContext(builder_.context(), kind.data(), kind.size()),
+                    LLVMMDNodeInContext(builder_.context(), &one, 1));
+  };
+  // Being volatile keeps LLVM from merging the two stores into a plain one.
+  control_.either(control_.equal(control_.modulo(number, line), 0), streamed,
+                  [&] { LLVMSetVolatile(control_.store(stored, address), 1); });
+}
+
 void ValueEmitter::store(BufferId buffer, const Index& offset, Val value) const {
   Val stored = to_memory(builder_, function_.kernel.buffers[buffer].dtype, value);
   const std::optional<int64_t> stride = stride_of(offset);
+  const int64_t bytes = scope.lanes * bytes_of(function_.kernel.buffers[buffer].dtype);
   if (lanes_of(stored) == 1) {
     control_.store(stored, address(buffer, index(offset)));
+  } else if (stride == 1 && function_.kernel.buffers[buffer].streams &&
+             scope.active == scope.lanes && bytes % 64 == 0) {
+    stream(stored, address(buffer, index(offset)));
   } else if (stride == 1) {
     control_.store(resize(stored, scope.active, scope.active), address(buffer, index(offset)));
   } else {

@@ -176,6 +176,12 @@ private:
 
   // Every load has been emitted by now, so an output may be the input that it updates.
   void statements() {
+    for (const auto& [buffer, offset] : stage_.prefetches) {
+      const int64_t line = 64 / bytes_of(function_.kernel.buffers[buffer].dtype);
+      for (int64_t lane = 0; lane < values_.scope.active; lane += line) {
+        control_.prefetch(values_.address(buffer, values_.index(offset + lane)), 2);
+      }
+    }
     for (size_t i = 0; i < accumulators_.size(); ++i) {
       const Statement& statement = stage_.statements[i];
       Val value = values_.widened(statement.value);

@@ -149,6 +149,8 @@ Val ValueEmitter::emit(const Expr& expr) {
           load(expr.buffer, expr.index, expr.guard == none ? nullptr : scope.exprs[expr.guard]),
           lanes);
     case Expr::Kind::Apply:
+      if (expr.is_at_most_zero && expr.dtype == DType::Float32)
+        return exp_of_nonpositive(builder_, operands[0]);
       return elementwise(builder_, expr.op, stage_.body[expr.operands.back()].dtype, expr.dtype,
                          operands);
     case Expr::Kind::MultiplyAdd:

@@ -56,6 +56,7 @@ private:
   Val spread(Val value, int lanes) const;
   Val live_lanes(Val guard, int lanes) const;
   std::optional<int64_t> stride_of(const lowering::Index& index) const;
+  void stream(Val stored, Val address) const;
   Val load_strided(DType dtype, Val first, int64_t stride) const;
 
   const FunctionState& function_;

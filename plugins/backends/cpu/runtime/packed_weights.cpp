@@ -9,7 +9,8 @@ using namespace lowering;
 namespace {
 
 std::string key_of(const Packing& packing) {
-  std::string key = text(packing.source.id(), packing.dtype, packing.panel_width);
+  std::string key =
+      text(packing.source.id(), packing.dtype, packing.panel_width, '/', packing.mixes.size());
   for (const Ints* list : {&packing.batches, &packing.rows, &packing.columns}) {
     key += text(':', list->size(), ':');
     key.append(reinterpret_cast<const char*>(list->data()), list->size() * sizeof(int64_t));
@@ -20,12 +21,13 @@ std::string key_of(const Packing& packing) {
 template <class Element, class Read>
 void fill_panels(const Packing& packing, Element* out, const Read& read) {
   const int64_t width = packing.panel_width;
-  for (const int64_t batch : packing.batches) {
+  for (size_t batch = 0; batch < packing.batches.size(); ++batch) {
+    const int64_t start = packing.batches[batch];
     for (int64_t first = 0; first < std::ssize(packing.columns); first += width) {
       const int64_t count = std::min(width, std::ssize(packing.columns) - first);
       const int64_t* columns = &packing.columns[first];
       for (const int64_t row : packing.rows) {
-        for (int64_t i = 0; i < count; ++i) out[i] = read(batch + row + columns[i]);
+        for (int64_t i = 0; i < count; ++i) out[i] = read(batch, start + row + columns[i]);
         std::fill(out + count, out + width, 0);
         out += width;
       }
@@ -36,12 +38,19 @@ void fill_panels(const Packing& packing, Element* out, const Read& read) {
 template <class Element>
 void pack_as(const Packing& packing, void* out) {
   const Tensor& source = packing.source;
-  if (source.dtype() == packing.dtype) {
-    const Element* data = source.data<Element>();
-    fill_panels(packing, static_cast<Element*>(out), [data](int64_t at) { return data[at]; });
+  const Element* data = source.data<Element>();
+  if (const size_t terms = packing.mixes.size() / packing.batches.size()) {
+    fill_panels(packing, static_cast<Element*>(out), [&](size_t batch, int64_t at) {
+      double sum = 0;
+      for (size_t i = 0; i < terms; ++i) sum += packing.mixes[batch * terms + i] * data[at + i];
+      return static_cast<Element>(sum);
+    });
+  } else if (source.dtype() == packing.dtype) {
+    fill_panels(packing, static_cast<Element*>(out),
+                [data](size_t, int64_t at) { return data[at]; });
   } else {
     fill_panels(packing, static_cast<Element*>(out),
-                [&](int64_t at) { return static_cast<Element>(source.get_float(at)); });
+                [&](size_t, int64_t at) { return static_cast<Element>(source.get_float(at)); });
   }
   source.evict();
 }

@@ -25,6 +25,8 @@ struct Phase {
   std::vector<Job> jobs{};
 
   bool is_parallel = false;
+  // Its parts go last to first, since the caches hold the end of the kernel's previous pass.
+  bool is_reversed = false;
 };
 
 // The parts of one thread's share that have been taken, in this phase and in the next.
@@ -107,13 +109,16 @@ private:
     const KernelCode& code = *program_.launches[launch].code;
     scratch_stride_ = std::max(scratch_stride_, code.scratch_bytes);
     int latest = -1;
+    int passes = 0;
     for (const KernelCode::Group& group : code.groups) {
       if (std::exchange(latest, group.phase) != group.phase) phases_.push_back({launch});
       Phase& phase = phases_.back();
       phase.jobs.push_back({&group, tables_[launch].data()});
 
-      phase.is_parallel |= group.parts > 1 && program_.threads > 1;
-      is_parallel_ |= phase.is_parallel;
+      if (phase.is_parallel || group.parts == 1 || program_.threads == 1) continue;
+      phase.is_parallel = true;
+      phase.is_reversed = passes++ % 2 == 1;
+      is_parallel_ = true;
     }
   }
 
@@ -139,7 +144,8 @@ private:
         const int64_t first = parts * place / threads;
         const int64_t count = parts * (place + 1) / threads - first;
         for (; next < passed + count; next = taken.fetch_add(1, std::memory_order_relaxed)) {
-          run_part(phase.jobs[i], first + next - passed, scratch);
+          const int64_t nth = next - passed;
+          run_part(phase.jobs[i], first + (phase.is_reversed ? count - 1 - nth : nth), scratch);
         }
         passed += count;
       }
