@@ -3,7 +3,6 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 
 #include "ir/limits.hpp"
 #include "ir/literals.hpp"
@@ -16,9 +15,9 @@ namespace {
 template <class Number, class... Base>
 std::errc parse_number(std::string_view token, Number& number, Base... base) {
   if (token.starts_with('+') && !token.starts_with("+-")) token.remove_prefix(1);
-  const char* end = token.data() + token.size();
-  const std::from_chars_result result = std::from_chars(token.data(), end, number, base...);
-  return result.ptr == end ? result.ec : std::errc::invalid_argument;
+  const std::from_chars_result result =
+      std::from_chars(token.begin(), token.end(), number, base...);
+  return result.ptr == token.end() ? result.ec : std::errc::invalid_argument;
 }
 
 uint64_t integer_bits(std::string_view token, DType dtype) {
@@ -100,7 +99,7 @@ Tensor read_listed_tensor(Scanner& in, const Type& type) {
   Tensor tensor(type);
   char* data = tensor.data<char>();
   for (int64_t done = 0, size = type.bytes(); done < size; done += std::ssize(bytes))
-    std::memcpy(data + done, bytes.data(), bytes.size());
+    std::ranges::copy(bytes, data + done);
   return tensor;
 }
 

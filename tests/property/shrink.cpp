@@ -14,9 +14,9 @@ struct Output {
 };
 
 std::vector<Output> outputs_of(fw::Graph graph) {
-  std::vector<Output> outputs;
-  for (size_t i = 0; i < graph.output_count(); ++i)
-    outputs.push_back({graph.output(i), graph.output_updates(i)});
+  std::vector<Output> outputs(graph.output_count());
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = {graph.output(i), graph.output_updates(i)};
   return outputs;
 }
 
@@ -32,9 +32,9 @@ std::string text_with(fw::Graph graph, const std::vector<Output>& outputs) {
     return std::ranges::any_of(node.outputs(),
                                [&](fw::Value each) { return twins.contains(each); });
   };
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!is_needed(*node)) continue;
-    for (const fw::Value operand : node->inputs()) twins[operand];
+  for (const fw::Node node : fw::Nodes(nodes.rbegin(), nodes.rend())) {
+    if (!is_needed(node)) continue;
+    for (const fw::Value operand : node.inputs()) twins[operand];
   }
 
   const fw::OwnedGraph part(graph.host());
