@@ -42,6 +42,8 @@ void bench_command(const Flags& flags) {
     Watcher watcher(flags);
     const Program program = job.compile(watcher);
     job.print_summary(program);
+    if (program.report().get_bool("emulated", false))
+      fail("this backend is emulated, so its times would mean nothing");
     Timer timer(program, job.inputs(program.plan()));
     const std::vector<double> samples = timer.time_runs(flags.repeat);
     if (flags.profile) print_profile(program, timer.time_kernels(flags.repeat));

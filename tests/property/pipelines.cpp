@@ -40,6 +40,10 @@ std::vector<std::string> draw_passes(Random& random) {
 
 std::string draw_backend(const std::string& name, Random& random) {
   if (name == "cpu") return fw::text("{name: cpu, threads: ", random.between(1, 3), '}');
+  if (name == "cuda") {
+    return fw::text("{name: cuda, device: emulate",
+                    random.percent(20) ? ", cooperative: false}" : "}");
+  }
   if (name != "reference") return name;
   const Choices options{"atomics: true", "atomics: false", "grid_barrier: false",
                         "on_chip_bytes: 64"};

@@ -1,0 +1,3 @@
+# The passes of the default pipeline, with kernels for an NVIDIA GPU.
+extends: cpu
+backend: cuda

@@ -1,0 +1,175 @@
+// The CUDA backend: lowers each kernel, maps it onto threads, and prints it as CUDA C++.
+#include <charconv>
+#include <mutex>
+
+#include "driver/gpu.hpp"
+#include "emulator/emulator.hpp"
+#include "runtime/program.hpp"
+#include "schedule/price.hpp"
+
+namespace fusewright::cuda {
+namespace {
+
+std::optional<int> whole_number(std::string_view digits) {
+  int number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  const bool is_valid = error == std::errc() && end == digits.end() && number >= 0;
+  return is_valid ? std::optional(number) : std::nullopt;
+}
+
+class CudaBackend : public Backend {
+public:
+  CudaBackend(AttrsView options, AttrsView settings)
+      : compiler_{CodeCache(settings.get_string("cache_directory", "")),
+                  settings.get_bool("fast_math", false), options.get_string("dump")} {
+    open_device(options);
+    if (device_ != nullptr) choices_.limits = device_->limits();
+    choices_.limits.cooperative &= options.get_bool("cooperative");
+    choices_.deterministic = settings.get_bool("deterministic", false);
+    // The order of a sum must then not depend on the size of the device.
+    if (choices_.deterministic) choices_.limits.multiprocessors = Limits().multiprocessors;
+    choices_.uses_cublas = options.get_bool("cublas") && !is_emulated_;
+  }
+
+  Target target() const override {
+    return {.size = sizeof(Target),
+            .cores = choices_.limits.multiprocessors,
+            .vector_bytes = 16,
+            .on_chip_bytes = max_shared_bytes,
+            .bytes_per_second = bytes_per_second,
+            .launch_seconds = launch_seconds,
+            .atomics = true,
+            .grid_barrier = choices_.limits.cooperative};
+  }
+
+  Price price(Graph body) const override {
+    const Plan plan = plan_kernel(body, choices_);
+    const lowering::Cost cost = estimate(plan, choices_);
+    Price price;
+    price.seconds = cost.seconds;
+    price.global_bytes = cost.bytes;
+    price.accumulates = cost.accumulates;
+    price.barrier = cost.barrier;
+    for (const Launch& launch : plan.launches) {
+      price.on_chip_bytes = std::max(price.on_chip_bytes, launch.shared_bytes);
+    }
+    return price;
+  }
+
+  std::unique_ptr<Executable> compile(Graph graph) override {
+    auto program = std::make_unique<Program>();
+    program->plan = graph;
+    program->device = device_;
+    program->why_no_device = why_no_device_;
+    program->is_emulated = is_emulated_;
+    lowering::StoragePlanner storage(graph);
+    std::unordered_map<std::string, size_t> functions_by_name;
+    double work = 0;
+    for (const Node node : graph.nodes("Fused")) {
+      Plan plan = plan_kernel(node.body(), choices_);
+      program->positions[node] = program->kernels.size();
+      const lowering::Cost cost = add_kernel(*program, plan, functions_by_name).cost;
+      work += cost.flops + static_cast<double>(cost.bytes);
+      // As one step, so that no two of its buffers share memory: operands are restricted pointers.
+      for (lowering::Group& group : plan.kernel.groups) group.phase = 0;
+      storage.add(node, plan.kernel);
+    }
+    program->storage = storage.finish();
+    const bool needs_nvrtc = is_emulated_ ? !compiler_.dump_folder.empty() : device_ == nullptr;
+    if (needs_nvrtc) compiler_.compile(program->functions, choices_.limits.architecture);
+    if (device_ == nullptr) return program;
+    program->module = device_->load(program->functions, work);
+    upload_constants(*program);
+    return program;
+  }
+
+private:
+  // Without a device, plans are still made and compiled, and it is the run that fails.
+  void open_device(AttrsView options) {
+    const std::string name = options.get_string("device");
+    if (name == "emulate") {
+      is_emulated_ = true;
+      device_ = new_emulator(options.get_string("host_compiler"), compiler_.cache);
+    } else if (const auto architecture =
+                   name.starts_with("sm_") ? whole_number(name.substr(3)) : std::nullopt) {
+      if (*architecture < oldest_architecture)
+        fail(name, " is older than sm_", oldest_architecture);
+      choices_.limits.architecture = *architecture;
+      why_no_device_ = text("`device: ", name, "` only compiles; to run, name a GPU or `emulate`");
+    } else if (const auto ordinal = name == "gpu"             ? 0
+                                    : name.starts_with("gpu") ? whole_number(name.substr(3))
+                                                              : std::nullopt) {
+      try {
+        device_ = open_gpu(*ordinal, compiler_);
+      } catch (const Error& error) {
+        why_no_device_ = text("there is no GPU to run on: ", error.what(),
+                              "\n  --set backend.device=emulate checks the kernels without one");
+      }
+    } else {
+      fail("`device` must be gpu, one of gpu0, gpu1 and so on, emulate, or an architecture such ",
+           "as sm_90, not '", name, "'");
+    }
+  }
+
+  const Program::Kernel& add_kernel(Program& program, const Plan& plan,
+                                    std::unordered_map<std::string, size_t>& by_name) const {
+    Program::Kernel& kernel = program.kernels.emplace_back();
+    kernel.schedule = plan.name();
+    kernel.cost = estimate(plan, choices_);
+    for (const Buffer& buffer : plan.kernel.buffers) kernel.buffer_bytes.push_back(buffer.bytes());
+    for (const Launch& launch : plan.launches) {
+      Program::Call& call = kernel.calls.emplace_back(Program::Call{launch});
+      if (const auto* gemm = std::get_if<Gemm>(&plan.mappings[launch.first_group].how)) {
+        call.gemm = *gemm;
+        call.operands = {gemm->left.buffer, gemm->right.buffer, gemm->result.buffer};
+        continue;
+      }
+      Function function = print_function(plan, launch);
+      call.operands = function.operands;
+      const auto [known, is_new] = by_name.emplace(function.name, program.functions.size());
+      call.function = known->second;
+      if (is_new) program.functions.push_back(std::move(function));
+    }
+    return kernel;
+  }
+
+  // All programs of a model share one copy of each weight.
+  void upload_constants(Program& program) {
+    const std::lock_guard lock(uploading_);
+    std::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });
+    for (const std::vector<lowering::Location>& locations : program.storage.buffers) {
+      for (const lowering::Location& location : locations) {
+        const Tensor& tensor = location.constant;
+        if (!tensor) continue;
+        Memory& memory = program.constants[tensor.id()];
+        memory = constants_[tensor.id()].lock();
+        if (memory != nullptr) continue;
+        constants_[tensor.id()] = memory = device_->allocate(tensor.bytes(), tensor.data());
+        tensor.evict();
+      }
+    }
+  }
+
+  Compiler compiler_;
+  Choices choices_;
+  std::shared_ptr<Device> device_;
+  std::string why_no_device_;
+  bool is_emulated_ = false;
+  std::mutex uploading_;
+  std::unordered_map<uint64_t, std::weak_ptr<char>> constants_;
+};
+
+}  // namespace
+}  // namespace fusewright::cuda
+
+FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::add_backend<fusewright::cuda::CudaBackend>(
+      registry, "cuda", "Kernels for NVIDIA GPUs, compiled by NVRTC",
+      {{"device", "gpu",
+        "Where kernels run: gpu, gpu1 and so on; emulate; or nowhere, compiled for an architecture "
+        "such as sm_90"},
+       {"dump", "", "A folder for each kernel's source, PTX and use of resources"},
+       {"cublas", true, "Give large matrix products to cuBLAS"},
+       {"cooperative", true, "Wait for all blocks inside a kernel, rather than launch another"},
+       {"host_compiler", "c++", "The C++ compiler that the emulator uses"}});
+}

@@ -1,0 +1,120 @@
+// The driver API, opened at run time. A call through it is checked.
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+
+#include "runtime/system.hpp"
+
+namespace fusewright::cuda {
+
+struct Driver {
+  Library library{"the NVIDIA driver", {"libcuda.so.1"}};
+  FW_IMPORT(cuInit);
+  FW_IMPORT(cuGetErrorName);
+  FW_IMPORT(cuGetErrorString);
+  FW_IMPORT(cuDeviceGetCount);
+  FW_IMPORT(cuDeviceGet);
+  FW_IMPORT(cuDeviceGetAttribute);
+  FW_IMPORT(cuDevicePrimaryCtxRetain);
+  FW_IMPORT(cuDevicePrimaryCtxRelease);
+  FW_IMPORT(cuCtxPushCurrent);
+  FW_IMPORT(cuCtxPopCurrent);
+  FW_IMPORT(cuMemAlloc);
+  FW_IMPORT(cuMemFree);
+  FW_IMPORT(cuMemcpyHtoDAsync);
+  FW_IMPORT(cuMemcpyDtoHAsync);
+  FW_IMPORT(cuModuleLoadData);
+  FW_IMPORT(cuModuleUnload);
+  FW_IMPORT(cuModuleGetFunction);
+  FW_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
+  FW_IMPORT(cuLaunchKernel);
+  FW_IMPORT(cuLaunchCooperativeKernel);
+  FW_IMPORT(cuStreamCreate);
+  FW_IMPORT(cuStreamDestroy);
+  FW_IMPORT(cuStreamSynchronize);
+  FW_IMPORT(cuStreamBeginCapture);
+  FW_IMPORT(cuStreamEndCapture);
+  FW_IMPORT(cuGraphDestroy);
+  FW_IMPORT(cuGraphInstantiateWithFlags);
+  FW_IMPORT(cuGraphExecDestroy);
+  FW_IMPORT(cuGraphLaunch);
+  FW_IMPORT(cuEventCreate);
+  FW_IMPORT(cuEventDestroy);
+  FW_IMPORT(cuEventRecord);
+  // The first version, since drivers for CUDA 12 lack the one that the header now names.
+  Import<CUresult (*)(float*, CUevent, CUevent)> elapsed_time{
+      "cuEventElapsedTime",
+      library.function<CUresult (*)(float*, CUevent, CUevent)>("cuEventElapsedTime")};
+
+  template <class Pointer, class... Arguments>
+  void operator()(const Import<Pointer>& function, Arguments... arguments) const {
+    check(function.name, function.call(arguments...));
+  }
+
+  void check(const char* call, CUresult result) const {
+    if (result == CUDA_SUCCESS) return;
+    const char* name = nullptr;
+    const char* meaning = nullptr;
+    if (cuGetErrorName.call(result, &name) != CUDA_SUCCESS ||
+        cuGetErrorString.call(result, &meaning) != CUDA_SUCCESS) {
+      fail(call, " failed with the unknown status ", static_cast<int>(result));
+    }
+    fail(call, " failed: ", meaning, " (", name, ')');
+  }
+};
+
+// A device's primary context, which other libraries in the process share.
+class Connection {
+public:
+  explicit Connection(int ordinal) {
+    driver(driver.cuInit, 0U);
+    int count = 0;
+    driver(driver.cuDeviceGetCount, &count);
+    if (ordinal >= count) fail("there is no device ", ordinal, ": the driver counts ", count);
+    driver(driver.cuDeviceGet, &device, ordinal);
+    driver(driver.cuDevicePrimaryCtxRetain, &context, device);
+  }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() { driver.cuDevicePrimaryCtxRelease.call(device); }
+
+  const Driver driver;
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+};
+
+using SharedConnection = std::shared_ptr<const Connection>;
+
+// Makes the context current while it lives, and leaves the caller's own as it was.
+class Current {
+public:
+  explicit Current(const Connection& connection) : driver_(connection.driver) {
+    driver_(driver_.cuCtxPushCurrent, connection.context);
+  }
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+  ~Current() {
+    CUcontext popped = nullptr;
+    driver_.cuCtxPopCurrent.call(&popped);
+  }
+
+private:
+  const Driver& driver_;
+};
+
+// Calls release(handle) in the context when the last owner goes. No one is left to hear of a
+// failure there, and a broken context fails the next call that is checked.
+template <class Object, class Release>
+std::shared_ptr<Object> own(const SharedConnection& connection, Object* handle, Release release) {
+  return {handle, [connection, release](Object* done) {
+            const Driver& driver = connection->driver;
+            if (driver.cuCtxPushCurrent.call(connection->context) != CUDA_SUCCESS) return;
+            release(done);
+            CUcontext popped = nullptr;
+            driver.cuCtxPopCurrent.call(&popped);
+          }};
+}
+
+}  // namespace fusewright::cuda

@@ -1,0 +1,88 @@
+#include "driver/blas.hpp"
+
+#include <cublas_v2.h>
+
+#include "driver/nvrtc.hpp"
+
+namespace fusewright::cuda {
+namespace {
+
+// The header overloads this name for C++, so its type cannot be taken from there.
+using GemmFunction = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int,
+                                        int, int, const void*, const void*, cudaDataType, int,
+                                        long long, const void*, cudaDataType, int, long long,
+                                        const void*, void*, cudaDataType, int, long long, int,
+                                        cublasComputeType_t, cublasGemmAlgo_t);
+static_assert(requires { static_cast<GemmFunction>(&cublasGemmStridedBatchedEx); });
+
+struct Cublas {
+  Library library{"cuBLAS (backend.cublas=false does without it)", toolkit_names("libcublas.so")};
+  FW_IMPORT(cublasGetStatusString);
+  FW_IMPORT(cublasCreate);
+  FW_IMPORT(cublasDestroy);
+  FW_IMPORT(cublasSetStream);
+  FW_IMPORT(cublasSetWorkspace);
+  FW_IMPORT(cublasSetMathMode);
+  Import<GemmFunction> gemm{"cublasGemmStridedBatchedEx",
+                            library.function<GemmFunction>("cublasGemmStridedBatchedEx")};
+
+  template <class Pointer, class... Arguments>
+  void operator()(const Import<Pointer>& function, Arguments... arguments) const {
+    const cublasStatus_t status = function.call(arguments...);
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    fail(function.name, " failed: ", cublasGetStatusString.call(status));
+  }
+};
+
+const Cublas& cublas() {
+  static const Cublas loaded;
+  return loaded;
+}
+
+cudaDataType type_of(const Gemm::Matrix& matrix) {
+  switch (matrix.dtype) {
+    case DType::Float16: return CUDA_R_16F;
+    case DType::BFloat16: return CUDA_R_16BF;
+    case DType::Float64: return CUDA_R_64F;
+    default: return CUDA_R_32F;
+  }
+}
+
+}  // namespace
+
+Blas::Blas(const SharedConnection& connection, CUstream stream, Memory workspace)
+    : workspace_(std::move(workspace)) {
+  const Cublas& api = cublas();
+  cublasHandle_t handle = nullptr;
+  api(api.cublasCreate, &handle);
+  handle_ = own(connection, handle, api.cublasDestroy.call);
+  // Setting the stream forgets the workspace, so it comes first.
+  api(api.cublasSetStream, handle, stream);
+  api(api.cublasSetWorkspace, handle, workspace_.get(), workspace_bytes);
+  api(api.cublasSetMathMode, handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+}
+
+// cuBLAS is column-major, so it is asked for the transpose: right' * left'.
+void Blas::multiply(const Step& step) const {
+  const Gemm& gemm = *step.gemm;
+  const auto start = [&](size_t operand, const Gemm::Matrix& matrix) {
+    return step.regions[operand].address + matrix.offset * bytes_of(matrix.dtype);
+  };
+  const auto turn = [](const Gemm::Matrix& matrix) {
+    return matrix.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  };
+  static constexpr std::array<float, 2> singles{0, 1};
+  static constexpr std::array<double, 2> doubles{0, 1};
+  const bool is_double = gemm.result.dtype == DType::Float64;
+  const auto number = [&](size_t which) {
+    return is_double ? static_cast<const void*>(&doubles[which]) : &singles[which];
+  };
+  const auto& [batches, rows, columns, depth, left, right, result] = gemm;
+  cublas()(cublas().gemm, handle_.get(), turn(right), turn(left), columns, rows, depth, number(1),
+           start(1, right), type_of(right), right.leading, right.batch_stride, start(0, left),
+           type_of(left), left.leading, left.batch_stride, number(0), start(2, result),
+           type_of(result), result.leading, result.batch_stride, batches,
+           is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+}
+
+}  // namespace fusewright::cuda

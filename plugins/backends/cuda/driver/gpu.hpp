@@ -1,0 +1,12 @@
+// A real device, through the driver API.
+#pragma once
+
+#include "driver/nvrtc.hpp"
+#include "runtime/device.hpp"
+
+namespace fusewright::cuda {
+
+// Fails, with the reason, if there is no driver or no such device, or if it is too old.
+std::shared_ptr<Device> open_gpu(int ordinal, Compiler compiler);
+
+}  // namespace fusewright::cuda

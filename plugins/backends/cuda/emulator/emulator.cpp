@@ -1,0 +1,198 @@
+#include "emulator/emulator.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "emulator/grid.hpp"
+#include "print/code.hpp"
+
+namespace fusewright::cuda {
+namespace {
+
+// Optimising pays only if a run has more operations than this for each byte of source.
+constexpr double work_to_optimise = 5000;
+constexpr size_t quoted_log_bytes = 2000;
+constexpr std::align_val_t memory_alignment{256};
+
+// Holds the files of one compilation, and goes with them.
+class Folder {
+public:
+  Folder() {
+    const char* base = std::getenv("TMPDIR");
+    path_ = text(base != nullptr && *base != 0 ? base : "/tmp", "/fusewright-XXXXXX");
+    if (mkdtemp(path_.data()) == nullptr) fail("cannot make '", path_, "': ", std::strerror(errno));
+  }
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+  ~Folder() {
+    for (const std::string& file : {source(), library(), log()}) unlink(file.c_str());
+    rmdir(path_.c_str());
+  }
+
+  std::string source() const { return path_ + "/kernels.cpp"; }
+  std::string library() const { return path_ + "/kernels.so"; }
+  std::string log() const { return path_ + "/log"; }
+
+private:
+  std::string path_;
+};
+
+void write_or_fail(const std::string& path, const std::string& bytes) {
+  if (!write_file(path, bytes)) fail("cannot write '", path, "'");
+}
+
+void run_compiler(std::vector<std::string> words, const Folder& folder) {
+  words.insert(words.end(), {"-o", folder.library(), folder.source(), "-lm", "-lgcc"});
+  std::vector<char*> arguments(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
+  const std::string log = folder.log();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  pid_t child = 0;
+  const int code = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (code != 0) {
+    fail("the emulator cannot start the C++ compiler '", words[0], "': ", std::strerror(code),
+         "\n  the option backend.host_compiler names another");
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (status == 0 && access(folder.library().c_str(), R_OK) == 0) return;
+  fail("'", words[0], "' did not compile the emulated kernels\n",
+       read_file(log).value_or("").substr(0, quoted_log_bytes));
+}
+
+std::string translation_unit(const std::vector<Function>& functions) {
+  std::string source = emulator_prelude();
+  for (const Function& function : functions) {
+    std::vector<std::string> arguments(function.parameter_count());
+    for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = text("Argument{all[", i, "]}");
+    source += text(function.text, "extern \"C\" void run_", function.name,
+                   "(fusewright::cuda::Hooks* hooks, void* const* all) {\n  fw_hooks = hooks;\n  ",
+                   function.name, '(', joined(arguments), ");\n}\n");
+  }
+  return source;
+}
+
+class EmulatedModule : public Module {
+public:
+  EmulatedModule(const std::vector<Function>& functions, const std::string& path)
+      : functions(functions) {
+    if (functions.empty()) return;
+    library_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL), [](void* handle) {
+      if (handle != nullptr) dlclose(handle);
+    });
+    if (library_ == nullptr) fail("cannot load the emulated kernels: ", dlerror());
+    for (const Function& function : functions) {
+      void* entry = dlsym(library_.get(), ("run_" + function.name).c_str());
+      if (entry == nullptr) fail("the emulated kernels lack ", function.name);
+      entries.push_back(reinterpret_cast<Entry>(entry));
+    }
+  }
+
+  std::unique_ptr<Runner> new_runner(std::vector<Step> steps, Region scratch) const override;
+
+  const std::vector<Function>& functions;
+  std::vector<Entry> entries;
+
+private:
+  std::shared_ptr<void> library_;
+};
+
+class EmulatedRunner : public Runner {
+public:
+  EmulatedRunner(const EmulatedModule& module, std::vector<Step> steps, Region scratch)
+      : module_(module), steps_(std::move(steps)), scratch_(scratch) {}
+
+  void upload(Region to, const void* from) override {
+    if (to.bytes > 0) std::memcpy(to.address, from, to.bytes);
+  }
+  void download(void* to, Region from) override {
+    if (from.bytes > 0) std::memcpy(to, from.address, from.bytes);
+  }
+
+  void run(std::span<double> seconds) override {
+    if (!seconds.empty()) fail("the emulator checks results, and tells no time");
+    // What the last run left would hide a read of something that is not yet written.
+    std::memset(scratch_.address, poison, scratch_.bytes);
+    for (const Step& step : steps_) {
+      grid_.launch(module_.entries[step.function], module_.functions[step.function], step);
+    }
+  }
+
+private:
+  const EmulatedModule& module_;
+  std::vector<Step> steps_;
+  Region scratch_;
+  Grid grid_;
+};
+
+std::unique_ptr<Runner> EmulatedModule::new_runner(std::vector<Step> steps, Region scratch) const {
+  return std::make_unique<EmulatedRunner>(*this, std::move(steps), scratch);
+}
+
+class Emulator : public Device {
+public:
+  Emulator(std::string compiler, CodeCache cache)
+      : compiler_(std::move(compiler)), cache_(std::move(cache)) {}
+
+  Limits limits() const override { return {}; }
+
+  Memory allocate(int64_t bytes, const void* contents) override {
+    const Memory memory(static_cast<char*>(operator new(bytes + 1, memory_alignment)),
+                        [](char* address) { operator delete(address, memory_alignment); });
+    if (contents != nullptr) {
+      std::memcpy(memory.get(), contents, bytes);
+    } else {
+      std::memset(memory.get(), poison, bytes);
+    }
+    return memory;
+  }
+
+  std::unique_ptr<Module> load(const std::vector<Function>& functions, double work) override {
+    if (functions.empty()) return std::make_unique<EmulatedModule>(functions, "");
+    const std::string source = translation_unit(functions);
+    const bool optimises = work > work_to_optimise * static_cast<double>(source.size());
+    const std::vector<std::string> command{compiler_,
+                                           "-std=c++17",
+                                           optimises ? "-O1" : "-O0",
+                                           "-ffp-contract=off",
+                                           "-fno-strict-aliasing",
+                                           "-w",
+                                           "-pipe",
+                                           "-fPIC",
+                                           "-shared",
+                                           "-nostdlib"};
+    utsname system{};
+    uname(&system);
+    const std::string key = text(system.machine, ' ', joined(command, " "), '\n', source);
+    const Folder folder;
+    if (const std::optional<std::string> known = cache_.find(key)) {
+      write_or_fail(folder.library(), *known);
+    } else {
+      write_or_fail(folder.source(), source);
+      run_compiler(command, folder);
+      if (const auto library = read_file(folder.library())) cache_.store(key, *library);
+    }
+    return std::make_unique<EmulatedModule>(functions, folder.library());
+  }
+
+private:
+  std::string compiler_;
+  CodeCache cache_;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> new_emulator(std::string compiler, CodeCache cache) {
+  return std::make_shared<Emulator>(std::move(compiler), std::move(cache));
+}
+
+}  // namespace fusewright::cuda

@@ -1,0 +1,64 @@
+// Indented lines of source.
+#pragma once
+
+#include <fusewright/types.hpp>
+
+namespace fusewright::cuda {
+
+class Code {
+public:
+  template <class... Parts>
+  void line(const Parts&... parts) {
+    add(text(parts...));
+  }
+  void add(const std::string& line) { insert(end(), line); }
+
+  // Prints `head`, and in braces what `body` prints.
+  template <class Body>
+  void block(const std::string& head, const Body& body) {
+    add(head.empty() ? "{" : head + " {");
+    ++depth_;
+    body();
+    --depth_;
+    add("}");
+  }
+  // An empty condition always holds.
+  template <class Body>
+  void when(const std::string& condition, const Body& body) {
+    condition.empty() ? body() : block("if (" + condition + ")", body);
+  }
+  template <class Body>
+  void unrolled(const std::string& counter, int64_t end, const Body& body, int64_t step = 1) {
+    add("#pragma unroll");
+    block(
+        text("for (int ", counter, " = 0; ", counter, " < ", end, "; ", counter, " += ", step, ')'),
+        body);
+  }
+
+  struct Place {
+    size_t offset;
+    size_t depth;
+  };
+  Place end() const { return {text_.size(), depth_}; }
+  void insert(Place place, const std::string& line) {
+    text_.insert(place.offset, std::string(2 * place.depth, ' ') + line + '\n');
+  }
+
+  const std::string& source() const { return text_; }
+
+private:
+  std::string text_;
+  size_t depth_ = 0;
+};
+
+inline std::string both(const std::string& a, const std::string& b) {
+  return a.empty() || b.empty() ? a + b : a + " && " + b;
+}
+
+inline std::string joined(const std::vector<std::string>& parts, const char* between = ", ") {
+  std::string all;
+  for (const std::string& part : parts) all += all.empty() ? part : between + part;
+  return all;
+}
+
+}  // namespace fusewright::cuda

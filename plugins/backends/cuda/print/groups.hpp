@@ -1,0 +1,21 @@
+// The code of one task of a group. It finds the number of that task in `task`.
+#pragma once
+
+#include "print/code.hpp"
+#include "schedule/plan.hpp"
+
+namespace fusewright::cuda {
+
+struct GroupCode {
+  Code& code;
+  const lowering::Group& group;
+  const std::vector<Buffer>& buffers;
+  int threads;
+};
+
+void print_teams(const GroupCode& out, const Teams& teams);
+void print_transpose(const GroupCode& out, const Transpose& transpose);
+void print_product(const GroupCode& out, const Product& product);
+void print_sort(const GroupCode& out);
+
+}  // namespace fusewright::cuda

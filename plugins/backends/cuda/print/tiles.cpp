@@ -1,0 +1,232 @@
+// Groups in which a whole block works on one tile or line: transposes, products and sorts.
+#include "schedule/tiles.hpp"
+
+#include "print/groups.hpp"
+#include "print/operations.hpp"
+#include "print/scope.hpp"
+
+namespace fusewright::cuda {
+namespace {
+
+// A longer sum of products is added up in blocks of this many.
+constexpr int64_t max_product_terms = 2048;
+
+// Declares where this task's tile starts along two variables, and binds the others.
+void find_tile(Code& code, Scope& scope, const Walk& rest, int64_t slow_extent, int slow_size,
+               int64_t fast_extent, int fast_size) {
+  const int64_t slow = ceil_div(slow_extent, slow_size);
+  const int64_t fast = ceil_div(fast_extent, fast_size);
+  code.line("const Index first_fast = task % ", fast, " * ", fast_size, ';');
+  code.line("const Index first_slow = task / ", fast, " % ", slow, " * ", slow_size, ';');
+  scope.bind(rest, text("task / ", slow * fast));
+}
+
+// Empty if tiles of `size` never reach past the end of `var`.
+std::string within(const Stage& stage, AtomId var, int size) {
+  return stage.extent(var) % size == 0 ? "" : text('i', var, " < ", stage.extent(var));
+}
+
+// Shares out `count` elements among the threads, which find theirs from `cell` on.
+void each_cell(const GroupCode& out, int count, int lanes, const std::function<void()>& body) {
+  const int stride = out.threads * lanes;
+  out.code.unrolled("round", ceil_div(count, stride), [&] {
+    out.code.line("const int cell = round * ", stride, " + thread * ", lanes, ';');
+    out.code.when(count % stride == 0 ? "" : text("cell < ", count), body);
+  });
+}
+
+void store_all(const Stage& stage, const Scope& scope) {
+  std::vector<ExprId> roots;
+  std::vector<const Index*> offsets;
+  for (const Statement& statement : stage.statements) {
+    roots.push_back(statement.value);
+    offsets.push_back(&statement.offset);
+  }
+  scope.each_lane(stage.body.reach(roots, offsets).exprs, [&](Scope& lane) {
+    for (const Statement& statement : stage.statements)
+      lane.store(statement, lane[statement.value]);
+  });
+}
+
+class ProductPrinter {
+public:
+  ProductPrinter(const GroupCode& out, const Product& product)
+      : out_(out),
+        code_(out.code),
+        product_(product),
+        stage_(out.group.stages[0]),
+        dtype_(out.buffers[stage_.contraction->tile].dtype),
+        scope_(out.code, stage_, out.buffers) {}
+
+  void print() {
+    const Product::Side& slow = product_.slow;
+    const Product::Side& fast = product_.fast;
+    find_tile(code_, scope_, product_.batch, stage_.extent(slow.var), width(slow),
+              stage_.extent(fast.var), width(fast));
+    code_.line("auto* slow_tile = (", dtype_, "*)shared_memory();");
+    code_.line("auto* fast_tile = slow_tile + ", Product::tile_depth * tile_pitch(slow), ';');
+    code_.line("const int own_slow = thread / ", Product::threads_a_side, " * ", slow.each, ';');
+    code_.line("const int own_fast = thread % ", Product::threads_a_side, " * ", fast.each, ';');
+    const bool is_long = product_.depth.steps > max_product_terms;
+    const std::string shape = text('[', slow.each, "][", fast.each, "] = {}");
+    code_.line(dtype_, " sums", shape, is_long ? ", totals" + shape : "", ';');
+
+    const std::string loop = text("for (Index first = 0; first < ", product_.depth.steps,
+                                  "; first += ", Product::tile_depth, ')');
+    code_.block(loop, [&] {
+      fill(slow, "slow");
+      fill(fast, "fast");
+      code_.line("__syncthreads();");
+      multiply();
+      code_.line("__syncthreads();");
+      if (!is_long) return;
+      code_.when(text("first % ", max_product_terms, " == 0"), [&] {
+        each_sum([&] { code_.line("totals[s][f] += sums[s][f], sums[s][f] = 0;"); });
+      });
+    });
+    if (is_long) each_sum([&] { code_.line("sums[s][f] += totals[s][f];"); });
+    epilogue();
+  }
+
+private:
+  static int width(const Product::Side& side) { return side.each * Product::threads_a_side; }
+
+  void each_sum(const std::function<void()>& body) {
+    code_.unrolled("s", product_.slow.each, [&] { code_.unrolled("f", product_.fast.each, body); });
+  }
+
+  // Past the end of either axis, a tile holds zeros.
+  void fill(const Product::Side& side, const char* name) {
+    const int depth = Product::tile_depth;
+    const int pitch = tile_pitch(side);
+    each_cell(out_, depth * width(side), side.read_lanes, [&] {
+      Scope scope = scope_;
+      if (side.is_read_in_depth) {
+        code_.line("const int along = cell / ", depth, ", deep = cell % ", depth, ';');
+      } else {
+        code_.line("const int along = cell % ", width(side), ", deep = cell / ", width(side), ';');
+      }
+      scope.bind(side.var, text("first_", name, " + along"));
+      scope.bind(product_.depth, "(first + deep)");
+      scope.vectorise(side.is_read_in_depth ? product_.depth.vars.back() : side.var,
+                      side.read_lanes);
+      code_.line(dtype_, " terms[", side.read_lanes, "] = {};");
+      const int64_t steps = product_.depth.steps;
+      const std::string is_inside = both(within(stage_, side.var, width(side)),
+                                         steps % depth == 0 ? "" : text("first + deep < ", steps));
+      code_.when(is_inside, [&] {
+        scope.each_lane(stage_.body.reach({side.operand}, {}).exprs, [&](Scope& lane) {
+          code_.line("terms[", lane.lane(), "] = ", lane[side.operand], ';');
+        });
+      });
+      code_.unrolled("lane", side.read_lanes, [&] {
+        code_.line("store(", name, "_tile + deep * ", pitch, " + along + lane",
+                   side.is_read_in_depth ? text(" * ", pitch) : "", ", terms[lane]);");
+      });
+    });
+  }
+
+  void multiply() {
+    code_.unrolled("deep", Product::tile_depth, [&] {
+      const auto read = [&](const Product::Side& side, const char* name) {
+        code_.line("const auto ", name, " = load_lanes<", side.each, ">(", name, "_tile + deep * ",
+                   tile_pitch(side), " + own_", name, ");");
+      };
+      read(product_.slow, "slow");
+      read(product_.fast, "fast");
+      each_sum([&] {
+        code_.line("sums[s][f] = ", multiply_add(dtype_, "slow.at[s]", "fast.at[f]", "sums[s][f]"),
+                   ';');
+      });
+    });
+  }
+
+  void epilogue() {
+    const auto finish = [&] {
+      Scope scope = scope_;
+      scope.bind(product_.slow.var, "first_slow + own_slow + s");
+      scope.bind(product_.fast.var, "first_fast + own_fast + f");
+      scope.vectorise(product_.fast.var, product_.lanes);
+      if (const ExprId product = product_of(stage_); product != none) {
+        scope.assume(product, text("sums[s][f + ", scope.lane(), ']'));
+      }
+      code_.when(both(within(stage_, product_.slow.var, width(product_.slow)),
+                      within(stage_, product_.fast.var, width(product_.fast))),
+                 [&] { store_all(stage_, scope); });
+    };
+    code_.unrolled("s", product_.slow.each,
+                   [&] { code_.unrolled("f", product_.fast.each, finish, product_.lanes); });
+  }
+
+  const GroupCode& out_;
+  Code& code_;
+  const Product& product_;
+  const Stage& stage_;
+  DType dtype_;
+  Scope scope_;
+};
+
+}  // namespace
+
+void print_product(const GroupCode& out, const Product& product) {
+  ProductPrinter(out, product).print();
+}
+
+void print_transpose(const GroupCode& out, const Transpose& transpose) {
+  Code& code = out.code;
+  const Stage& stage = out.group.stages[0];
+  const int side = transpose.side;
+  Scope outer(code, stage, out.buffers);
+  find_tile(code, outer, transpose.rest, stage.extent(transpose.read_var), side,
+            stage.extent(transpose.write_var), side);
+  int64_t offset = 0;
+  for (const ExprId id : transpose.loads) {
+    const DType dtype = stage.body[id].dtype;
+    code.line("auto* square", id, " = (", dtype, "*)(shared_memory() + ", offset, ");");
+    offset += bytes_of(dtype) * side * square_pitch(transpose, dtype);
+  }
+
+  // A line of a square runs along the variable in which its operand is contiguous.
+  const auto each_element = [&](bool reads, const std::function<void(Scope&)>& body) {
+    const int lanes = reads ? transpose.read_lanes : transpose.write_lanes;
+    each_cell(out, side * side, lanes, [&] {
+      Scope scope = outer;
+      code.line("const int slow = cell ", reads ? '%' : '/', ' ', side, ", fast = cell ",
+                reads ? '/' : '%', ' ', side, ';');
+      scope.bind(transpose.read_var, "first_slow + slow");
+      scope.bind(transpose.write_var, "first_fast + fast");
+      scope.vectorise(reads ? transpose.read_var : transpose.write_var, lanes);
+      code.when(
+          both(within(stage, transpose.read_var, side), within(stage, transpose.write_var, side)),
+          [&] { body(scope); });
+    });
+  };
+  each_element(true, [&](Scope& scope) {
+    scope.each_lane(stage.body.reach(transpose.loads, {}).exprs, [&](Scope& lane) {
+      for (const ExprId id : transpose.loads) {
+        code.line("store(square", id, " + fast * ", square_pitch(transpose, stage.body[id].dtype),
+                  " + slow + ", lane.lane(), ", ", lane[id], ");");
+      }
+    });
+  });
+  code.line("__syncthreads();");
+  each_element(false, [&](Scope& scope) {
+    for (const ExprId id : transpose.loads) {
+      scope.assume(id, text("load(square", id, " + (fast + ", scope.lane(), ") * ",
+                            square_pitch(transpose, stage.body[id].dtype), " + slow)"));
+    }
+    store_all(stage, scope);
+  });
+}
+
+void print_sort(const GroupCode& out) {
+  const lowering::Sorting& sort = *out.group.stages[0].sorting;
+  const auto line_of = [&](BufferId id) { return buffer_name(out.buffers, id) + " + start, "; };
+  out.code.line("const Index start = task / ", sort.inner, " * ", sort.inner * sort.length,
+                " + task % ", sort.inner, ';');
+  out.code.line("sort_line<", sort.descending ? "true" : "false", ", ", out.threads, ">(",
+                line_of(sort.keys), line_of(sort.values), line_of(sort.positions), "Index(",
+                sort.length, "), Index(", sort.inner, "));");
+}
+
+}  // namespace fusewright::cuda

@@ -1,0 +1,42 @@
+// A compiled plan: its launches, and where their operands lie on the device.
+#pragma once
+
+#include <fusewright/backend.hpp>
+
+#include "lowering/cost.hpp"
+#include "lowering/storage.hpp"
+#include "runtime/device.hpp"
+
+namespace fusewright::cuda {
+
+struct Program : Executable {
+  struct Call {
+    Launch launch;
+    size_t function = 0;
+    std::vector<BufferId> operands{};
+    std::optional<Gemm> gemm{};
+  };
+  struct Kernel {
+    std::vector<Call> calls{};
+    Ints buffer_bytes{};
+    std::string schedule{};
+    lowering::Cost cost{};
+  };
+
+  std::unique_ptr<RunContext> new_context() const override;
+  void report(Node kernel, AttrsRef facts) const override;
+
+  Graph plan;
+  std::vector<Kernel> kernels;
+  std::unordered_map<Node, size_t> positions;
+  std::vector<Function> functions;
+  lowering::Storage storage;
+  // Null if there is no device, for the reason in `why_no_device`.
+  std::shared_ptr<Device> device;
+  std::string why_no_device;
+  bool is_emulated = false;
+  std::unique_ptr<Module> module;
+  std::unordered_map<uint64_t, Memory> constants;  // By the tensor's id.
+};
+
+}  // namespace fusewright::cuda

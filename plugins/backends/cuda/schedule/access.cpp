@@ -1,0 +1,114 @@
+#include "schedule/access.hpp"
+
+#include <algorithm>
+
+namespace fusewright::cuda {
+namespace {
+
+// Calls visit(buffer, offset, guard, is_store) for what moves at each step of the stage.
+template <class Visit>
+void each_stream(const Stage& stage, const Visit& visit) {
+  for (const ExprId id : stage.live.exprs) {
+    const Expr& expr = stage.body[id];
+    if (expr.kind == Expr::Kind::Load) visit(expr.buffer, expr.index, expr.guard, false);
+  }
+  for (const Statement& statement : stage.statements) {
+    visit(statement.buffer, statement.offset, none, true);
+  }
+}
+
+}  // namespace
+
+int64_t extent_of(const Stage& stage, const Vars& vars) {
+  int64_t count = 1;
+  for (const AtomId var : vars) count *= stage.extent(var);
+  return count;
+}
+
+Vars loops_of(const Stage& stage, bool serial) {
+  Vars vars = stage.loops;
+  std::erase_if(vars, [&](AtomId var) { return stage.is_serial(var) != serial; });
+  return vars;
+}
+
+int power_of_two_for(int64_t count, int64_t limit) {
+  int power = 1;
+  while (power < count && 2 * power <= limit) power *= 2;
+  return power;
+}
+
+bool is_contiguous(const Stage& stage, const Index& offset, AtomId var) {
+  // Next to a digit of the variable, the run is contiguous at least in pieces.
+  const int64_t piece = stage.extent(var) % 2 == 0 ? 2 : INT64_MAX;
+  const std::optional<int64_t> stride = stage.body.space.lane_stride(offset, var, piece);
+  return stride && std::abs(*stride) == 1;
+}
+
+bool is_vector(const Stage& stage, const Index& offset, ExprId guard, AtomId var, int lanes) {
+  const lowering::IndexSpace& space = stage.body.space;
+  if (lanes == 1 || space.lane_stride(offset, var, lanes) != 1) return false;
+  if (guard != none && (stage.body[guard].vars & space[var].vars) != 0) return false;
+  return offset.offset % lanes == 0 &&
+         std::all_of(offset.terms.begin(), offset.terms.end(), [&](const lowering::Term& term) {
+           const lowering::Atom& atom = space[term.atom];
+           const bool steps_by_lanes = (atom.vars & space[var].vars) != 0 && atom.divisor == 1;
+           return steps_by_lanes || term.scale % lanes == 0;
+         });
+}
+
+AtomId contiguous_var(const Stage& stage, const Vars& vars, const std::vector<Buffer>& buffers) {
+  AtomId best = none;
+  double most = 0;
+  for (const AtomId var : vars) {
+    double bytes = 0;
+    each_stream(stage, [&](BufferId buffer, const Index& offset, ExprId, bool is_store) {
+      if (!is_contiguous(stage, offset, var)) return;
+      double distinct = 1;
+      for (const lowering::Term& term : offset.terms) distinct *= stage.extent(term.atom);
+      bytes += distinct * bytes_of(buffers[buffer].dtype) * (is_store ? 1.5 : 1);
+    });
+    if (bytes < most) continue;
+    best = var;
+    most = bytes;
+  }
+  return best;
+}
+
+int lanes_along(const Stage& stage, AtomId var, const std::vector<Buffer>& buffers) {
+  for (int lanes = 16; lanes > 1; lanes /= 2) {
+    if (stage.extent(var) % lanes != 0) continue;
+    bool helps = false;
+    int64_t widest = 1;
+    each_stream(stage, [&](BufferId buffer, const Index& offset, ExprId guard, bool) {
+      if (!is_vector(stage, offset, guard, var, lanes)) return;
+      const int64_t bytes = bytes_of(buffers[buffer].dtype);
+      helps |= bytes * lanes <= 16;
+      widest = std::max(widest, bytes);
+    });
+    if (helps && widest * lanes <= 32) return lanes;
+  }
+  return 1;
+}
+
+Walk scalar_walk(const Stage& stage, Vars vars) {
+  const int64_t steps = extent_of(stage, vars);
+  return {std::move(vars), 1, steps};
+}
+
+Walk vector_walk(const Stage& stage, Vars vars, const std::vector<Buffer>& buffers) {
+  const AtomId last = contiguous_var(stage, vars, buffers);
+  if (last == none) return {};
+  std::erase(vars, last);
+  vars.push_back(last);
+  const int lanes = lanes_along(stage, last, buffers);
+  const int64_t steps = extent_of(stage, vars) / lanes;
+  return {std::move(vars), lanes, steps};
+}
+
+std::vector<ExprId> loads_behind(const Stage& stage, ExprId root) {
+  std::vector<ExprId> loads = stage.body.reach({root}, {}).exprs;
+  std::erase_if(loads, [&](ExprId id) { return stage.body[id].kind != Expr::Kind::Load; });
+  return loads;
+}
+
+}  // namespace fusewright::cuda

@@ -1,0 +1,275 @@
+#include "schedule/plan.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "lowering/grouping.hpp"
+#include "lowering/loops.hpp"
+#include "schedule/access.hpp"
+#include "schedule/teams.hpp"
+#include "schedule/tiles.hpp"
+
+namespace fusewright::cuda {
+namespace {
+
+using Kind = Statement::Kind;
+using lowering::Group;
+
+// One block gets through this many elements in about the time of a launch.
+constexpr int64_t small_work = 32 << 10;
+constexpr int widest_vector = 16;
+constexpr const char* clean_name = "clean";
+
+// The front half of the lowering needs only to be told what to leave to these schedules.
+constexpr lowering::Hardware hardware{.shares_out_reductions = false, .packs_operands = false};
+
+bool stands_alone(const Stage& stage) {
+  return stage.contraction || stage.has(Kind::Partial) || stage.has(Kind::Scan) ||
+         stage.has(Kind::Update);
+}
+
+// A stage with one loop over a buffer of `elements`.
+Stage stage_over(int64_t elements) {
+  Stage stage;
+  stage.loops = {stage.body.space.add_var(elements)};
+  return stage;
+}
+
+class Planner {
+public:
+  Planner(std::vector<Buffer> buffers, const Choices& choices)
+      : choices_(choices), buffers_(std::move(buffers)) {}
+
+  Plan plan(std::vector<Stage> given) {
+    for (Stage& stage : given) add(std::move(stage));
+    const auto rule = [this](const std::vector<const Stage*>& stages, int64_t rows) {
+      return should_stitch(stages, rows);
+    };
+    groups_ = lowering::group_stages(std::move(stages_), hardware, rule);
+    for (Group& group : groups_) {
+      for (Stage& stage : group.stages) lowering::coalesce(stage);
+    }
+    peel_tails();
+    add_cleans();
+    map_groups();
+    divide_into_launches();
+    plan_.kernel = {std::move(buffers_), std::move(groups_)};
+    return std::move(plan_);
+  }
+
+private:
+  void add(Stage stage) {
+    std::vector<Stage> after;
+    if (stage.contraction && choices_.uses_cublas) {
+      lowering::coalesce(stage);
+      if (auto epilogue = split_off_epilogue(stage, buffers_))
+        after.push_back(std::move(*epilogue));
+    } else if (stage.has(Kind::Reduce)) {
+      Stage alone = stage;
+      lowering::coalesce(alone);
+      if (const int64_t parts = parts_for(alone, buffers_, choices_); parts > 1) {
+        stage = std::move(alone);
+        after = share_out(stage, parts);
+      }
+    }
+    stages_.push_back(std::move(stage));
+    std::ranges::move(after, std::back_inserter(stages_));
+  }
+
+  // Each block adds its part of an Accumulate into the one result. For any other reduction it
+  // leaves a copy, which a later stage merges in a fixed order. Gives those later stages.
+  std::vector<Stage> share_out(Stage& stage, int64_t parts) {
+    std::vector<Stage> merges;
+    for (Statement& statement : stage.statements) {
+      if (statement.kind != Kind::Reduce) continue;
+      statement.kind = Kind::Partial;
+      const BufferId result = statement.buffer;
+      const int64_t elements = buffers_[result].elements;
+      const DType running = stage.body[statement.value].dtype;
+      const bool is_atomic = statement.accumulates && is_float(running) && !choices_.deterministic;
+      if (is_atomic && running == buffers_[result].dtype) continue;
+
+      statement.buffer = static_cast<BufferId>(buffers_.size());
+      statement.part_stride = is_atomic ? 0 : elements;
+      buffers_.push_back({.dtype = running, .elements = is_atomic ? elements : parts * elements});
+      Stage& merge = merges.emplace_back(elements > 1 ? stage_over(elements) : Stage());
+      const Index place = merge.body.space.count(merge.loops);
+      merge.part_var = merge.body.space.add_var(is_atomic ? 1 : parts);
+      merge.serial = merge.body.space[merge.part_var].vars;
+      merge.loops.push_back(merge.part_var);
+      const Index copy = Index::of(merge.part_var) * elements + place;
+      merge.statements = {{Kind::Reduce, result, place,
+                           merge.body.load(statement.buffer, running, copy), statement.combine,
+                           merge.body.identity(statement.combine, running)}};
+      merge.find_live();
+    }
+    return merges;
+  }
+
+  bool should_stitch(const std::vector<const Stage*>& stages, int64_t rows) const {
+    int64_t longest = 1;
+    for (const Stage* stage : stages) {
+      if (stands_alone(*stage)) return false;
+      longest = std::max(longest, stage->iterations());
+    }
+    return longest <= small_work || rows >= choices_.limits.multiprocessors / 4;
+  }
+
+  // A long flat loop of odd length runs in vectors too, with its last few elements set apart.
+  void peel_tails() {
+    std::vector<Group> all;
+    for (Group& group : groups_) {
+      const Stage& stage = group.stages[0];
+      const bool is_flat = group.stages.size() == 1 && stage.loops.size() == 1 &&
+                           stage.serial == 0 && !stands_alone(stage) &&
+                           stage.live.atoms == stage.loops;
+      if (is_flat && stage.iterations() > small_work &&
+          stage.iterations() % (widest_vector / 2) != 0) {
+        const AtomId var = stage.loops[0];
+        const int64_t start = stage.extent(var) / widest_vector * widest_vector;
+        Stage& tail = all.emplace_back(group).stages[0];
+        tail.body.space[var].extent -= start;
+        const auto shift = [&](Index& index) { index.offset += index.scale_of(var) * start; };
+        for (const ExprId id : tail.live.exprs) shift(tail.body[id].index);
+        for (Statement& statement : tail.statements) shift(statement.offset);
+        group.stages[0].body.space[var].extent = start;
+      }
+      all.push_back(std::move(group));
+    }
+    groups_ = std::move(all);
+  }
+
+  // All accumulators are zeroed in the first phase, which is a new one if any is needed there.
+  void add_cleans() {
+    std::vector<Group> cleans;
+    bool is_needed_first = false;
+    for (const Group& group : groups_) {
+      for (const Statement& statement : group.stages[0].statements) {
+        if (statement.kind != Kind::Partial || statement.part_stride != 0) continue;
+        const Buffer& sum = buffers_[statement.buffer];
+        Stage& clean = cleans.emplace_back().stages.emplace_back(stage_over(sum.elements));
+        clean.statements = {{Kind::Store, statement.buffer, Index::of(clean.loops[0]),
+                             clean.body.literal(sum.dtype, 0)}};
+        clean.find_live();
+        is_needed_first |= group.phase == 0;
+      }
+    }
+    for (Group& group : groups_) group.phase += is_needed_first ? 1 : 0;
+    clean_count_ = cleans.size();
+    groups_.insert(groups_.begin(), cleans.begin(), cleans.end());
+  }
+
+  std::optional<Mapping> map_tiles(const Group& group) const {
+    const Stage& stage = group.stages[0];
+    if (stage.sorting) return Mapping{Sort(), "sort", stage.sorting->outer * stage.sorting->inner};
+    if (stage.contraction) return map_product(stage, buffers_, choices_);
+    return group.stages.size() == 1 ? map_transpose(stage, buffers_) : std::nullopt;
+  }
+
+  void map_groups() {
+    std::vector<int> users(buffers_.size());
+    std::vector<std::optional<Mapping>> tiled;
+    bool has_product = false;
+    plan_.threads = warp_threads;
+    for (const Group& group : groups_) {
+      std::set<BufferId> used;
+      for (const Stage& stage : group.stages) {
+        for (const BufferId buffer : stage.reads()) used.insert(buffer);
+        for (const BufferId buffer : stage.writes()) used.insert(buffer);
+      }
+      for (const BufferId buffer : used) ++users[buffer];
+      has_product |= group.stages[0].contraction.has_value();
+      const bool is_tiled = tiled.emplace_back(map_tiles(group)).has_value();
+      plan_.threads = std::max(
+          plan_.threads, is_tiled ? usual_block_threads : threads_for(group, buffers_, choices_));
+    }
+    if (has_product) plan_.threads = Product::threads_a_side * Product::threads_a_side;
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      Group& group = groups_[i];
+      Mapping& mapping = plan_.mappings.emplace_back(
+          tiled[i] ? std::move(*tiled[i]) : map_teams(group, buffers_, plan_.threads, choices_));
+      if (i < clean_count_) mapping.name = clean_name;
+      if (group.stages.size() > 1) keep_on_chip(group, mapping, buffers_, users, plan_.threads);
+      for (Stage& stage : group.stages) stage.outer.clear();
+    }
+  }
+
+  void divide_into_launches() {
+    std::set<int> working;
+    // A grid barrier would hold these back: they need many registers, or are a library's.
+    std::set<int> apart;
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      const Stage& first = groups_[i].stages[0];
+      const bool only_merges = std::ranges::all_of(
+          groups_[i].stages, [](const Stage& stage) { return stage.part_var != none; });
+      if (i >= clean_count_ && !only_merges) working.insert(groups_[i].phase);
+      if (first.contraction) apart.insert(groups_[i].phase);
+    }
+    plan_.has_barrier = working.size() > 1;
+    if (!working.contains(0)) apart.insert(0);
+    const bool may_wait = plan_.has_barrier && choices_.limits.cooperative;
+
+    int64_t phase_tasks = 0;
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      const auto is_library = [&](size_t group) {
+        return std::holds_alternative<Gemm>(plan_.mappings[group].how);
+      };
+      const int phase = groups_[i].phase;
+      const bool is_new_phase = i > 0 && groups_[i - 1].phase != phase;
+      const bool can_wait = may_wait && !apart.contains(phase) && !apart.contains(phase - 1);
+      if (i == 0 || is_library(i) || is_library(i - 1) || (is_new_phase && !can_wait)) {
+        plan_.launches.push_back({.first_group = i});
+        phase_tasks = 0;
+      } else if (is_new_phase) {
+        plan_.launches.back().is_cooperative = true;
+        phase_tasks = 0;
+      }
+      Launch& launch = plan_.launches.back();
+      phase_tasks += plan_.mappings[i].tasks;
+      if (phase_tasks > INT32_MAX) decline("it needs more blocks than a launch can have");
+      launch.end_group = i + 1;
+      launch.blocks = std::max(launch.blocks, phase_tasks);
+      launch.shared_bytes = std::max(launch.shared_bytes, plan_.mappings[i].shared_bytes);
+    }
+  }
+
+  const Choices& choices_;
+  std::vector<Buffer> buffers_;
+  std::vector<Stage> stages_;
+  std::vector<Group> groups_;
+  size_t clean_count_ = 0;  // The first groups.
+  Plan plan_;
+};
+
+}  // namespace
+
+std::string Plan::name() const {
+  std::set<std::string> seen;
+  std::string joined;
+  const auto add = [&](const std::string& part) {
+    if (seen.insert(part).second) joined += text(joined.empty() ? "" : ", ", part);
+  };
+  for (const Launch& launch : launches) {
+    for (size_t i = launch.first_group; i < launch.end_group; ++i) {
+      if (i > launch.first_group && kernel.groups[i].phase != kernel.groups[i - 1].phase) {
+        add("grid barrier");
+      }
+      add(mappings[i].name);
+    }
+  }
+  return joined.empty() ? "empty" : joined;
+}
+
+Plan plan_kernel(Graph graph, const Choices& choices) {
+  Plan plan;
+  lowering::LoweringOptions options{.hardware = hardware};
+  options.schedule = [&](std::vector<Stage> stages, std::vector<Buffer> buffers) {
+    plan = Planner(std::move(buffers), choices).plan(std::move(stages));
+    return std::move(plan.kernel);
+  };
+  lowering::Kernel kernel = lowering::lower(graph, options);
+  plan.kernel = std::move(kernel);
+  return plan;
+}
+
+}  // namespace fusewright::cuda

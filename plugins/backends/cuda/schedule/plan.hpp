@@ -1,0 +1,156 @@
+// How the groups of a lowered kernel map onto blocks and threads. A task is the work of one block.
+#pragma once
+
+#include <map>
+#include <variant>
+
+#include "lowering/kernel.hpp"
+
+namespace fusewright::cuda {
+
+using lowering::AtomId;
+using lowering::Buffer;
+using lowering::BufferId;
+using lowering::ceil_div;
+using lowering::Expr;
+using lowering::ExprId;
+using lowering::Index;
+using lowering::none;
+using lowering::Stage;
+using lowering::Statement;
+using Vars = std::vector<AtomId>;
+
+constexpr int oldest_architecture = 75;
+constexpr int warp_threads = 32;
+constexpr int usual_block_threads = 256;
+constexpr int max_block_threads = 1024;
+// Every device gives a block this much without being asked.
+constexpr int64_t max_shared_bytes = 48 << 10;
+
+// What the schedules need to know of the device. The defaults are those of an H100.
+struct Limits {
+  int architecture = 90;
+  int64_t multiprocessors = 132;
+  bool cooperative = true;
+};
+
+struct Choices {
+  Limits limits;
+  bool deterministic = false;
+  bool uses_cublas = false;
+
+  // Enough threads to keep the memory system busy.
+  int64_t full_threads() const { return limits.multiprocessors * 1024; }
+};
+
+// Loops that count as one. The last variable moves by `lanes` at each step.
+struct Walk {
+  Vars vars{};
+  int lanes = 1;
+  int64_t steps = 1;
+};
+
+// The loops of one stage within a row.
+struct Nest {
+  Walk row;       // The same steps in every stage of the group.
+  Walk spread;    // Shared out among the threads of the team.
+  Walk in_order;  // Run whole by one thread, inside `spread`.
+  bool is_unrolled = false;
+};
+
+// Each row goes to a team of threads. Element-wise work has teams of one.
+struct Teams {
+  std::vector<Nest> nests;  // By stage.
+  int size = 1;
+  // Neighbouring threads have neighbouring rows, rather than the same row.
+  bool is_across = false;
+  // So many blocks share the steps of each row, and each leaves a partial result.
+  int64_t parts = 1;
+  bool is_atomic = false;
+  // Stitched values: the elements that each thread holds, or the place of a row in shared memory.
+  std::map<BufferId, int64_t> in_registers{};
+  std::map<BufferId, int64_t> in_shared{};
+};
+
+// Squares of some operands pass through shared memory, so that all accesses are contiguous.
+struct Transpose {
+  Walk rest;
+  AtomId read_var = none;
+  AtomId write_var = none;
+  int read_lanes = 1;
+  int write_lanes = 1;
+  int side = 32;
+  std::vector<ExprId> loads{};
+};
+
+// A tile of a matrix product for each block, and a smaller one in each thread's registers.
+struct Product {
+  struct Side {
+    AtomId var = none;
+    ExprId operand = none;
+    int each = 1;  // For one thread; a block has `threads_a_side` times as many.
+    bool is_read_in_depth = false;
+    int read_lanes = 1;
+  };
+  static constexpr int threads_a_side = 16;
+  static constexpr int tile_depth = 16;
+
+  Walk batch;
+  Walk depth;
+  Side slow;
+  Side fast;  // The result is contiguous along this one.
+  int lanes = 1;
+};
+
+// A product that cuBLAS computes. Its matrices are row-major unless they are transposed.
+struct Gemm {
+  struct Matrix {
+    BufferId buffer = none;
+    DType dtype = DType::Float32;
+    int64_t offset = 0;
+    int64_t leading = 0;
+    int64_t batch_stride = 0;
+    bool is_transposed = false;
+  };
+  int64_t batches = 1;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  Matrix left{};
+  Matrix right{};
+  Matrix result{};
+};
+
+struct Sort {};
+
+struct Mapping {
+  std::variant<Teams, Transpose, Product, Gemm, Sort> how;
+  std::string name{};
+  int64_t tasks = 1;
+  int64_t shared_bytes = 0;
+};
+
+// Groups that run in one launch. If they are of several phases, it is cooperative.
+struct Launch {
+  size_t first_group = 0;
+  size_t end_group = 0;
+  int64_t blocks = 0;
+  int64_t shared_bytes = 0;
+  bool is_cooperative = false;
+};
+
+struct Plan {
+  lowering::Kernel kernel;
+  std::vector<Mapping> mappings;  // By group.
+  std::vector<Launch> launches;
+  int threads = usual_block_threads;
+  // Some block waits for the results of all others, apart from the merging of partial results.
+  bool has_barrier = false;
+
+  std::string name() const;
+};
+
+// Throws a Declined error for a graph that cannot be one kernel.
+Plan plan_kernel(Graph graph, const Choices& choices);
+
+}  // namespace fusewright::cuda

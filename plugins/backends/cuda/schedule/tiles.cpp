@@ -1,0 +1,202 @@
+#include "schedule/tiles.hpp"
+
+#include <algorithm>
+
+#include "schedule/access.hpp"
+
+namespace fusewright::cuda {
+namespace {
+
+constexpr int64_t min_transposed_extent = 16;
+constexpr int max_register_tile = 4;
+// Below this many multiply-adds, a fused epilogue saves more than the library's speed.
+constexpr double min_library_work = 1 << 24;
+
+// The most lanes, up to `limit` and to 16 bytes, in which all these loads are vectors.
+int common_lanes(const Stage& stage, const std::vector<ExprId>& loads, AtomId var, int limit) {
+  for (int lanes = limit; lanes > 1; lanes /= 2) {
+    const auto fits = [&](ExprId id) {
+      const Expr& load = stage.body[id];
+      return bytes_of(load.dtype) * lanes <= 16 &&
+             is_vector(stage, load.index, load.guard, var, lanes);
+    };
+    if (stage.extent(var) % lanes == 0 && std::ranges::any_of(loads, fits)) return lanes;
+  }
+  return 1;
+}
+
+Vars batch_vars(const Stage& stage) { return {stage.loops.begin(), stage.loops.end() - 2}; }
+
+Product::Side side_of(const Stage& stage, AtomId var, ExprId operand) {
+  Product::Side side{var, operand};
+  side.each =
+      power_of_two_for(ceil_div(stage.extent(var), Product::threads_a_side), max_register_tile);
+  const std::vector<ExprId> loads = loads_behind(stage, operand);
+  side.is_read_in_depth = std::ranges::none_of(
+      loads, [&](ExprId id) { return is_contiguous(stage, stage.body[id].index, var); });
+  side.read_lanes =
+      common_lanes(stage, loads, side.is_read_in_depth ? stage.contraction->depth.back() : var, 8);
+  return side;
+}
+
+// `major` and `minor` count the rows and the columns.
+std::optional<Gemm::Matrix> as_matrix(const Stage& stage, Gemm::Matrix matrix, const Index& offset,
+                                      const Vars& major, const Vars& minor) {
+  Index rest = offset;
+  const auto take_stride = [&](const Vars& vars) {
+    const int64_t stride = vars.empty() ? 0 : offset.scale_of(vars.back());
+    rest = rest - stage.body.space.count(vars) * stride;
+    return stride;
+  };
+  matrix.offset = offset.offset;
+  matrix.batch_stride = take_stride(batch_vars(stage));
+  const int64_t down = take_stride(major);
+  const int64_t across = take_stride(minor);
+  matrix.is_transposed = across != 1;
+  matrix.leading = matrix.is_transposed ? across : down;
+  const bool is_plain = rest.terms.empty() && matrix.batch_stride >= 0 &&
+                        (matrix.is_transposed ? down : across) == 1 &&
+                        matrix.leading <= INT32_MAX &&
+                        matrix.leading >= extent_of(stage, matrix.is_transposed ? major : minor);
+  return is_plain ? std::optional(matrix) : std::nullopt;
+}
+
+std::optional<Gemm::Matrix> as_operand(const Stage& stage, ExprId id, const Vars& major,
+                                       const Vars& minor) {
+  const Expr* load = &stage.body[id];
+  if (load->op == "Cast" && load->dtype == DType::Float32 &&
+      is_half(stage.body[load->operands[0]].dtype)) {
+    load = &stage.body[load->operands[0]];
+  }
+  if (load->kind != Expr::Kind::Load || load->guard != none) return std::nullopt;
+  return as_matrix(stage, {load->buffer, load->dtype}, load->index, major, minor);
+}
+
+// Without its result.
+std::optional<Gemm> as_gemm(const Stage& stage) {
+  const lowering::Contraction& loops = *stage.contraction;
+  Gemm gemm{extent_of(stage, batch_vars(stage)), stage.extent(loops.row),
+            stage.extent(loops.column), extent_of(stage, loops.depth)};
+  const double work = static_cast<double>(gemm.batches) * gemm.rows * gemm.columns * gemm.depth;
+  const auto left = as_operand(stage, loops.left, {loops.row}, loops.depth);
+  const auto right = as_operand(stage, loops.right, loops.depth, {loops.column});
+  if (work < min_library_work || !left || !right || left->dtype != right->dtype ||
+      std::max({gemm.batches, gemm.rows, gemm.columns, gemm.depth}) > INT32_MAX) {
+    return std::nullopt;
+  }
+  gemm.left = *left;
+  gemm.right = *right;
+  return gemm;
+}
+
+// The result, if all that the stage does is to store its product.
+std::optional<Gemm::Matrix> as_result(const Stage& stage, DType operands) {
+  if (stage.statements.size() != 1) return std::nullopt;
+  const Statement& store = stage.statements[0];
+  const Expr& value = stage.body[store.value];
+  const bool narrows = value.op == "Cast" && value.dtype == operands;
+  if ((narrows ? value.operands[0] : store.value) != product_of(stage)) return std::nullopt;
+  const auto result = as_matrix(stage, {store.buffer, value.dtype}, store.offset,
+                                {stage.contraction->row}, {stage.contraction->column});
+  return result && !result->is_transposed ? result : std::nullopt;
+}
+
+}  // namespace
+
+int square_pitch(const Transpose& transpose, DType dtype) {
+  return transpose.side + static_cast<int>(ceil_div(4, bytes_of(dtype)));
+}
+
+std::optional<Mapping> map_transpose(const Stage& stage, const std::vector<Buffer>& buffers) {
+  if (stage.serial != 0 || stage.has(Statement::Kind::Update)) return std::nullopt;
+  Vars wide = stage.loops;
+  std::erase_if(wide, [&](AtomId var) { return stage.extent(var) < min_transposed_extent; });
+  const auto written = std::ranges::find_if(
+      wide, [&](AtomId var) { return is_contiguous(stage, stage.statements[0].offset, var); });
+  if (written == wide.end()) return std::nullopt;
+  Transpose how{.rest = {}, .write_var = *written};
+  how.write_lanes = lanes_along(stage, how.write_var, buffers);
+  how.side = how.write_lanes > 4 ? 64 : 32;
+  int64_t bytes = 0;
+  for (const ExprId id : stage.live.exprs) {
+    const Expr& load = stage.body[id];
+    if (load.kind != Expr::Kind::Load || std::abs(load.index.scale_of(how.write_var)) <= 2)
+      continue;
+    const auto read = std::ranges::find_if(
+        wide, [&](AtomId var) { return is_contiguous(stage, load.index, var); });
+    const int64_t square = bytes_of(load.dtype) * how.side * square_pitch(how, load.dtype);
+    if (read == wide.end() || *read == how.write_var || bytes + square > max_shared_bytes ||
+        (how.read_var != none && how.read_var != *read)) {
+      continue;
+    }
+    how.read_var = *read;
+    how.loads.push_back(id);
+    bytes += square;
+  }
+  if (how.loads.empty()) return std::nullopt;
+  how.read_lanes = common_lanes(stage, how.loads, how.read_var, 8);
+  Vars rest = stage.loops;
+  std::erase(rest, how.read_var);
+  std::erase(rest, how.write_var);
+  how.rest = scalar_walk(stage, std::move(rest));
+  const int64_t tasks = how.rest.steps * ceil_div(stage.extent(how.read_var), how.side) *
+                        ceil_div(stage.extent(how.write_var), how.side);
+  return Mapping{std::move(how), "tiled transpose", tasks, bytes};
+}
+
+int tile_pitch(const Product::Side& side) { return side.each * Product::threads_a_side + 4; }
+
+ExprId product_of(const Stage& stage) {
+  for (const ExprId id : stage.live.exprs) {
+    if (stage.body[id].buffer == stage.contraction->tile) return id;
+  }
+  return none;
+}
+
+Mapping map_product(const Stage& stage, const std::vector<Buffer>& buffers,
+                    const Choices& choices) {
+  std::optional<Gemm> gemm = choices.uses_cublas ? as_gemm(stage) : std::nullopt;
+  if (const auto result = gemm ? as_result(stage, gemm->left.dtype) : std::nullopt) {
+    gemm->result = *result;
+    return {*gemm, "cuBLAS"};
+  }
+  const lowering::Contraction& loops = *stage.contraction;
+  Product how{scalar_walk(stage, batch_vars(stage)), scalar_walk(stage, loops.depth),
+              side_of(stage, loops.row, loops.left), side_of(stage, loops.column, loops.right)};
+  const Statement& store = stage.statements[0];
+  if (store.offset.scale_of(loops.column) > 1) std::swap(how.slow, how.fast);
+  how.lanes = how.fast.each;
+  while (stage.extent(how.fast.var) % how.lanes != 0) how.lanes /= 2;
+
+  int64_t tasks = how.batch.steps;
+  int64_t elements = 0;
+  for (const Product::Side& side : {how.slow, how.fast}) {
+    tasks *= ceil_div(stage.extent(side.var), side.each * Product::threads_a_side);
+    elements += Product::tile_depth * tile_pitch(side);
+  }
+  return {std::move(how), "tiled matmul", tasks, elements * bytes_of(buffers[loops.tile].dtype)};
+}
+
+std::optional<Stage> split_off_epilogue(Stage& stage, std::vector<Buffer>& buffers) {
+  const std::optional<Gemm> gemm = as_gemm(stage);
+  const ExprId product = product_of(stage);
+  if (!gemm || product == none || as_result(stage, gemm->left.dtype)) return std::nullopt;
+  const auto whole = static_cast<BufferId>(buffers.size());
+  buffers.push_back(
+      {.dtype = stage.body[product].dtype, .elements = gemm->batches * gemm->rows * gemm->columns});
+
+  Stage epilogue = stage;
+  epilogue.loops = batch_vars(stage);
+  epilogue.loops.insert(epilogue.loops.end(), {stage.contraction->row, stage.contraction->column});
+  epilogue.contraction.reset();
+  const Index offset = stage.body.space.count(epilogue.loops);
+  epilogue.body[product].buffer = whole;
+  epilogue.body[product].index = offset;
+  epilogue.find_live();
+
+  stage.statements = {{.buffer = whole, .offset = offset, .value = product}};
+  stage.find_live();
+  return epilogue;
+}
+
+}  // namespace fusewright::cuda

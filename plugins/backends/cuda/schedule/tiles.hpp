@@ -1,0 +1,21 @@
+// Maps transposes and matrix products onto tiles in shared memory, or onto cuBLAS.
+#pragma once
+
+#include "schedule/plan.hpp"
+
+namespace fusewright::cuda {
+
+// Nothing if the stage is better off as plain element-wise work.
+std::optional<Mapping> map_transpose(const Stage& stage, const std::vector<Buffer>& buffers);
+// Elements from one line of a square to the next. The padding spreads a column over all banks.
+int square_pitch(const Transpose& transpose, DType dtype);
+
+Mapping map_product(const Stage& stage, const std::vector<Buffer>& buffers, const Choices& choices);
+int tile_pitch(const Product::Side& side);
+// The load by which the epilogue reads the product.
+ExprId product_of(const Stage& stage);
+
+// If cuBLAS would take the product but for its epilogue, moves that to a stage of its own.
+std::optional<Stage> split_off_epilogue(Stage& stage, std::vector<Buffer>& buffers);
+
+}  // namespace fusewright::cuda
