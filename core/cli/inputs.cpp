@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <functional>
 
 #include "cli/npy.hpp"
 #include "cli/tensor_files.hpp"
@@ -30,6 +31,14 @@ Tensor as_port_wants(const Tensor& tensor, const Port& port) {
   for (int64_t i = 0, count = tensor.elements(); i < count; ++i)
     narrow.set_float(i, tensor.get_float(i));
   return narrow;
+}
+
+// As outputs are written, or as numpy.save would write it.
+Names files_named(const std::string& name) {
+  const std::string encoded = npy_file_name(name);
+  if (encoded.empty()) return {};
+  if (encoded == name + ".npy" || name.find('/') != name.npos) return {encoded};
+  return {encoded, name + ".npy"};
 }
 
 class InputReader {
@@ -93,14 +102,14 @@ private:
   }
 
   // Gives each input that still lacks a value the first of its candidates that exists.
-  template <class Candidates, class Exists, class Read>
-  void search(const Candidates& candidates_of, const Exists& exists, const Read& read) {
+  void search(Names (*by_name)(const std::string&), Names (*by_position)(const std::string&),
+              const std::function<bool(const std::string&)>& exists,
+              const std::function<Tensor(const std::string&, const Port&)>& read) {
     for (size_t i = 0; i < ports_.size(); ++i) {
       if (given_.values[i]) continue;
-      Names candidates = candidates_of(ports_[i].name, positions_[i]);
-      if (flags_.positional) candidates.erase(candidates.begin());
-      if (ports_[i].optional) candidates.resize(flags_.positional ? 0 : 1);
-      std::erase(candidates, "");
+      Names candidates = flags_.positional ? Names() : by_name(ports_[i].name);
+      const Names more = ports_[i].optional ? Names() : by_position(positions_[i]);
+      candidates.insert(candidates.end(), more.begin(), more.end());
       const auto found = std::ranges::find_if(candidates, exists);
       if (found != candidates.end()) {
         given_.values[i] = read(*found, ports_[i]);
@@ -116,8 +125,9 @@ private:
     if (!core::is_folder(folder))
       fail("--inputs: '", flags_.inputs, "' is neither a folder nor an .npz file");
     search(
-        [](const std::string& name, const std::string& position) {
-          return Names{npy_file_name(name), position + ".npy", text("input_", position, ".pb")};
+        files_named,
+        [](const std::string& position) {
+          return Names{position + ".npy", text("input_", position, ".pb")};
         },
         [&](const std::string& file) { return core::is_file(folder + file); },
         [&](const std::string& file, const Port& port) { return read_file(folder + file, port); });
@@ -126,8 +136,8 @@ private:
   void read_archive() {
     const Tensor file = map_file(flags_.inputs, "tensor file");
     const Npz archive(bytes_in(file), flags_.inputs);
-    search([](const std::string& name,
-              const std::string& position) { return Names{name, position, "arr_" + position}; },
+    search([](const std::string& name) { return Names{name}; },
+           [](const std::string& position) { return Names{position, "arr_" + position}; },
            [&](const std::string& name) { return archive.has(name); },
            [&](const std::string& name, const Port&) { return archive.read(name); });
   }

@@ -92,7 +92,7 @@ Program Job::compile(Watcher& watcher) {
   compile_seconds_ += stopwatch.seconds();
   watcher.finish();
   // It holds the constants that passes have replaced.
-  if (!flags_.check && flags_.reproducer.empty()) graph_ = OwnedGraph();
+  if (!flags_.check) graph_ = OwnedGraph();
   set_activity("while running");
   return program;
 }
@@ -135,21 +135,24 @@ void Job::write_stats(int64_t kernels, std::optional<double> median_seconds) con
 }
 
 void Job::reproducibly(const std::function<void()>& work) const {
+  const std::string& file = flags_.reproducer;
+  if (!file.empty()) {
+    if (core::resolve_path(file) == core::resolve_path(flags_.model))
+      fail("--reproducer would overwrite the model");
+    // Written first, so that a crash or a hang leaves it too.
+    const std::string header = "Replay with `fusewright test`.\n" + pipeline_.print();
+    write_report(file, as_comment(header) + graph_.print());
+  }
   try {
     work();
   } catch (const Error& error) {
-    if (flags_.reproducer.empty()) {
-      if (error.kind() != ErrorKind::Internal) throw;
-      throw Error(error.kind(),
-                  text(error.what(), "\n  --reproducer FILE.fwir saves a file that shows this"));
-    }
-    const std::string header =
-        text("Replay with `fusewright test`. It failed with: ", core::printable(error.what()), '\n',
-             pipeline_.print());
-    write_report(flags_.reproducer, as_comment(header) + graph_.print());
+    if (file.empty() && error.kind() != ErrorKind::Internal) throw;
     throw Error(error.kind(),
-                text(error.what(), "\n  to replay it: fusewright test ", flags_.reproducer));
+                text(error.what(), "\n  ",
+                     file.empty() ? "--reproducer FILE.fwir saves a file that shows this"
+                                  : "to replay it: fusewright test " + file));
   }
+  if (core::is_file(file)) std::remove(core::resolve_path(file).c_str());
 }
 
 void write_report(const std::string& path, std::string_view bytes) {

@@ -20,7 +20,7 @@ public:
 
   const Host& host() const { return host_; }
   const Pipeline& pipeline() const { return pipeline_; }
-  // As it was read. It is null after compile(), unless a flag still needs it.
+  // As it was read. It is null after compile(), unless --check still needs it.
   Graph graph() const { return graph_; }
 
   // Runs the passes only, on a copy.
@@ -35,7 +35,7 @@ public:
   void print_summary(const Program& program) const;
   // For --stats.
   void write_stats(int64_t kernels, std::optional<double> median_seconds = {}) const;
-  // Runs `work`; if that fails, writes the file that --reproducer asks for.
+  // Runs `work`; if that fails, it leaves the file that --reproducer asks for.
   void reproducibly(const std::function<void()>& work) const;
 
 private:

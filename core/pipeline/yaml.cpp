@@ -116,6 +116,14 @@ std::string normalised(std::string_view source, const std::string& origin) {
   return clean;
 }
 
+// What pasting or an editor leaves behind, and the parser's own message does not name.
+const char* likely_cause(std::string_view source) {
+  if (source.find("\n\t") != source.npos) return "; indent with spaces, not tabs";
+  if (source.find("\xC2\xA0") != source.npos) return "; the file has a no-break space";
+  if (source.find("```") != source.npos) return "; remove the Markdown fence (```)";
+  return "";
+}
+
 template <class Number>
 Number as_number(const Yaml& node, std::string_view what, std::string_view wanted) {
   std::string_view digits = node.scalar;
@@ -180,10 +188,9 @@ Yaml parse_yaml(std::string_view source, const std::string& origin) {
     if (parser.HandleNextDocument(builder)) parser.HandleNextDocument(builder);
   } catch (const YAML::Exception& error) {
     const bool unclosed = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR;
-    const bool tabs = source.find("\n\t") != source.npos;
     fail(place(origin, error.mark),
          ": invalid YAML: ", unclosed ? "a quote above is never closed" : error.msg,
-         tabs ? "; indent with spaces, not tabs" : "");
+         likely_cause(source));
   }
   return builder.take();
 }

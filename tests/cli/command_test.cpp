@@ -69,6 +69,14 @@ TEST_F(Command, RunsFromFilesByNameOrPosition) {
   EXPECT_TRUE(runs("--input b=in/a.npy m.fwir --inputs in", 0, "-2, -4"));
 }
 
+TEST_F(Command, FindsAnInputUnderItsPlainOrEncodedName) {
+  scratch_.write("c.fwir", "fwir 1\ninput \"x:0\": float32[1]\noutput y = \"x:0\"");
+  save("in/x:0.npy", {5});
+  EXPECT_TRUE(runs("c.fwir --inputs in", 0, "float32[1]  5"));
+  save("in/x%3A0.npy", {6});
+  EXPECT_TRUE(runs("c.fwir --inputs in", 0, "float32[1]  6"));
+}
+
 TEST_F(Command, WritesUpdatedInputsAndBFloat16AsFloat32) {
   scratch_.write("u.fwir", "fwir 1\ninput a: bfloat16[2]\nn = Add(a, a)\noutput n updates a");
   EXPECT_TRUE(runs("u.fwir --inputs in --outputs out --repeat 3", 0));
@@ -140,7 +148,9 @@ TEST_F(Command, WrongUsageGetsStatus2) {
 
 TEST_F(Command, ACrashNamesThePass) {
   scratch_.write("p.yaml", "backend: probe\npasses: [probe_crash]");
-  EXPECT_TRUE(runs("m.fwir", 1, "crashed with SIGABRT in pass 'probe_crash'"));
+  EXPECT_TRUE(runs("m.fwir --reproducer r.fwir", 1, "crashed with SIGABRT in pass 'probe_crash'"));
+  EXPECT_TRUE(gives("fw test r.fwir", 1, "in pass 'probe_crash' of r.fwir"));
+  EXPECT_TRUE(runs("m.fwir --reproducer r.fwir --disable-pass probe_crash && test ! -e r.fwir", 0));
 }
 
 TEST_F(Command, CheckNamesTheFirstWrongPassOrKernel) {

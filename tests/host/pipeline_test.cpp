@@ -16,6 +16,8 @@ TEST(Pipeline, RefusesBadTextWithItsPlace) {
       {"\xFF\xFEx", "UTF-16"},
       {"backend: probe\n---\nbackend: probe", "after the end of the first YAML document"},
       {"backend: \"probe\npasses: []", "a quote above is never closed"},
+      {"backend:\xC2\xA0probe\npasses: []", "no-break space"},
+      {"```yaml\nbackend: probe\n```", "Markdown fence"},
       {"backend: &a [*a]", "anchors are not supported"},
       {"backend: !!str probe", "tags are not supported"},
       {"passes: " + std::string(100, '[') + std::string(100, ']'), "nested more than"},
