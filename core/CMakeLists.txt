@@ -24,6 +24,8 @@ foreach(part loader pipeline runtime)
   file(GLOB sources ${part}/*.cpp)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${part})
 endforeach()
+# yaml-cpp has a Node of its own.
+set_source_files_properties(pipeline/yaml.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The C API only grows, so this number is never meant to change.
 set_target_properties(fusewright PROPERTIES SOVERSION 1)
 

@@ -71,7 +71,7 @@ std::string blame(const Job& job, const Tensors& inputs, const Tensors& expected
   });
   const Program program(job.pipeline(), job.graph(), &passes);
   if (!passes.verdict.empty()) return passes.verdict;
-  const std::string kernel = first_wrong_kernel(job, program.plan(), inputs, tolerance);
+  std::string kernel = first_wrong_kernel(job, program.plan(), inputs, tolerance);
   if (!kernel.empty()) return kernel;
   return "every pass is right, and so is each kernel alone: either rounding errors add up (see "
          "--tolerance), or the backend joins its kernels wrongly";

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "cli/checking.hpp"
 #include "cli/signals.hpp"
@@ -22,9 +23,9 @@ void keep(Graph graph, const std::string& name) {
     for (const Value result : node.outputs()) values.push_back(result);
   }
   core::Names known;
-  for (auto value = values.rbegin(); value != values.rend(); ++value) {
-    if (value->name() == name) return graph.add_output(name, *value);
-    if (!value->name().empty()) known.push_back(value->name());
+  for (const Value value : std::views::reverse(values)) {
+    if (value.name() == name) return graph.add_output(name, value);
+    if (!value.name().empty()) known.push_back(value.name());
   }
   fail("--keep: the graph has no value named '", name, "'", core::suggestion(name, known));
 }

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fusewright/types.hpp>
 #include <memory>
+#include <ranges>
 
 namespace fusewright::core {
 namespace {
@@ -93,8 +94,7 @@ StagedFiles::StagedFiles(const std::string& folder) : folder_(resolve_path(folde
 StagedFiles::~StagedFiles() {
   if (descriptor_ >= 0) ::close(descriptor_);
   for (const auto& [name, temporary] : staged_) ::unlink(temporary.c_str());
-  for (auto folder = made_folders_.rbegin(); folder != made_folders_.rend(); ++folder)
-    ::rmdir(folder->c_str());
+  for (const std::string& folder : std::views::reverse(made_folders_)) ::rmdir(folder.c_str());
 }
 
 void StagedFiles::append(const std::string& name, std::string_view bytes) {

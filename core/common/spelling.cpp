@@ -13,10 +13,10 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   const auto lower = [](char c) { return std::tolower(static_cast<unsigned char>(c)); };
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (size_t i = 0; i < a.size(); ++i) {
+  for (const char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 0; j < b.size(); ++j) {
-      const size_t replaced = diagonal + (lower(a[i]) == lower(b[j]) ? 0 : 1);
+      const size_t replaced = diagonal + (lower(letter) == lower(b[j]) ? 0 : 1);
       diagonal = row[j + 1];
       row[j + 1] = std::min({replaced, row[j] + 1, row[j + 1] + 1});
     }
@@ -46,7 +46,7 @@ std::string escaped(std::string_view text, std::string_view prefix, bool keep_li
   std::string out;
   while (!text.empty()) {
     const auto byte = static_cast<unsigned char>(text[0]);
-    const bool control = (byte < 0x20 && !(keep_lines && byte == '\n')) || byte == 0x7F;
+    const bool control = (byte < 0x20 && (!keep_lines || byte != '\n')) || byte == 0x7F;
     const size_t length = control ? 0 : character_length(text);
     if (length > 0) {
       out += text.substr(0, length);

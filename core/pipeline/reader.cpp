@@ -1,6 +1,7 @@
 // Reads a pipeline file, and those that it extends.
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 
 #include "common/files.hpp"
 #include "pipeline/pipeline.hpp"
@@ -183,8 +184,8 @@ private:
   void remove_all(const Yaml& list) {
     for (const Yaml& name : list.as_list("`remove`")) {
       const std::vector<Place> places = places_of(name);
-      for (auto place = places.rbegin(); place != places.rend(); ++place)
-        place->list->erase(place->list->begin() + place->index);
+      for (const Place& place : std::views::reverse(places))
+        place.list->erase(place.list->begin() + place.index);
     }
   }
 

@@ -1,6 +1,7 @@
 #include "runtime/legalize.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "ir/driver_link.hpp"
@@ -26,8 +27,7 @@ std::string operation_text(Node node) {
 void expand_all(Graph graph, bool is_body) {
   std::vector<std::pair<Node, int>> pending;
   const auto push = [&](const Nodes& nodes, int depth) {
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node)
-      pending.emplace_back(*node, depth);
+    for (const Node node : std::views::reverse(nodes)) pending.emplace_back(node, depth);
   };
   push(graph.nodes(), 0);
   while (!pending.empty()) {
@@ -105,13 +105,13 @@ private:
   // The members that serve a result which is read, Constants aside. They come producers first.
   static Nodes still_used(Nodes members) {
     std::unordered_set<Node> unused;
-    for (auto node = members.rbegin(); node != members.rend(); ++node) {
+    for (const Node node : std::views::reverse(members)) {
       bool used = false;
-      for (const Value result : node->outputs()) {
+      for (const Value result : node.outputs()) {
         for (size_t i = 0; i < result.use_count() && !used; ++i)
           used = !unused.contains(Node(fw_value_use(result.handle(), i).node));
       }
-      if (!used) unused.insert(*node);
+      if (!used) unused.insert(node);
     }
     std::erase_if(members, [&](Node node) { return is_constant(node) || unused.contains(node); });
     return members;
