@@ -8,7 +8,9 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
+#include <mutex>
 #include <system_error>
 
 #include "ir/limits.hpp"
@@ -44,6 +46,10 @@ struct TensorStorage {
   int64_t counted_bytes = 0;  // Its share of the memory limit.
   void* mapping = nullptr;
   size_t mapping_bytes = 0;
+  // Where a file holds the elements at a misaligned offset, `data` is filled from here on first
+  // use. A view as bytes reads them in place, so weights that are only packed are never copied.
+  void* misaligned = nullptr;
+  std::once_flag aligning;
 };
 
 }  // namespace fusewright::core
@@ -125,13 +131,14 @@ public:
 
   std::shared_ptr<TensorStorage> map(const Type& type, uint64_t offset) const {
     const uint64_t into_page = offset % sysconf(_SC_PAGESIZE);
-    auto storage = std::make_shared<TensorStorage>();
+    const bool in_place = is_aligned(offset, type.dtype);
+    auto storage = in_place ? std::make_shared<TensorStorage>() : allocate_storage(type);
     storage->mapping_bytes = into_page + type.bytes();
     void* mapping = mmap(nullptr, storage->mapping_bytes, PROT_READ, MAP_PRIVATE, descriptor_,
                          static_cast<off_t>(offset - into_page));
     if (mapping == MAP_FAILED) fail_to("map");
     storage->mapping = mapping;
-    storage->data = static_cast<char*>(mapping) + into_page;
+    (in_place ? storage->data : storage->misaligned) = static_cast<char*>(mapping) + into_page;
     return storage;
   }
 
@@ -144,8 +151,19 @@ private:
   int descriptor_;
 };
 
+void* data_of(const fw_tensor* tensor) {
+  TensorStorage& storage = *tensor->storage;
+  if (storage.misaligned == nullptr) return storage.data;
+  if (bytes_of(tensor->type.dtype) == 1) return storage.misaligned;
+  std::call_once(storage.aligning, [&] {
+    std::memcpy(storage.data, storage.misaligned, tensor->type.bytes());
+    fw_tensor_evict(tensor);
+  });
+  return storage.data;
+}
+
 std::byte* element_address(const fw_tensor* tensor, int64_t index) {
-  return static_cast<std::byte*>(tensor->storage->data) + index * bytes_of(tensor->type.dtype);
+  return static_cast<std::byte*>(data_of(tensor)) + index * bytes_of(tensor->type.dtype);
 }
 
 Lane read_element(const fw_tensor* tensor, int64_t index, DType as) {
@@ -198,8 +216,7 @@ fw_error* fw_tensor_map(fw_type type, const char* path, uint64_t offset, fw_tens
     const fw::Type checked = core::checked_type(type);
     const core::TensorFile file(path);
     file.check_holds(checked, offset);
-    const bool maps =
-        core::is_aligned(offset, checked.dtype) && checked.bytes() >= core::kSmallestMappedBytes;
+    const bool maps = checked.bytes() >= core::kSmallestMappedBytes;
     *tensor = new fw_tensor{checked, maps ? file.map(checked, offset) : file.copy(checked, offset)};
   });
 }
@@ -223,7 +240,7 @@ void fw_tensor_release(fw_tensor* tensor) {
 }
 
 fw_type fw_tensor_type(const fw_tensor* tensor) { return tensor->type.c(); }
-void* fw_tensor_data(const fw_tensor* tensor) { return tensor->storage->data; }
+void* fw_tensor_data(const fw_tensor* tensor) { return core::data_of(tensor); }
 uint64_t fw_tensor_id(const fw_tensor* tensor) { return tensor->storage->id; }
 
 void fw_tensor_evict(const fw_tensor* tensor) {

@@ -103,7 +103,8 @@ Value shrink_splat(const Site& site) {
   if (site.result.elements() < 2 || site.result.bytes() > kMaxFoldBytes) return {};
   const Tensor tensor = site.result.constant();
   const auto width = static_cast<size_t>(bytes_of(site.dtype()));
-  const char* bytes = tensor.data<char>();
+  // As bytes, mapped weights need no aligned copy.
+  const char* bytes = tensor.view({DType::UInt8, {tensor.bytes()}}).data<char>();
   // Equal to itself shifted by one element.
   if (std::memcmp(bytes, bytes + width, tensor.bytes() - width) != 0) return {};
   if (may_be_weights(site.result)) return {};

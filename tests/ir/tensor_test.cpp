@@ -49,6 +49,9 @@ TEST(Tensor, MapsAFileAtAnyOffset) {
     const std::string path = scratch.write(
         "weights", std::string(offset, 'x') + std::string(original.data<char>(), original.bytes()));
     const Tensor mapped = Tensor::map(original.type(), path, offset);
+    const Tensor bytes = mapped.view({DType::UInt8, {mapped.bytes()}});
+    EXPECT_EQ(address_of(bytes) % 4, offset % 4) << "bytes are read where they lie";
+    EXPECT_EQ(std::memcmp(bytes.data(), original.data(), original.bytes()), 0);
     mapped.evict();
     EXPECT_EQ(address_of(mapped) % 4, 0U);
     EXPECT_EQ(std::memcmp(mapped.data(), original.data(), original.bytes()), 0);

@@ -49,7 +49,17 @@ Value sum_of_products(Value a, Value b, const Ints& axes) {
   return sum;
 }
 
+bool is_moved_constant(Value value) {
+  while (value.producer() && value.producer()->input_count() == 1)
+    value = value.producer()->input(0);
+  return value.producer("Constant").has_value();
+}
+
 bool suits_tiles(Value a, Value b) {
+  // One row reads each element of b once, so packing b during the run would only add to that.
+  if (a.dims()[a.rank() - 2] == 1 &&
+      a.elements() <= b.elements() / std::max<int64_t>(b.dims().back(), 1) && !is_moved_constant(b))
+    return false;
   return (a.dtype() == DType::Float32 || a.dtype() == DType::Float64) && a.elements() > 0 &&
          b.elements() > 0 && b.dims().back() >= min_tiled_columns;
 }

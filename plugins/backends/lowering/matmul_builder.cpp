@@ -82,9 +82,7 @@ BufferId StageBuilder::prepare_right(const Product& product) {
   }
   if (buffers[load.buffer].kind == Buffer::Kind::Constant && is_float(load.dtype) &&
       bytes_of(load.dtype) <= bytes_of(product.dtype)) {
-    // The index counts parts where the constant is complex.
-    const Tensor& whole = buffers[load.buffer].constant;
-    const Tensor source = whole.view({load.dtype, {whole.bytes() / bytes_of(load.dtype)}});
+    const Tensor& source = buffers[load.buffer].constant;
     auto packing = std::make_shared<Packing>(
         Packing{source, {}, {}, {}, product.width, product.dtype, product.mixes});
     if (!options_.for_price) {

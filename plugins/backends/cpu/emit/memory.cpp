@@ -77,7 +77,7 @@ Val ValueEmitter::load(BufferId buffer, const Index& offset, Val guard) const {
   Val where = address(buffer, index_in(offset, stride == 1 ? 1 : scope.lanes));
   Val stored = builder_.intrinsic(stride == 1 ? "llvm.masked.load" : "llvm.masked.gather",
                                   {type, LLVMTypeOf(where)},
-                                  {where, LLVMConstInt(builder_.int_type(32), bytes_of(dtype), 0),
+                                  {where, /*alignment=*/LLVMConstInt(builder_.int_type(32), 1, 0),
                                    live_lanes(guard, scope.lanes), LLVMConstNull(type)});
   return from_memory(builder_, dtype, stored);
 }

@@ -1,6 +1,7 @@
 #include "runtime/packed_weights.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace fusewright::cpu {
 
@@ -38,16 +39,22 @@ void fill_panels(const Packing& packing, Element* out, const Read& read) {
 template <class Element>
 void pack_as(const Packing& packing, void* out) {
   const Tensor& source = packing.source;
-  const Element* data = source.data<Element>();
+  // As bytes, a mapped tensor needs no aligned copy.
+  const char* bytes = source.view({DType::UInt8, {source.bytes()}}).data<char>();
+  const auto element = [bytes](int64_t at) {
+    Element value;
+    std::memcpy(&value, bytes + at * sizeof(Element), sizeof(Element));
+    return value;
+  };
   if (const size_t terms = packing.mixes.size() / packing.batches.size()) {
     fill_panels(packing, static_cast<Element*>(out), [&](size_t batch, int64_t at) {
       double sum = 0;
-      for (size_t i = 0; i < terms; ++i) sum += packing.mixes[batch * terms + i] * data[at + i];
+      for (size_t i = 0; i < terms; ++i) sum += packing.mixes[batch * terms + i] * element(at + i);
       return static_cast<Element>(sum);
     });
   } else if (source.dtype() == packing.dtype) {
     fill_panels(packing, static_cast<Element*>(out),
-                [data](size_t, int64_t at) { return data[at]; });
+                [&](size_t, int64_t at) { return element(at); });
   } else {
     fill_panels(packing, static_cast<Element*>(out),
                 [&](size_t, int64_t at) { return static_cast<Element>(source.get_float(at)); });

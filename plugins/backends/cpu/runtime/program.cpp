@@ -101,7 +101,12 @@ private:
         continue;
       }
       const auto& packed = program_.launches[launch].packed[id];
-      table[id] = packed != nullptr ? packed->data : address(location, {});
+      if (const Tensor& constant = location.constant) {
+        // Kernels load from any address, and as bytes a mapped table needs no aligned copy.
+        table[id] = constant.view({DType::UInt8, {constant.bytes()}}).data();
+      } else {
+        table[id] = packed != nullptr ? packed->data : address(location, {});
+      }
     }
   }
 
