@@ -97,8 +97,12 @@ private:
   bool can_transpose(const Expr& load) {
     const IndexSpace& space = stage_.body.space;
     const std::optional<int64_t> stride = space.lane_stride(load.index, var_, INT64_MAX);
+    // Squares have no room for an accumulator, not even for one over a single element.
+    const bool accumulates = stage_.has(Statement::Kind::Partial) ||
+                             stage_.has(Statement::Kind::Reduce) ||
+                             stage_.has(Statement::Kind::Scan);
     if (var_ == none || stage_.contraction || stage_.serial != 0 || load.guard != none ||
-        stage_.has(Statement::Kind::Partial) || !stride || std::abs(*stride) <= 2 ||
+        accumulates || !stride || std::abs(*stride) <= 2 ||
         !stage_.body.reach({}, std::array{&load.index}).exprs.empty()) {
       return false;
     }
