@@ -1,5 +1,5 @@
 # Thin calls of the CMake presets and of scripts/. Each target installs what it lacks on Debian 12.
-.PHONY: build demo test lint bench sanitize
+.PHONY: build demo test lint bench bundle sanitize
 JOBS ?= $(shell nproc)
 
 build:
@@ -19,6 +19,9 @@ lint: build
 
 bench: build
 	bench/run
+
+bundle: build
+	scripts/bundle
 
 # The tests under ASan and UBSan. This also builds the program that scripts/fuzz runs.
 sanitize:

@@ -4,6 +4,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder lib/cmake/Fusewright)
 get_property(plugins GLOBAL PROPERTY FUSEWRIGHT_PLUGINS)
 
+set_target_properties(fusewright PROPERTIES INSTALL_RPATH $ORIGIN)
 set_target_properties(fusewright_cli PROPERTIES EXPORT_NAME cli INSTALL_RPATH $ORIGIN/../lib)
 set_target_properties(fusewright_manifest PROPERTIES
   EXPORT_NAME manifest INSTALL_RPATH $ORIGIN/../lib)

@@ -21,6 +21,8 @@ file(CONFIGURE OUTPUT prelude_text.hpp CONTENT "@parts@}\n" @ONLY)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
 fusewright_add_plugin(cuda ${sources})
 set_target_properties(fusewright_cuda PROPERTIES UNITY_BUILD ON)
+# AddressSanitizer cannot follow a switch of stacks.
+set_source_files_properties(emulator/grid.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 target_include_directories(fusewright_cuda PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(fusewright_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(fusewright_cuda PRIVATE

@@ -10,7 +10,9 @@
 namespace fusewright::cuda {
 namespace {
 
-std::optional<int> whole_number(std::string_view digits) {
+std::optional<int> number_after(std::string_view start, std::string_view name) {
+  if (!name.starts_with(start)) return std::nullopt;
+  const std::string_view digits = name.substr(start.size());
   int number = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
   const bool is_valid = error == std::errc() && end == digits.end() && number >= 0;
@@ -87,18 +89,17 @@ private:
   // Without a device, plans are still made and compiled, and it is the run that fails.
   void open_device(AttrsView options) {
     const std::string name = options.get_string("device");
+    const std::optional<int> architecture = number_after("sm_", name);
+    const std::optional<int> ordinal = name == "gpu" ? 0 : number_after("gpu", name);
     if (name == "emulate") {
       is_emulated_ = true;
       device_ = new_emulator(options.get_string("host_compiler"), compiler_.cache);
-    } else if (const auto architecture =
-                   name.starts_with("sm_") ? whole_number(name.substr(3)) : std::nullopt) {
+    } else if (architecture) {
       if (*architecture < oldest_architecture)
         fail(name, " is older than sm_", oldest_architecture);
       choices_.limits.architecture = *architecture;
       why_no_device_ = text("`device: ", name, "` only compiles; to run, name a GPU or `emulate`");
-    } else if (const auto ordinal = name == "gpu"             ? 0
-                                    : name.starts_with("gpu") ? whole_number(name.substr(3))
-                                                              : std::nullopt) {
+    } else if (ordinal) {
       try {
         device_ = open_gpu(*ordinal, compiler_);
       } catch (const Error& error) {

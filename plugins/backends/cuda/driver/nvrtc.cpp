@@ -54,19 +54,20 @@ public:
                      api_.nvrtcGetErrorString.call(result), '\n', log()));
   }
 
-  std::string log() const { return fetch(api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog, 1); }
-  std::string ptx() const { return fetch(api_.nvrtcGetPTXSize, api_.nvrtcGetPTX, 1); }
-  std::string cubin() const { return fetch(api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN, 0); }
+  std::string log() const {
+    return fetch(api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog, true);
+  }
+  std::string ptx() const { return fetch(api_.nvrtcGetPTXSize, api_.nvrtcGetPTX, true); }
+  std::string cubin() const { return fetch(api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN, false); }
 
 private:
-  // Text ends in one byte that is no part of it.
   template <class Size, class Get>
-  std::string fetch(const Size& size_of, const Get& get, size_t ending) const {
+  std::string fetch(const Size& size_of, const Get& get, bool is_text) const {
     size_t size = 0;
     api_(size_of, program_.get(), &size);
     std::string bytes(size, '\0');
     api_(get, program_.get(), bytes.data());
-    bytes.resize(size - std::min(size, ending));
+    if (is_text) std::erase(bytes, '\0');
     return bytes;
   }
 

@@ -14,7 +14,7 @@ namespace {
 // Older drivers give a kernel 4 KiB of parameters.
 constexpr size_t max_operands = 500;
 // Leaves room for the threads that count past the end of a loop.
-constexpr double max_32_bit_index = 1 << 30;
+constexpr double max_32_bit_index = 1 << 29;
 
 bool has_small_indices(const Stage& stage) {
   const auto is_small = [&](const Index& index) {

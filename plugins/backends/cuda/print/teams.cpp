@@ -211,9 +211,11 @@ private:
                         '(', address, ", ", value, ");");
     }
     if (statement.combine.empty()) return lane.store(statement, value);
+    // Not as a vector: the next update reads it as single elements, with no barrier between.
     const DType dtype = term_type(statement);
-    lane.store(statement,
-               operation(statement.combine, dtype, dtype, {text("load(", address, ')'), value}));
+    code_.line("store<", dtype, ">(", address, ", ",
+               operation(statement.combine, dtype, dtype, {text("load(", address, ')'), value}),
+               ");");
   }
 
   void accumulate(Scope& lane, const Statement& statement) {

@@ -84,17 +84,18 @@ private:
       if (statement.kind != Kind::Reduce) continue;
       statement.kind = Kind::Partial;
       const BufferId result = statement.buffer;
+      totals_.insert(result);
       const int64_t elements = buffers_[result].elements;
       const DType running = stage.body[statement.value].dtype;
-      const bool is_atomic = statement.accumulates && is_float(running) && !choices_.deterministic;
-      if (is_atomic && running == buffers_[result].dtype) continue;
+      const bool may_be_atomic = is_float(running) && running == buffers_[result].dtype;
+      if (statement.accumulates && may_be_atomic && !choices_.deterministic) continue;
 
       statement.buffer = static_cast<BufferId>(buffers_.size());
-      statement.part_stride = is_atomic ? 0 : elements;
-      buffers_.push_back({.dtype = running, .elements = is_atomic ? elements : parts * elements});
+      statement.part_stride = elements;
+      buffers_.push_back({.dtype = running, .elements = parts * elements});
       Stage& merge = merges.emplace_back(elements > 1 ? stage_over(elements) : Stage());
       const Index place = merge.body.space.count(merge.loops);
-      merge.part_var = merge.body.space.add_var(is_atomic ? 1 : parts);
+      merge.part_var = merge.body.space.add_var(parts);
       merge.serial = merge.body.space[merge.part_var].vars;
       merge.loops.push_back(merge.part_var);
       const Index copy = Index::of(merge.part_var) * elements + place;
@@ -107,12 +108,16 @@ private:
   }
 
   bool should_stitch(const std::vector<const Stage*>& stages, int64_t rows) const {
-    int64_t longest = 1;
+    bool is_small = true;
+    bool has_long_reduction = false;
     for (const Stage* stage : stages) {
       if (stands_alone(*stage)) return false;
-      longest = std::max(longest, stage->iterations());
+      is_small &= stage->iterations() <= small_work;
+      has_long_reduction |= stage->iterations() > small_work && stage->has(Kind::Reduce);
     }
-    return longest <= small_work || rows >= choices_.limits.multiprocessors / 4;
+    // A reduction is already confined to a block for each row; other work could use all blocks.
+    const int64_t multiprocessors = choices_.limits.multiprocessors;
+    return is_small || rows >= (has_long_reduction ? multiprocessors / 4 : 2 * multiprocessors);
   }
 
   // A long flat loop of odd length runs in vectors too, with its last few elements set apart.
@@ -194,15 +199,25 @@ private:
     }
   }
 
+  // Merging partial results belongs to their reduction, and so does a last rounding or scaling.
+  bool only_finishes(const Group& group) const {
+    const auto finishes = [&](const Stage& stage) {
+      const auto is_its_total = [&](BufferId id) {
+        return totals_.contains(id) && buffers_[id].elements == stage.iterations();
+      };
+      return stage.part_var != none || (group.phase == groups_.back().phase &&
+                                        std::ranges::any_of(stage.reads(), is_its_total));
+    };
+    return std::ranges::all_of(group.stages, finishes);
+  }
+
   void divide_into_launches() {
     std::set<int> working;
     // A grid barrier would hold these back: they need many registers, or are a library's.
     std::set<int> apart;
     for (size_t i = 0; i < groups_.size(); ++i) {
       const Stage& first = groups_[i].stages[0];
-      const bool only_merges = std::ranges::all_of(
-          groups_[i].stages, [](const Stage& stage) { return stage.part_var != none; });
-      if (i >= clean_count_ && !only_merges) working.insert(groups_[i].phase);
+      if (i >= clean_count_ && !only_finishes(groups_[i])) working.insert(groups_[i].phase);
       if (first.contraction) apart.insert(groups_[i].phase);
     }
     plan_.has_barrier = working.size() > 1;
@@ -237,7 +252,8 @@ private:
   std::vector<Buffer> buffers_;
   std::vector<Stage> stages_;
   std::vector<Group> groups_;
-  size_t clean_count_ = 0;  // The first groups.
+  std::set<BufferId> totals_;  // The results of reductions that blocks share.
+  size_t clean_count_ = 0;     // The first groups.
   Plan plan_;
 };
 

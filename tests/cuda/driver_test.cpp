@@ -1,0 +1,146 @@
+// The path of a real device, against the stand-ins of mock.hpp. NVRTC is the real one.
+#include "mock.hpp"
+#include "support.hpp"
+
+namespace fusewright::test {
+namespace {
+
+using Work = std::vector<std::string>;
+
+constexpr const char* normalise = R"(
+  input x: float32[200, 256]
+  total = Reduce(x) {kind: sum, axes: [0, 1]}
+  y = Div(x, total)
+  output y)";
+
+constexpr const char* product_with_epilogue = R"(
+  input a: float32[256, 256]
+  b = Constant() {value: float32[256, 256] (0.5)}
+  product = MatMul(a, b)
+  y = Tanh(product)
+  output y)";
+
+class Driver : public ::testing::Test {
+protected:
+  void SetUp() override { mock::state() = {}; }
+  void TearDown() override { expect_tidy(); }
+
+  static void expect_tidy() {
+    EXPECT_EQ(mock::state().misuses, Work());
+    EXPECT_EQ(mock::state().live_objects, 0);
+    EXPECT_EQ(mock::state().context_depth, 0);
+  }
+
+  static Pipeline cuda(const char* key = "backend.device", const char* value = "gpu") {
+    static const Scratch cache;
+    Pipeline pipeline(host(), "cuda");
+    pipeline.set("cache_directory", cache.path());
+    pipeline.set(key, value);
+    return pipeline;
+  }
+
+  static void run(const Pipeline& pipeline, const char* fwir) {
+    const OwnedGraph graph = parse(fwir);
+    Program(pipeline, graph).run(random_inputs(graph));
+  }
+};
+
+TEST_F(Driver, ReplaysOneGraphWithItsCleanAndSizesTheGridByOccupancy) {
+  const OwnedGraph graph = parse(normalise);
+  const Program program(cuda(), graph);
+  program.run(random_inputs(graph));
+  const std::map<std::string, int> before = mock::state().counts;
+  program.run(random_inputs(graph));
+  EXPECT_EQ(mock::state().work, (Work{"kernel clean", "cooperative atomic_sums 24", "kernel clean",
+                                      "cooperative atomic_sums 24"}));
+  EXPECT_EQ(mock::state().counts["cuGraphLaunch"], 2);
+  for (const char* once : {"cuMemAlloc_v2", "cuLaunchKernel", "cuGraphInstantiateWithFlags"}) {
+    EXPECT_EQ(mock::state().counts[once], before.at(once)) << once;
+  }
+}
+
+TEST_F(Driver, UploadsWeightsOnceAndKeepsTheEpilogueOutOfCublas) {
+  const OwnedGraph graph = parse(product_with_epilogue);
+  const Pipeline pipeline = cuda();
+  const Program first(pipeline, graph);
+  const Program second(pipeline, graph);
+  EXPECT_EQ(mock::state().uploaded_bytes, 256U * 256 * 4);
+  second.run(random_inputs(graph));
+  EXPECT_EQ(mock::state().work, (Work{"gemm", "kernel pointwise"}));
+}
+
+TEST_F(Driver, CublasCanBeLeftOut) {
+  run(cuda("backend.cublas", "false"), product_with_epilogue);
+  EXPECT_EQ(mock::state().work, Work{"kernel tiled_matmul"});
+  EXPECT_EQ(mock::state().counts["cublasCreate_v2"], 0);
+}
+
+TEST_F(Driver, CublasIsToldTheRightLayouts) {
+  for (const char* fwir : {
+           R"(input x: float32[2, 200, 310]
+              input w: float32[2, 160, 290]
+              a = Slice(x) {starts: [0, 3, 5], shape: [2, 190, 290]}
+              b = Transpose(w) {perm: [0, 2, 1]}
+              y = MatMul(a, b)
+              output y)",
+           R"(input x: bfloat16[300, 240]
+              input b: bfloat16[300, 250]
+              a = Transpose(x) {perm: [1, 0]}
+              y = MatMul(a, b)
+              output y)"}) {
+    mock::state().work.clear();
+    const OwnedGraph graph = parse(fwir);
+    const Tensors inputs = random_inputs(graph);
+    EXPECT_TRUE(close(Program(cuda(), graph).run(inputs), interpret(graph, inputs)));
+    EXPECT_EQ(mock::state().work, Work{"gemm"});
+  }
+}
+
+TEST_F(Driver, TimesEachKernelByEvents) {
+  const OwnedGraph graph = parse(normalise);
+  Tensors outputs;
+  double seconds = 0;
+  Program(cuda(), graph).run(random_inputs(graph), outputs, &seconds);
+  EXPECT_NEAR(seconds, 2e-3, 1e-9);
+}
+
+TEST_F(Driver, EveryFailingCallIsReportedAndLeaksNothing) {
+  for (const char* fwir : {normalise, product_with_epilogue}) {
+    mock::state() = {};
+    run(cuda(), fwir);
+    const int calls = mock::state().calls;
+    ASSERT_GT(calls, 20);
+    for (int call = 1; call <= calls; ++call) {
+      mock::state() = {};
+      mock::state().failing_call = call;
+      std::string message;
+      try {
+        run(cuda(), fwir);
+      } catch (const Error& error) {
+        message = error.what();
+      }
+      EXPECT_NE(message.find(mock::state().failed + " failed"), std::string::npos) << call;
+      expect_tidy();
+    }
+  }
+}
+
+TEST_F(Driver, RefusesWhatTheDeviceCannotDo) {
+  EXPECT_TRUE(fails_with([] { run(cuda("backend.device", "gpu1"), normalise); }, "no device 1"));
+  EXPECT_TRUE(fails_with(
+      [] {
+        run(cuda(), R"(input x: int8[]
+      wide = Broadcast(x) {shape: [1200000000]}
+      sums = Scan(wide) {kind: sum, axis: 0}
+      y = Reduce(sums) {kind: max, axes: [0]}
+      output y)");
+      },
+      "no room"));
+  mock::state().blocks_a_multiprocessor = 0;
+  EXPECT_TRUE(fails_with([] { run(cuda(), normalise); }, "fits on the device"));
+  mock::state().architecture = 70;
+  EXPECT_TRUE(fails_with([] { run(cuda(), normalise); }, "older than sm_75"));
+}
+
+}  // namespace
+}  // namespace fusewright::test

@@ -1,0 +1,307 @@
+#include <cuda.h>
+
+#include <bit>
+#include <cstring>
+
+#include "mock.hpp"
+
+using Actions = std::vector<std::function<void()>>;
+
+struct CUstream_st {
+  bool is_capturing = false;
+  Actions captured;
+  Actions pending;  // Nothing happens before the host waits.
+};
+struct CUgraph_st {
+  Actions actions;
+};
+struct CUgraphExec_st : CUgraph_st {};
+struct CUevent_st {
+  size_t work_before = 0;
+};
+struct CUfunc_st {
+  std::string schedule;
+};
+struct CUmod_st {
+  std::string symbols;
+  CUfunc_st function;
+};
+
+namespace mock {
+namespace {
+
+std::map<const char*, size_t> allocations;
+int captures = 0;
+
+template <class Object>
+CUresult make(Object** handle, Object value = {}) {
+  *handle = new Object(std::move(value));
+  ++state().live_objects;
+  return CUDA_SUCCESS;
+}
+
+template <class Object>
+CUresult destroy(Object* handle) {
+  expect(state().context_depth > 0, "objects are destroyed in their context");
+  delete handle;
+  --state().live_objects;
+  return CUDA_SUCCESS;
+}
+
+bool passes(const char* name) {
+  ++state().counts[name];
+  if (++state().calls != state().failing_call) return true;
+  state().failed = name;
+  return false;
+}
+
+CUresult launch(const std::string& what, CUstream stream, void** parameters) {
+  expect(is_allocated(*static_cast<void**>(parameters[0]), 1), "operands are on the device");
+  enqueue(stream, [what] { state().work.push_back(what); });
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+State& state() {
+  static State only;
+  return only;
+}
+
+void expect(bool holds, const std::string& rule) {
+  if (!holds) state().misuses.push_back(rule);
+}
+
+bool begin_call(const char* name) {
+  expect(state().context_depth > 0, std::string(name) + " needs a context");
+  return passes(name);
+}
+
+bool is_allocated(const void* address, size_t bytes) {
+  const auto* start = static_cast<const char*>(address);
+  auto holder = allocations.upper_bound(start);
+  if (holder == allocations.begin()) return false;
+  --holder;
+  return start + bytes <= holder->first + holder->second;
+}
+
+void enqueue(void* handle, std::function<void()> action) {
+  auto* stream = static_cast<CUstream>(handle);
+  (stream->is_capturing ? stream->captured : stream->pending).push_back(std::move(action));
+}
+
+}  // namespace mock
+
+using namespace mock;
+
+#define ANY_TIME \
+  if (!passes(__func__)) return CUDA_ERROR_UNKNOWN
+#define IN_CONTEXT \
+  if (!begin_call(__func__)) return CUDA_ERROR_UNKNOWN
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+CUresult cuGetErrorName(CUresult, const char** name) {
+  *name = "CUDA_ERROR_UNKNOWN";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult, const char** meaning) {
+  *meaning = "unknown error";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned) {
+  ANY_TIME;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  ANY_TIME;
+  *count = 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  ANY_TIME;
+  *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+  ANY_TIME;
+  switch (which) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = state().architecture / 10; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = state().architecture % 10; break;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = state().multiprocessors; break;
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH: *value = 1; break;
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  ANY_TIME;
+  *context = reinterpret_cast<CUcontext>(&state());
+  ++state().live_objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice) {
+  --state().live_objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext) {
+  ++state().context_depth;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext*) {
+  expect(--state().context_depth >= 0, "pops match pushes");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  IN_CONTEXT;
+  expect(bytes > 0 && captures == 0, "allocations are not empty, nor made during a capture");
+  if (bytes > size_t{1} << 30) return CUDA_ERROR_OUT_OF_MEMORY;
+  const char* memory = new char[bytes]();
+  allocations[memory] = bytes;
+  *address = std::bit_cast<CUdeviceptr>(memory);
+  ++state().live_objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  expect(state().context_depth > 0 && allocations.erase(std::bit_cast<char*>(address)) == 1,
+         "memory is freed once, in its context");
+  delete[] std::bit_cast<char*>(address);
+  --state().live_objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  IN_CONTEXT;
+  expect(is_allocated(std::bit_cast<void*>(to), bytes), "uploads stay within an allocation");
+  state().uploaded_bytes += bytes;
+  enqueue(stream, [=] { std::memcpy(std::bit_cast<void*>(to), from, bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  IN_CONTEXT;
+  expect(is_allocated(std::bit_cast<void*>(from), bytes), "downloads stay within an allocation");
+  enqueue(stream, [=] { std::memcpy(to, std::bit_cast<void*>(from), bytes); });
+  return CUDA_SUCCESS;
+}
+
+// The names of a cubin's symbols come before its table of sections.
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  IN_CONTEXT;
+  const auto* elf = static_cast<const char*>(image);
+  if (std::memcmp(elf, "\177ELF", 4) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  uint64_t sections = 0;
+  std::memcpy(&sections, elf + 0x28, sizeof sections);
+  return make(module, {std::string(elf, sections), {}});
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  IN_CONTEXT;
+  const std::string symbol = name;
+  if (module->symbols.find('\0' + symbol + '\0') == std::string::npos) return CUDA_ERROR_NOT_FOUND;
+  module->function.schedule = symbol.substr(0, symbol.rfind('_'));
+  *function = &module->function;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int, size_t) {
+  IN_CONTEXT;
+  *blocks = state().blocks_a_multiprocessor;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned threads,
+                        unsigned, unsigned, unsigned shared, CUstream stream, void** parameters,
+                        void**) {
+  IN_CONTEXT;
+  expect(blocks > 0 && threads <= 1024 && shared <= 48 << 10, "launches keep to the limits");
+  return launch("kernel " + function->schedule, stream, parameters);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned blocks, unsigned, unsigned,
+                                   unsigned, unsigned, unsigned, unsigned, CUstream stream,
+                                   void** parameters) {
+  IN_CONTEXT;
+  if (static_cast<int>(blocks) > state().blocks_a_multiprocessor * state().multiprocessors) {
+    return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+  }
+  return launch("cooperative " + function->schedule + ' ' + std::to_string(blocks), stream,
+                parameters);
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  IN_CONTEXT;
+  return make(stream);
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  IN_CONTEXT;
+  expect(!stream->is_capturing, "nothing waits for a stream that is being captured");
+  for (const auto& action : stream->pending) action();
+  stream->pending.clear();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  IN_CONTEXT;
+  stream->is_capturing = true;
+  ++captures;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  stream->is_capturing = false;
+  --captures;
+  IN_CONTEXT;
+  return make(graph, {std::move(stream->captured)});
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* replay, CUgraph graph, unsigned long long) {
+  IN_CONTEXT;
+  return make(replay, {*graph});
+}
+
+CUresult cuGraphLaunch(CUgraphExec replay, CUstream stream) {
+  IN_CONTEXT;
+  for (const auto& action : replay->actions) enqueue(stream, action);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  IN_CONTEXT;
+  return make(event);
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  IN_CONTEXT;
+  enqueue(stream, [event] { event->work_before = state().work.size(); });
+  return CUDA_SUCCESS;
+}
+
+// Each piece of work takes a millisecond.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  IN_CONTEXT;
+  *milliseconds = static_cast<float>(end->work_before - start->work_before);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  expect(!stream->is_capturing, "every capture ends");
+  return destroy(stream);
+}
+CUresult cuModuleUnload(CUmodule module) { return destroy(module); }
+CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
+CUresult cuGraphExecDestroy(CUgraphExec replay) { return destroy(replay); }
+CUresult cuEventDestroy(CUevent event) { return destroy(event); }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
