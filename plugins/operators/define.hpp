@@ -57,6 +57,7 @@ void define(const Registry& registry, const Definition& definition) {
 
 void register_activations(const Registry& registry);
 void register_arithmetic(const Registry& registry);
+void register_ascend(const Registry& registry);
 void register_contractions(const Registry& registry);
 void register_normalisations(const Registry& registry);
 void register_optimisers(const Registry& registry);

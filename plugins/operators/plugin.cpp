@@ -6,6 +6,7 @@ FUSEWRIGHT_PLUGIN(registry) {
   using namespace fusewright::operators;
   register_activations(registry);
   register_arithmetic(registry);
+  register_ascend(registry);
   register_contractions(registry);
   register_normalisations(registry);
   register_optimisers(registry);
