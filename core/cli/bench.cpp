@@ -50,7 +50,7 @@ void bench_command(const Flags& flags) {
     say(text("median ", seconds_text(median(samples)), " (fastest ", seconds_text(samples.front()),
              ", 90th percentile ", seconds_text(samples[samples.size() * 9 / 10]), ") over ",
              plural(samples.size(), "run")));
-    job.write_stats(program.report().get_int("kernels"), median(samples));
+    job.write_stats(program.report(), median(samples));
   });
 }
 

@@ -171,7 +171,7 @@ void explain_command(const Flags& flags) {
     job.print_summary(program);
     print_explanation(explanation);
     if (!flags.output_file.empty()) write_report(flags.output_file, html_page(explanation));
-    job.write_stats(program.report().get_int("kernels"));
+    job.write_stats(program.report());
   });
 }
 

@@ -117,6 +117,8 @@ std::string Job::headline(const Program& program) const {
 
 void Job::print_summary(const Program& program) const {
   say(text(flags_.model, ": ", headline(program)));
+  if (program.report().get_bool("simulated", false))
+    say("  the device is simulated: measured times are the simulator's own");
   if (program.report().has("backend")) return;
   std::map<std::string, size_t> shares;
   for (const Node kernel : program.plan().nodes("Fused"))
@@ -127,12 +129,16 @@ void Job::print_summary(const Program& program) const {
   }
 }
 
-void Job::write_stats(int64_t kernels, std::optional<double> median_seconds) const {
+void Job::write_stats(AttrsView facts, std::optional<double> median_seconds) const {
   if (flags_.stats.empty()) return;
-  const std::string median =
+  std::string more =
       median_seconds ? fmt::format(R"(, "median_ms": {:.6f})", *median_seconds * 1e3) : "";
+  for (const char* name : {"global_memory_bytes", "global_memory_weight_bytes"}) {
+    if (facts.has(name)) more += text(", \"", name, "\": ", facts.get_int(name));
+  }
+  if (facts.get_bool("simulated", false)) more += R"(, "simulated": true)";
   write_report(flags_.stats, fmt::format("{{\"compile_ms\": {:.3f}, \"kernels\": {}{}}}\n",
-                                         compile_seconds_ * 1e3, kernels, median));
+                                         compile_seconds_ * 1e3, facts.get_int("kernels"), more));
 }
 
 void Job::reproducibly(const std::function<void()>& work) const {

@@ -34,7 +34,7 @@ public:
   // The headline, and each backend's share if there are several.
   void print_summary(const Program& program) const;
   // For --stats.
-  void write_stats(int64_t kernels, std::optional<double> median_seconds = {}) const;
+  void write_stats(AttrsView facts, std::optional<double> median_seconds = {}) const;
   // Runs `work`; if that fails, it leaves the file that --reproducer asks for.
   void reproducibly(const std::function<void()>& work) const;
 

@@ -46,7 +46,7 @@ void run_command(const Flags& flags) {
     job.print_summary(program);
     print_outputs(program.plan(), outputs);
     if (flags.check) check(job, flags, inputs, outputs);
-    job.write_stats(program.report().get_int("kernels"));
+    job.write_stats(program.report());
     if (!flags.outputs.empty()) write_outputs(program.plan(), outputs, flags);
   });
 }
@@ -63,7 +63,7 @@ void opt_command(const Flags& flags) {
       say(graph.print(true));
     }
     const size_t views = graph.nodes("Constant").size() + graph.nodes("Reshape").size();
-    job.write_stats(static_cast<int64_t>(graph.nodes().size() - views));
+    job.write_stats(Attrs{{"kernels", graph.nodes().size() - views}});
   });
 }
 
