@@ -85,9 +85,9 @@ bool is_allocated(const void* address, size_t bytes) {
   return start + bytes <= holder->first + holder->second;
 }
 
-void enqueue(void* handle, std::function<void()> action) {
-  auto* stream = static_cast<CUstream>(handle);
-  (stream->is_capturing ? stream->captured : stream->pending).push_back(std::move(action));
+void enqueue(void* stream, std::function<void()> action) {
+  auto* queue = static_cast<CUstream>(stream);
+  (queue->is_capturing ? queue->captured : queue->pending).push_back(std::move(action));
 }
 
 }  // namespace mock

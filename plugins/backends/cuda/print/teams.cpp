@@ -15,6 +15,8 @@ using Kind = Statement::Kind;
 constexpr int64_t max_float32_terms = 2048;
 // Longer bodies hide the latency of their loads without being repeated.
 constexpr size_t max_exprs_to_unroll = 24;
+// Four copies of a dearer body spill registers.
+constexpr int max_cost_to_unroll_fully = 40;
 
 bool has_accumulator(const Statement& statement) {
   return statement.kind != Kind::Store && statement.kind != Kind::Update;
@@ -50,7 +52,7 @@ public:
 
 private:
   std::string held(BufferId buffer) const {
-    const std::string name = text("held", buffer);
+    std::string name = text("held", buffer);
     if (teams_.in_registers.at(buffer) == 0) return name;
     return lanes_ == 1 ? name + "[step]" : text(name, "[step * ", lanes_, " + lane]");
   }
@@ -157,8 +159,13 @@ private:
   }
 
   int unrolling() const {
-    const int loads_in_flight = lanes_ > 4 ? 2 : 4;
-    return stage_.live.exprs.size() <= max_exprs_to_unroll ? loads_in_flight : 1;
+    if (stage_.live.exprs.size() > max_exprs_to_unroll) return 1;
+    int cost = 0;
+    for (const ExprId id : stage_.live.exprs) {
+      const Expr& expr = stage_.body[id];
+      if (expr.kind == Expr::Kind::Apply) cost += lowering::operation_cost(expr.op, expr.dtype);
+    }
+    return lanes_ > 4 || cost > max_cost_to_unroll_fully ? 2 : 4;
   }
 
   void in_order(Scope scope) {

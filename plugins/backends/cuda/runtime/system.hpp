@@ -55,7 +55,9 @@ struct Import {
 // Declares a member for a function of the member `library`. The name is expanded first, since
 // CUDA's headers rename functions to their current versions.
 #define FW_IMPORT(function) FW_IMPORT_AS(function)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FW_IMPORT_AS(symbol) \
   Import<decltype(&::symbol)> symbol { #symbol, library.function<decltype(&::symbol)>(#symbol) }
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace fusewright::cuda
