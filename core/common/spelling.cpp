@@ -77,6 +77,15 @@ std::string suggestion(std::string_view wrong, const Names& choices) {
   return "; the choices are " + join(choices);
 }
 
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const size_t length = character_length(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
 std::string join(const Names& names, std::string_view separator) {
   std::string out;
   for (size_t i = 0; i < names.size(); ++i) {

@@ -41,6 +41,7 @@ public:
                 const std::string& value) override {
     Yaml node = node_at(Yaml::Form::Scalar, mark, tag, anchor);
     if (value.find('\0') != std::string::npos) node.refuse("a value cannot hold a zero byte");
+    if (!is_utf8(value)) node.refuse("this is not UTF-8 text; save the file as UTF-8");
     node.scalar = value;
     node.quoted = tag == "!";
     add(std::move(node));

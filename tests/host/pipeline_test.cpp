@@ -14,6 +14,7 @@ TEST(Pipeline, RefusesBadTextWithItsPlace) {
       {"backend: probe\nbackend: probe", "2:1: duplicate key 'backend'"},
       {"\xEF\xBB\xBFwrong: 1", "1:1: unknown key"},
       {"\xFF\xFEx", "UTF-16"},
+      {"backend: caf\xE9", "1:10: this is not UTF-8 text"},
       {"backend: probe\n---\nbackend: probe", "after the end of the first YAML document"},
       {"backend: \"probe\npasses: []", "a quote above is never closed"},
       {"backend:\xC2\xA0probe\npasses: []", "no-break space"},
