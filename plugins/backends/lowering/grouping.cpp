@@ -155,27 +155,27 @@ private:
     std::set<int> settled;
     for (size_t before = members.size(); settled.size() != before;) {
       before = settled.size();
-      for (auto member = members.rbegin(); member != members.rend(); ++member) {
-        if (settled.contains(*member)) continue;
-        Stage& stage = stages_[*member];
+      for (const int member : Members(members.rbegin(), members.rend())) {
+        if (settled.contains(member)) continue;
+        Stage& stage = stages_[member];
         IndexSpace& space = stage.body.space;
         bool agrees = true;
         Stage::each_access(stage, [&](BufferId buffer, const Index& offset) {
-          if (found.contains(*member) || !strides.contains(buffer) || !agrees) return;
+          if (found.contains(member) || !strides.contains(buffer) || !agrees) return;
           std::optional<Outer> outer = slice_vars(space, offset, strides[buffer], rows);
           agrees = outer.has_value();
-          if (agrees) found[*member] = std::move(*outer);
+          if (agrees) found[member] = std::move(*outer);
         });
         if (!agrees) return false;
-        if (!found.contains(*member)) continue;
-        agrees = can_be_outer(stage, found[*member]);
+        if (!found.contains(member)) continue;
+        agrees = can_be_outer(stage, found[member]);
         Stage::each_access(stage, [&](BufferId buffer, const Index& offset) {
           if (!agrees || !passed.contains(buffer)) return;
-          const int64_t stride = row_stride(space, found[*member], offset);
+          const int64_t stride = row_stride(space, found[member], offset);
           agrees = stride != 0 && strides.emplace(buffer, stride).first->second == stride;
         });
         if (!agrees) return false;
-        settled.insert(*member);
+        settled.insert(member);
       }
       if (settled.size() == members.size()) return true;
     }

@@ -12,6 +12,7 @@ constexpr int64_t square_side = 8;
 
 std::vector<Index*> live_indices(Stage& stage) {
   std::vector<Index*> indices;
+  indices.reserve(stage.live.exprs.size() + stage.live.atoms.size() + stage.statements.size());
   for (const ExprId expr : stage.live.exprs) indices.push_back(&stage.body[expr].index);
   for (const AtomId atom : stage.live.atoms) indices.push_back(&stage.body.space[atom].of);
   for (Statement& statement : stage.statements) indices.push_back(&statement.offset);

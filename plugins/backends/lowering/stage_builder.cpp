@@ -59,10 +59,11 @@ std::vector<Stage> StageBuilder::finish() {
   const auto is_unused = [&](const Statement& statement) {
     return buffers[statement.buffer].kind == Buffer::Kind::Shared && is_read[statement.buffer] == 0;
   };
-  for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
-    if (std::erase_if(stage->statements, is_unused) > 0) stage->find_live();
-    if (stage->statements.empty() && !stage->sorting) continue;
-    for (const BufferId buffer : stage->reads()) is_read[buffer] = 1;
+  for (size_t position = stages_.size(); position-- > 0;) {
+    Stage& stage = stages_[position];
+    if (std::erase_if(stage.statements, is_unused) > 0) stage.find_live();
+    if (stage.statements.empty() && !stage.sorting) continue;
+    for (const BufferId buffer : stage.reads()) is_read[buffer] = 1;
   }
   std::erase_if(stages_,
                 [](const Stage& stage) { return stage.statements.empty() && !stage.sorting; });
