@@ -101,13 +101,18 @@ std::string compile_one(const Compiler& compiler, const Function& function, int 
     if (!write_file(stem + extension, contents)) fail("cannot write '", stem, extension, "'");
   };
   if (must_dump) dump(".cu", source);
-  const Compilation compilation(function, source, options);
-  if (must_dump) {
-    dump(".ptx", compilation.ptx());
-    dump(".txt", text(function.threads, " threads a block, ", function.shared_bytes,
-                      " bytes of dynamic shared memory\n", compilation.log()));
+  std::optional<Compilation> compilation(std::in_place, function, source, options);
+  // The assembler may spill a few registers to fit in more blocks. This tells it that one will do.
+  if (compilation->log().find(" 0 bytes spill stores") == std::string::npos) {
+    options.emplace_back("--ptxas-options=--minnctapersm=1");
+    compilation.emplace(function, source, options);
   }
-  std::string cubin = compilation.cubin();
+  if (must_dump) {
+    dump(".ptx", compilation->ptx());
+    dump(".txt", text(function.threads, " threads a block, ", function.shared_bytes,
+                      " bytes of dynamic shared memory\n", compilation->log()));
+  }
+  std::string cubin = compilation->cubin();
   compiler.cache.store(source, cubin);
   return cubin;
 }
