@@ -60,7 +60,7 @@ private:
   void plan_step(size_t index);
   bool is_in_ub(size_t index, size_t operand) const;
   void run_step(size_t index);
-  void store(size_t sink);
+  void store(size_t index);
   void store_part(const Step& step, const std::vector<Box>& regions);
 
   int64_t reserve(int64_t bytes);

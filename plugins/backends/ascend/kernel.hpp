@@ -83,7 +83,7 @@ struct Sink {
 };
 
 struct Kernel {
-  explicit Kernel(Graph body);
+  explicit Kernel(Graph graph);
 
   const Type& type(int slot) const { return slots[slot].type; }
   const Shape& shape(int slot) const { return slots[slot].type.shape; }

@@ -1,6 +1,7 @@
 #include "program.hpp"
 
 #include <chrono>
+#include <cmath>
 #include <cstring>
 #include <unordered_map>
 #include <unordered_set>
@@ -64,8 +65,8 @@ public:
                                   ? "AI CPU"
                                   : text("tiles ", element_count(tiling.grid), ", cores ",
                                          tiling.cores, ", UB peak ", peak, " B");
-    facts.set("schedule", text("simulated: ", place, ", estimated ",
-                               static_cast<int64_t>(seconds * 1e6 + 0.5), " us"));
+    facts.set("schedule",
+              text("simulated: ", place, ", estimated ", std::llround(seconds * 1e6), " us"));
   }
 
   Graph plan;
