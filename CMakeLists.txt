@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Fusewright VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FUSEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FUSEWRIGHT_PYTHON "Build the Python module, if its tools are there" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEWRIGHT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -31,6 +32,9 @@ include(cmake/FusewrightPlugin.cmake)
 add_subdirectory(core)
 add_subdirectory(plugins)
 include(cmake/Install.cmake)  # Before the tests, whose plugins are not installed.
+if(FUSEWRIGHT_PYTHON)
+  add_subdirectory(python)
+endif()
 add_subdirectory(bench)
 if(FUSEWRIGHT_TESTS)
   enable_testing()

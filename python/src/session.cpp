@@ -1,0 +1,165 @@
+// The native half of Session: everything that a run does.
+#include "arrays.hpp"
+#include "common/spelling.hpp"
+#include "handles.hpp"
+#include "pipeline.hpp"
+
+namespace fusewright::python {
+namespace {
+
+// The inputs or the outputs of a model, found by name.
+class Ports {
+public:
+  Ports(std::vector<Port> ports, const char* kind) : list(std::move(ports)), kind_(kind) {
+    for (size_t i = list.size(); i-- > 0;) positions_[list[i].name.c_str()] = i;
+  }
+
+  size_t position(nb::handle name) const {
+    if (PyObject* found = PyDict_GetItemWithError(positions_.ptr(), name.ptr()))
+      return PyLong_AsSize_t(found);
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    core::Names known;
+    for (const Port& port : list) known.push_back(port.name);
+    const std::string given = nb::str(name).c_str();
+    fail("the model has no ", kind_, " '", given, "'", core::suggestion(given, known));
+  }
+
+  // Each as (name, element type, extents, names of the extents, whether it is optional).
+  nb::list describe() const {
+    nb::list rows;
+    for (const Port& port : list) {
+      const nb::object dtype = port.dtype ? nb::cast(name_of(*port.dtype)) : nb::none();
+      rows.append(nb::make_tuple(port.name, dtype, port.shape, port.dim_names, port.optional));
+    }
+    return rows;
+  }
+
+  const std::vector<Port> list;
+
+private:
+  const char* kind_;
+  nb::dict positions_;
+};
+
+template <class Visit>
+void for_each_item(nb::handle mapping, const char* what, Visit visit) {
+  const bool is_dict = nb::isinstance<nb::dict>(mapping);
+  if (!is_dict && !nb::hasattr(mapping, "keys"))
+    wrong_type(what, " must map names to arrays, but is a ", class_of(mapping));
+  const nb::object items = is_dict ? nb::borrow(mapping)
+                                   : nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(mapping);
+  for (const auto [name, array] : nb::borrow<nb::dict>(items)) visit(name, array);
+}
+
+class PythonSession {
+public:
+  PythonSession(const HostedPipeline& pipeline, const Model& model, std::string path,
+                std::string title, size_t capacity)
+      : pipeline_(pipeline.pipeline),
+        model_(model),
+        session_(pipeline_, model, capacity),
+        inputs_(model.inputs(), "input"),
+        outputs_(model.outputs(), "output"),
+        path_(std::move(path)),
+        title_(std::move(title)) {}
+
+  nb::list run(nb::handle output_names, nb::handle feeds, nb::handle /*run_options*/,
+               nb::handle buffers) const {
+    const std::vector<size_t> wanted = positions_of(output_names);
+    Arguments arguments = bind(feeds);
+    if (!buffers.is_none()) {
+      for_each_item(buffers, "`outputs`", [&](nb::handle name, nb::handle array) {
+        const size_t port = outputs_.position(name);
+        arguments.set_output(port, array, outputs_.list[port].name);
+      });
+    }
+    try {
+      const WithoutGil unlocked;
+      session_.run(arguments.inputs, arguments.outputs);
+    } catch (const Error& error) {
+      throw retitled(error, path_, title_);
+    }
+    nb::list results;
+    const size_t count = wanted.empty() ? outputs_.list.size() : wanted.size();
+    for (size_t i = 0; i < count; ++i)
+      results.append(arguments.result(wanted.empty() ? i : wanted[i]));
+    return results;
+  }
+
+  nb::list inputs() const { return inputs_.describe(); }
+  nb::list outputs() const { return outputs_.describe(); }
+
+  // The file that was opened may be a private copy, whose path would mean nothing to the user.
+  static Error retitled(const Error& error, const std::string& path, const std::string& title) {
+    std::string message = error.what();
+    for (size_t at = 0; !path.empty() && (at = message.find(path, at)) != message.npos;
+         at += title.size())
+      message.replace(at, path.size(), title);
+    return {error.kind(), message};
+  }
+
+private:
+  std::vector<size_t> positions_of(nb::handle output_names) const {
+    std::vector<size_t> positions;
+    if (output_names.is_none()) return positions;
+    if (nb::isinstance<nb::str>(output_names) || nb::isinstance<nb::dict>(output_names))
+      wrong_type("`output_names` must be a list of names or None, not ", class_of(output_names));
+    for (const nb::handle name : output_names) positions.push_back(outputs_.position(name));
+    return positions;
+  }
+
+  Arguments bind(nb::handle feeds) const {
+    Arguments arguments(inputs_.list.size(), outputs_.list.size());
+    for_each_item(feeds, "the feeds", [&](nb::handle name, nb::handle array) {
+      const size_t port = inputs_.position(name);
+      if (!array.is_none())
+        arguments.set_input(port, array, inputs_.list[port].name, inputs_.list[port].dtype);
+    });
+    return arguments;
+  }
+
+  Pipeline pipeline_;
+  Model model_;
+  Session session_;
+  Ports inputs_;
+  Ports outputs_;
+  std::string path_;
+  std::string title_;
+};
+
+void open_file(PythonSession* self, const HostedPipeline& pipeline,
+               const std::filesystem::path& path, const std::string& format,
+               const std::string& title, size_t capacity) {
+  try {
+    const Model model = [&] {
+      const WithoutGil unlocked;
+      return Model(pipeline.host, path, format);
+    }();
+    new (self) PythonSession(pipeline, model, path, title, capacity);
+  } catch (const Error& error) {
+    throw PythonSession::retitled(error, path, title);
+  }
+}
+
+void open_graph(PythonSession* self, const HostedPipeline& pipeline, const HeldGraph& graph,
+                size_t capacity) {
+  new (self) PythonSession(pipeline, Model(graph.get()), "", "graph", capacity);
+}
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<PythonSession> type(module, "Session");
+  type.def("__init__", open_file)
+      .def("__init__", open_graph)
+      .def("_inputs", &PythonSession::inputs)
+      .def("_outputs", &PythonSession::outputs);
+  // The second spelling is ONNX Runtime's.
+  for (const char* feeds : {"feeds", "input_feed"}) {
+    type.def("run", &PythonSession::run, "output_names"_a.none(), nb::arg(feeds),
+             "run_options"_a = nb::none(), nb::kw_only(), "outputs"_a = nb::none(),
+             "Give the outputs of those names, or all for None. `outputs` maps names to buffers.");
+  }
+}
+
+}  // namespace fusewright::python
