@@ -1,0 +1,124 @@
+"""A region's graph for one set of shapes, strides and integer arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+
+from ._layout import (
+    dense_strides,
+    example_layout,
+    in_memory_order,
+    is_dense,
+    memory_order,
+    strided_input,
+)
+from ._placement import argument
+from ._tensor import Builder, Tensor, require
+from ._translate import number_input, traced, translate
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One of our stages."""
+
+    nodes: list[fx.Node]
+    inputs: list[fx.Node]
+    outputs: list[fx.Node]
+    updates: list[fx.Node]
+
+
+class Buffer(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+
+
+def _promised_strides(node: fx.Node, shape: tuple[int, ...]) -> Sequence[int]:
+    traced_shape, strides = example_layout(traced(node))
+    if tuple(traced_shape) == shape and is_dense(shape, strides):
+        return strides
+    # Of two axes with one stride, one has a single element, and is the inner one.
+    order = sorted(memory_order(strides), key=lambda axis: (-strides[axis], -traced_shape[axis]))
+    return dense_strides(shape, order)
+
+
+class Specialisation:
+    """The graph, and where each of its inputs and outputs lies.
+
+    Its inputs are the arguments `read`, the floats `numbers`, and a random step if it draws any.
+    Its outputs are the `buffers`, and then the arguments `written`. The first buffers are the
+    region's results; the others are new values, to be copied into the arguments `staged`.
+    """
+
+    def __init__(self, outline: Outline, arguments: Sequence[Any], in_place: bool) -> None:
+        self.read: list[int] = []
+        self.numbers: list[int] = []
+        self.buffers: list[Buffer] = []
+        self.staged: list[int] = []
+        self.written: list[int] = []
+        self._builder = Builder()
+        self._values: dict[fx.Node, Any] = {}
+        self._memory: dict[fx.Node, Tensor] = {}
+        self.graph = self._builder.graph
+
+        self._add_inputs(outline.inputs, arguments)
+        updates = set(outline.updates)
+        for node in outline.nodes:
+            if node not in updates:
+                self._value_of(node)
+        for node in outline.outputs:
+            value = self._values[node]
+            self._add_buffer(node.name, value, _promised_strides(node, value.shape))
+        self._add_updates(outline, arguments, in_place)
+        self.is_random = self._builder.random_step is not None
+
+    def _value_of(self, node: fx.Node) -> Any:
+        if node not in self._values:
+            self._values[node] = translate(self._builder, node, self._value_of)
+        return self._values[node]
+
+    def _add_inputs(self, nodes: list[fx.Node], arguments: Sequence[Any]) -> None:
+        for index, (node, given) in enumerate(zip(nodes, arguments, strict=True)):
+            if not isinstance(given, torch.Tensor):
+                self._values[node] = given
+                continue
+            expected = traced(node).dtype
+            require(given.dtype == expected, f"{node.name} is {given.dtype}, not {expected}")
+            require(given.is_cpu, f"{node.name} is not in the processor's memory")
+            if given.numel() == 0 or given._is_zerotensor():
+                self._values[node] = self._builder.full(given.shape, 0, given.dtype)
+                continue
+            self._memory[node], self._values[node] = strided_input(
+                self._builder, node.name, given.dtype, given.shape, given.stride()
+            )
+            self.read.append(index)
+        for index, node in enumerate(nodes):
+            if isinstance(traced(node), torch.SymFloat | float):
+                self._values[node] = number_input(self._builder, node.name)
+                self.numbers.append(index)
+
+    def _add_buffer(self, name: str, value: Tensor, strides: Sequence[int]) -> None:
+        self.buffers.append(Buffer(value.shape, tuple(strides), value.dtype))
+        self.graph.add_output(name, in_memory_order(value, strides).value)
+
+    def _add_updates(self, outline: Outline, arguments: Sequence[Any], in_place: bool) -> None:
+        positions = {node: index for index, node in enumerate(outline.inputs)}
+        direct = []
+        for node in outline.updates:
+            target = argument(node, 0)
+            given = arguments[positions[target]]
+            value = self._value_of(argument(node, 1)).cast(given.dtype).expand(given.shape)
+            if in_place and target in self._memory and is_dense(given.shape, given.stride()):
+                direct.append((target, in_memory_order(value, given.stride())))
+            else:
+                strides = dense_strides(value.shape, range(value.rank))
+                self._add_buffer(f"new_{target.name}", value, strides)
+                self.staged.append(positions[target])
+        for target, value in direct:
+            self.graph.add_output(f"new_{target.name}", value.value, self._memory[target].value)
+            self.written.append(positions[target])
