@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "support.hpp"
 
 namespace fusewright {
@@ -26,6 +28,27 @@ TEST(CpuRuntime, DeterministicBitsDoNotDependOnThreads) {
     return results(test::pipeline(yaml + "\npasses: []"), graph, test::random_inputs(graph));
   };
   EXPECT_TRUE(test::close(with(1), with(3), 0));
+}
+
+TEST(CpuRuntime, ExtremesOfRowsKeepNanAndTheSignOfZero) {
+  const std::vector<double> kinds{NAN, -NAN, INFINITY, -INFINITY, 0.0, -0.0, 1e-42, -1e-42, 2, -2};
+  constexpr int64_t length = 45;
+  // Each row is one kind, with a single element of another.
+  std::vector<double> rows;
+  for (const double usual : kinds) {
+    for (const double odd : kinds) {
+      rows.resize(rows.size() + length, usual);
+      rows[rows.size() - 1 - rows.size() / length % length] = odd;
+    }
+  }
+  const OwnedGraph graph = test::parse(R"(
+    input x: float32[100, 45]
+    highest = Reduce(x) {kind: max, axes: [1]}
+    lowest = Reduce(x) {kind: min, axes: [1]}
+    output highest
+    output lowest)");
+  const Tensors inputs{test::tensor_of({DType::Float32, {100, length}}, rows)};
+  EXPECT_TRUE(test::close(results(on_cpu(), graph, inputs), test::interpret(graph, inputs), 0));
 }
 
 TEST(CpuRuntime, AnOutputMayBeTheInputThatItUpdates) {

@@ -37,6 +37,27 @@ const Case cases[] = {
     y = Div(e, t)
     output y
     output m)"},
+  {"legs", "leg [", {9, 11, 619}, R"(
+    input x: float32[$0, $1, $2]
+    input b: float32[$2]
+    s = Add(x, b)
+    gate = Sigmoid(s)
+    e = Erf(gate)
+    t = Tanh(x)
+    p = Mul(e, t)
+    y = Sub(p, s)
+    total = Reduce(y) {kind: sum, axes: [2]}
+    output y = y updates x
+    output gate
+    output total)"},
+  {"legs_of_an_epilogue", "leg [", {37, 19, 301}, R"(
+    input x: float32[$0, $1]
+    input weights: float32[$1, $2]
+    p = MatMul(x, weights)
+    e = Erf(p)
+    t = Tanh(e)
+    y = Mul(t, p)
+    output y)"},
   {"channels", "stitched rows", {5, 24, 517}, R"(
     input x: float16[$0, $1, $2]
     m = Reduce(x) {kind: min, axes: [0, 2], keep_dims: true}

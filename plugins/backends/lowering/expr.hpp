@@ -1,6 +1,7 @@
 // The scalar expressions of one loop nest. Equal expressions are one.
 #pragma once
 
+#include <array>
 #include <fusewright/types.hpp>
 #include <unordered_map>
 
@@ -68,6 +69,8 @@ public:
     std::vector<AtomId> atoms;
   };
   Reach reach(std::vector<ExprId> roots, std::span<const Index* const> indices) const;
+  // Whether the index depends on the loops alone.
+  bool is_plain(const Index& index) const { return reach({}, std::array{&index}).exprs.empty(); }
 
 private:
   std::vector<Expr> exprs_;

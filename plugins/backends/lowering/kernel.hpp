@@ -110,6 +110,13 @@ struct Sorting {
   bool descending = false;
 };
 
+// A part of a long loop body. The last leg also runs the statements.
+struct Leg {
+  std::vector<ExprId> fetched;  // Kept by an earlier leg.
+  std::vector<ExprId> computed;
+  std::vector<ExprId> kept;
+};
+
 struct Stage {
   Body body;
   std::vector<Statement> statements;
@@ -132,6 +139,8 @@ struct Stage {
   // These loads are contiguous in this loop, so they are read in squares and transposed.
   AtomId transposed_var = none;
   std::vector<ExprId> transposed_loads;
+  // The innermost loop runs in strips, and over each strip once for each of these. Empty if not.
+  std::vector<Leg> legs;
   // Lines to fetch in each iteration, which may lie past the end of their buffer.
   std::vector<std::pair<BufferId, Index>> prefetches;
   // For the whole stage, on one core.

@@ -103,8 +103,7 @@ private:
                              stage_.has(Statement::Kind::Reduce) ||
                              stage_.has(Statement::Kind::Scan);
     if (var_ == none || stage_.contraction || stage_.serial != 0 || load.guard != none ||
-        accumulates || !stride || std::abs(*stride) <= 2 ||
-        !stage_.body.reach({}, std::array{&load.index}).exprs.empty()) {
+        accumulates || !stride || std::abs(*stride) <= 2 || !stage_.body.is_plain(load.index)) {
       return false;
     }
     for (const AtomId var : stage_.loops) {

@@ -66,7 +66,9 @@ Kernel lower(Graph graph, const LoweringOptions& options) {
   std::vector<Advice> advice(flow.size(), Advice::None);
   for (int revision = 0;; ++revision) {
     std::optional<Kernel> kernel = attempt(flow, options, advice, revision >= max_revisions);
-    if (kernel) return std::move(*kernel);
+    if (!kernel) continue;
+    if (!options.schedule && !options.for_price) refine_loops(*kernel, options.hardware);
+    return std::move(*kernel);
   }
 }
 

@@ -8,6 +8,7 @@ namespace fusewright::lowering {
 namespace {
 
 constexpr int64_t cache_line = 64;
+constexpr int64_t prefetch_distance = 2048;  // In bytes.
 
 bool is_worth_fetching(const Buffer& buffer, const Stage& stage, const Hardware& hardware) {
   return buffer.kind != Buffer::Kind::Local && buffer.bytes() >= hardware.l2_bytes &&
@@ -69,6 +70,37 @@ void add_prefetches(Group& group, const std::vector<Buffer>& buffers, const Hard
   }
 }
 
+// The processor's own prefetcher keeps too few lines in flight, and starts afresh on each row.
+void prefetch_ahead(Group& group, const std::vector<Buffer>& buffers, const Hardware& hardware) {
+  std::set<BufferId> near;
+  for (const Stage& stage : group.stages) {
+    for (const auto& [id, offset] : stage.prefetches) near.insert(id);
+  }
+  for (Stage& stage : group.stages) {
+    if (stage.contraction || stage.transposed_var != none || stage.vector_var == none ||
+        stage.loops.back() != stage.vector_var) {
+      continue;
+    }
+    std::map<BufferId, Index> brought;
+    int64_t bytes = 0;
+    Stage::each_access(stage, [&](BufferId id, const Index& offset) {
+      const Buffer& buffer = buffers[id];
+      if (near.contains(id) || buffer.streams || !is_worth_fetching(buffer, stage, hardware) ||
+          stage.body.space.lane_stride(offset, stage.vector_var, stage.lanes) != 1 ||
+          !stage.body.is_plain(offset)) {
+        return;
+      }
+      if (brought.emplace(id, offset).second) bytes += buffer.bytes();
+    });
+    // Several streams from main memory already keep it busy.
+    if (brought.size() > 2 && bytes > hardware.l3_bytes) continue;
+    for (const auto& [id, offset] : brought) {
+      stage.prefetches.emplace_back(id, offset + prefetch_distance / bytes_of(buffers[id].dtype));
+      if (buffers[id].bytes() / group.tasks() <= hardware.l2_bytes / 2) near.insert(id);
+    }
+  }
+}
+
 }  // namespace
 
 void add_memory_hints(Kernel& kernel, const Hardware& hardware) {
@@ -90,7 +122,10 @@ void add_memory_hints(Kernel& kernel, const Hardware& hardware) {
                      buffer.bytes() > hardware.l3_bytes / 8;
   }
 
-  for (Group& group : kernel.groups) add_prefetches(group, kernel.buffers, hardware);
+  for (Group& group : kernel.groups) {
+    add_prefetches(group, kernel.buffers, hardware);
+    prefetch_ahead(group, kernel.buffers, hardware);
+  }
 }
 
 }  // namespace fusewright::lowering

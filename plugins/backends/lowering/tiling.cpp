@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "lowering/grouping.hpp"
+#include "lowering/legs.hpp"
 #include "lowering/loops.hpp"
 #include "lowering/memory_hints.hpp"
 #include "lowering/memory_plan.hpp"
@@ -207,6 +208,12 @@ private:
 void tile_groups(Kernel& kernel, const Hardware& hardware) {
   Tiler tiler(kernel, hardware);
   for (Group& group : kernel.groups) tiler.tile(group);
+}
+
+void refine_loops(Kernel& kernel, const Hardware& hardware) {
+  for (Group& group : kernel.groups) {
+    for (Stage& stage : group.stages) cut_into_legs(stage);
+  }
   add_memory_hints(kernel, hardware);
 }
 

@@ -7,4 +7,7 @@ namespace fusewright::lowering {
 
 void tile_groups(Kernel& kernel, const Hardware& hardware);
 
+// Adds what changes no price: legs, prefetches and streaming stores.
+void refine_loops(Kernel& kernel, const Hardware& hardware);
+
 }  // namespace fusewright::lowering

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
+#include "emit/accumulator.hpp"
 #include "emit/matmul.hpp"
+#include "lowering/legs.hpp"
 #include "ops/ops.hpp"
 
 namespace fusewright::cpu {
@@ -20,13 +23,6 @@ struct Span {
   Val first;
   Val count;
   int64_t total;
-};
-
-struct Accumulator {
-  Val slot = nullptr;
-  DType dtype = DType::Float32;
-  int lanes = 1;
-  Val identity = nullptr;
 };
 
 class NestEmitter {
@@ -109,9 +105,12 @@ private:
       if (accumulator_level(stage_.statements[i]) == level) open(i, level);
     }
     if (level == stage_.loops.size()) {
+      prefetch(0, 1);
       stage_.contraction ? product() : statements();
     } else if (const AtomId var = stage_.loops[level]; var == stage_.transposed_var) {
       squares(var);
+    } else if (var == stage_.vector_var && !stage_.legs.empty()) {
+      strips(span_of(var));
     } else {
       each(var, span_of(var), [&] { nest(level + 1); });
     }
@@ -124,64 +123,94 @@ private:
     return from == to ? value : elementwise(builder_, "Cast", from, to, {value});
   }
 
-  Val combine(const Statement& statement, DType dtype, Val running, Val next) const {
-    return elementwise(builder_, statement.combine, dtype, dtype, {running, next});
-  }
-
   void open(size_t position, size_t level) {
     const Statement& statement = stage_.statements[position];
-    Accumulator& sum = accumulators_[position];
     int64_t terms = 1;
-    sum.lanes = values_.scope.lanes;
+    int lanes = values_.scope.lanes;
     for (const AtomId var : std::span(stage_.loops).subspan(level)) {
       const bool is_tiled = !stage_.outer.empty() && var == stage_.outer.back();
       const int64_t trip = is_tiled ? group_.tile : stage_.extent(var);
-      if (var == stage_.vector_var) sum.lanes = stage_.lanes;
+      if (var == stage_.vector_var) lanes = stage_.lanes;
       terms *= var == stage_.vector_var ? ceil_div(trip, stage_.lanes) : trip;
     }
     const DType dtype = stage_.body[statement.value].dtype;
     const bool widens =
         dtype == DType::Float32 && statement.combine == "Add" && terms > max_float32_terms;
-    sum.dtype = widens ? DType::Float64 : dtype;
-    sum.identity = convert(values_.scope.exprs[statement.identity], dtype, sum.dtype);
-    sum.slot = builder_.stack_slot(register_type(builder_, sum.dtype, sum.lanes));
-    LLVMBuildStore(builder_.ir(), builder_.splat(sum.identity, sum.lanes), sum.slot);
+    const DType running = widens ? DType::Float64 : dtype;
+    Val identity = convert(values_.scope.exprs[statement.identity], dtype, running);
+    accumulators_[position].emplace(builder_, statement.combine, running, identity, lanes,
+                                    /*folds=*/lanes > values_.scope.lanes);
   }
 
-  Val current(const Accumulator& sum) const {
-    return LLVMBuildLoad2(builder_.ir(), register_type(builder_, sum.dtype, sum.lanes), sum.slot,
-                          "");
+  Val result_of(size_t position) const {
+    const Accumulator& sum = *accumulators_[position];
+    const BufferId buffer = stage_.statements[position].buffer;
+    return convert(sum.result(), sum.dtype(), function_.kernel.buffers[buffer].dtype);
   }
 
   void close(size_t position) {
     const Statement& statement = stage_.statements[position];
-    if (statement.kind == Statement::Kind::Scan) return;
-    const Accumulator& sum = accumulators_[position];
-    Val total = current(sum);
-    if (sum.lanes > values_.scope.lanes) {
-      total = reduce_lanes(builder_, statement.combine, sum.dtype, total);
-    }
-    write(statement, convert(total, sum.dtype, function_.kernel.buffers[statement.buffer].dtype));
+    if (statement.kind != Statement::Kind::Scan) write(statement, result_of(position));
   }
 
   void write(const Statement& statement, Val value) const {
     const bool combines = statement.kind == Statement::Kind::Partial ||
                           (statement.kind == Statement::Kind::Update && !statement.combine.empty());
     if (combines) {
-      value = combine(statement, function_.kernel.buffers[statement.buffer].dtype,
-                      values_.load(statement.buffer, statement.offset), value);
+      const DType dtype = function_.kernel.buffers[statement.buffer].dtype;
+      value = elementwise(builder_, statement.combine, dtype, dtype,
+                          {values_.load(statement.buffer, statement.offset), value});
     }
     values_.store(statement.buffer, statement.offset, value);
   }
 
-  // Every load has been emitted by now, so an output may be the input that it updates.
-  void statements() {
+  // Legs take turns, so that memory is busy during all of them.
+  void prefetch(size_t leg, size_t legs) const {
+    size_t turn = 0;
     for (const auto& [buffer, offset] : stage_.prefetches) {
       const int64_t line = 64 / bytes_of(function_.kernel.buffers[buffer].dtype);
       for (int64_t lane = 0; lane < values_.scope.active; lane += line) {
+        if (++turn % legs != leg) continue;
         control_.prefetch(values_.address(buffer, values_.index(offset + lane)), 2);
       }
     }
+  }
+
+  void strips(const Span& span) {
+    Ty element = register_type(builder_, DType::Float32, 1);
+    std::map<ExprId, Val> slots;
+    for (const Leg& leg : stage_.legs) {
+      for (const ExprId id : leg.kept) {
+        slots[id] = builder_.stack_slot(LLVMArrayType2(element, strip_elements));
+        LLVMSetAlignment(slots[id], 64);
+      }
+    }
+    control_.loop(builder_.index(0), span.count, strip_elements, [&](Val offset) {
+      Val left = control_.subtract(span.count, offset);
+      Val most = builder_.index(strip_elements);
+      const Span strip{control_.add(span.first, offset),
+                       control_.select(control_.less(left, most), left, most), span.total};
+      for (const Leg& leg : stage_.legs) {
+        each(stage_.vector_var, strip, [&] {
+          Val position = control_.subtract(values_.scope.vars[stage_.vector_var], strip.first);
+          const auto place = [&](ExprId id) {
+            return control_.element(element, slots[id], position);
+          };
+          std::vector<Val>& exprs = values_.scope.exprs;
+          for (const ExprId id : leg.fetched) {
+            exprs[id] = control_.load(with_lanes(element, values_.scope.lanes), place(id));
+          }
+          for (const ExprId id : leg.computed) exprs[id] = values_.emit(stage_.body[id]);
+          for (const ExprId id : leg.kept) control_.store(exprs[id], place(id));
+          prefetch(&leg - stage_.legs.data(), stage_.legs.size());
+          if (&leg == &stage_.legs.back()) statements();
+        });
+      }
+    });
+  }
+
+  // Every load has been emitted by now, so an output may be the input that it updates.
+  void statements() {
     for (size_t i = 0; i < accumulators_.size(); ++i) {
       const Statement& statement = stage_.statements[i];
       Val value = values_.widened(statement.value);
@@ -189,15 +218,12 @@ private:
         write(statement, value);
         continue;
       }
-      const Accumulator& sum = accumulators_[i];
-      value = convert(value, stage_.body[statement.value].dtype, sum.dtype);
-      Val before = current(sum);
-      Val after = combine(statement, sum.dtype, before,
-                          values_.resize(value, values_.scope.active, sum.lanes, sum.identity));
-      LLVMBuildStore(builder_.ir(), after, sum.slot);
-      if (statement.kind != Statement::Kind::Scan) continue;
-      write(statement, convert(statement.exclusive ? before : after, sum.dtype,
-                               function_.kernel.buffers[statement.buffer].dtype));
+      const Accumulator& sum = *accumulators_[i];
+      const bool scans = statement.kind == Statement::Kind::Scan;
+      if (scans && statement.exclusive) write(statement, result_of(i));
+      value = convert(value, stage_.body[statement.value].dtype, sum.dtype());
+      sum.add(values_.resize(value, values_.scope.active, sum.lanes(), sum.identity()));
+      if (scans && !statement.exclusive) write(statement, result_of(i));
     }
   }
 
@@ -214,6 +240,7 @@ private:
                        {rows.first, rows.count, columns.first, columns.count});
     each(loops.row, rows, [&] {
       values_.hoist();
+      if (!stage_.legs.empty()) return strips(columns);
       each(loops.column, columns, [&] {
         values_.hoist();
         statements();
@@ -287,7 +314,7 @@ private:
   Control control_;
   ValueEmitter values_;
   Tile tile_;
-  std::vector<Accumulator> accumulators_;
+  std::vector<std::optional<Accumulator>> accumulators_;
 };
 
 }  // namespace

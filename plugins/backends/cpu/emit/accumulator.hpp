@@ -1,0 +1,34 @@
+// The running result of one reduction or scan, in registers.
+#pragma once
+
+#include "ops/ops.hpp"
+
+namespace fusewright::cpu {
+
+class Accumulator {
+public:
+  // With `folds`, its lanes are parts of one result; otherwise each is a result of its own.
+  Accumulator(Builder& builder, std::string combine, DType dtype, Val identity, int lanes,
+              bool folds);
+
+  DType dtype() const { return dtype_; }
+  int lanes() const { return lanes_; }
+  Val identity() const { return identity_; }
+
+  // `terms` has the accumulator's type and lanes.
+  void add(Val terms) const;
+  Val result() const;
+
+private:
+  Builder* builder_;
+  std::string combine_;
+  DType dtype_;
+  Val identity_;
+  int lanes_;
+  bool folds_;
+  Val running_ = nullptr;
+  // Only for an extreme that is kept as bits, when `running_` is their signed maximum.
+  Val lowest_shifted_ = nullptr;
+};
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,105 @@
+#include "lowering/legs.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace fusewright::lowering {
+namespace {
+
+// In instructions for one vector. A leg has room for one maths function and little else.
+constexpr int function_cost = 18;
+constexpr int max_leg_cost = 20;
+constexpr int min_leg_cost = 3;
+constexpr size_t max_kept_values = 16;
+constexpr int64_t min_iterations = 4096;
+
+bool has(const std::vector<ExprId>& list, ExprId id) { return std::ranges::count(list, id) > 0; }
+
+class Cutter {
+public:
+  explicit Cutter(const Stage& stage)
+      : stage_(stage), varying_(stage.body.space[stage.vector_var].vars) {}
+
+  std::vector<Leg> cut() {
+    std::vector<ExprId> work;
+    int left = 0;
+    for (const ExprId id : stage_.live.exprs) {
+      if (!varies(id)) continue;
+      if (!can_move(stage_.body[id])) return {};
+      if (stage_.body[id].kind == Expr::Kind::Load) continue;
+      work.push_back(id);
+      left += cost_of(id);
+    }
+    int cost = 0;
+    for (const ExprId id : work) {
+      const bool is_full = cost + cost_of(id) > max_leg_cost;
+      const bool starts_tail = cost >= function_cost && left < function_cost;
+      if ((is_full || starts_tail) && std::min(cost, left) >= min_leg_cost) {
+        legs_.emplace_back();
+        cost = 0;
+      }
+      cost += cost_of(id);
+      left -= cost_of(id);
+      for (const ExprId operand : stage_.body[id].operands) provide(operand);
+      legs_.back().computed.push_back(id);
+      made_in_[id] = legs_.size() - 1;
+    }
+    for (const Statement& statement : stage_.statements) {
+      if (!stage_.body.is_plain(statement.offset)) return {};
+      provide(statement.value);
+    }
+    return legs_.size() > 1 && can_keep() ? std::move(legs_) : std::vector<Leg>();
+  }
+
+private:
+  bool varies(ExprId id) const { return (stage_.body[id].vars & varying_) != 0; }
+
+  int cost_of(ExprId id) const {
+    const Expr& expr = stage_.body[id];
+    return expr.kind == Expr::Kind::Apply ? operation_cost(expr.op, expr.dtype) : 1;
+  }
+
+  // Whether it reads other expressions only as its operands.
+  bool can_move(const Expr& expr) const {
+    return expr.guard == none && stage_.body.is_plain(expr.index);
+  }
+
+  // A load is repeated, which is safe because the statements come last.
+  void provide(ExprId id) {
+    Leg& leg = legs_.back();
+    if (!varies(id) || has(leg.computed, id) || has(leg.fetched, id)) return;
+    if (stage_.body[id].kind == Expr::Kind::Load) return leg.computed.push_back(id);
+    leg.fetched.push_back(id);
+    std::vector<ExprId>& kept = legs_[made_in_.at(id)].kept;
+    if (!has(kept, id)) kept.push_back(id);
+  }
+
+  bool can_keep() const {
+    size_t count = 0;
+    for (const Leg& leg : legs_) {
+      for (const ExprId id : leg.kept) {
+        if (stage_.body[id].dtype != DType::Float32 || ++count > max_kept_values) return false;
+      }
+    }
+    return true;
+  }
+
+  const Stage& stage_;
+  VarSet varying_;
+  std::vector<Leg> legs_{1};
+  std::map<ExprId, size_t> made_in_;
+};
+
+}  // namespace
+
+void cut_into_legs(Stage& stage) {
+  if (stage.vector_var == none || stage.transposed_var != none ||
+      (!stage.contraction && stage.loops.back() != stage.vector_var) ||
+      stage.extent(stage.vector_var) < int64_t{4} * stage.lanes ||
+      strip_elements % stage.lanes != 0 || stage.iterations() < min_iterations) {
+    return;
+  }
+  stage.legs = Cutter(stage).cut();
+}
+
+}  // namespace fusewright::lowering
