@@ -29,10 +29,17 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/fusewright)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(fusewright_python NB_DOMAIN fusewright NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(fusewright_python PRIVATE fusewright_common fusewright Python::NumPy)
+target_link_libraries(fusewright_python PRIVATE fusewright_commands Python::NumPy)
 set_target_properties(fusewright_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
-  INSTALL_RPATH $ORIGIN/../fusewright/lib PYTHON_EXECUTABLE ${Python_EXECUTABLE})
+  INSTALL_RPATH $ORIGIN/lib INTERPRETER ${Python_EXECUTABLE})
+target_link_options(fusewright_python PRIVATE LINKER:--exclude-libs,ALL)
+
+# In a wheel, the package's folder is the prefix of the whole installation.
+if(SKBUILD)
+  install(TARGETS fusewright_python LIBRARY DESTINATION .)
+  return()
+endif()
 
 # Links, so that an edit of a Python file needs no build.
 file(MAKE_DIRECTORY ${package})
@@ -43,8 +50,9 @@ foreach(entry ${entries})
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
 
-# What lets torch.compile find the backend by name in the build tree, as pyproject.toml does in a wheel.
+# So that torch.compile finds the backend by name in the build tree too.
 set(metadata ${PROJECT_BINARY_DIR}/python/fusewright.dist-info)
-file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: fusewright\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/METADATA
+  "Metadata-Version: 2.1\nName: fusewright\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE ${metadata}/entry_points.txt
   "[torch_dynamo_backends]\nfusewright = fusewright.torch:backend\n")

@@ -1,11 +1,19 @@
 // The commands, and the flags that they read.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+namespace fusewright {
+class Host;
+}
+
 namespace fusewright::cli {
+
+// Gives a host with plugins that are in no library, such as Python's. It may be empty.
+using HostMaker = std::function<Host()>;
 
 struct Flags {
   using Words = std::vector<std::string>;
@@ -15,6 +23,7 @@ struct Flags {
   Words settings;
   Words disabled_passes;
   Words plugin_paths;
+  HostMaker new_host;
   int threads = 0;  // 0 leaves it to the pipeline.
   bool no_cache = false;
 
@@ -42,6 +51,9 @@ struct Flags {
   std::string backend;
   std::string only;
 };
+
+// The whole command, given the words after its name. Returns the exit status.
+int run_command_line(const Flags::Words& words, const HostMaker& new_host);
 
 // Each throws on failure.
 void run_command(const Flags& flags);

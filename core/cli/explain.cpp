@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "cli/checking.hpp"
 #include "cli/explanation.hpp"
 #include "cli/job.hpp"
 #include "cli/summary.hpp"
@@ -68,9 +69,9 @@ void name_sources(Graph graph) {
   }
 }
 
-void measure(Explanation& explanation, const Program& program, const Job& job) {
+void measure(Explanation& explanation, const Program& program, const Tensors& inputs) {
   try {
-    const std::vector<double> seconds = Timer(program, job.inputs(program.plan())).time_kernels(0);
+    const std::vector<double> seconds = Timer(program, inputs).time_kernels(0);
     for (size_t i = 0; i < seconds.size(); ++i) {
       explanation.kernels[i].seconds = seconds[i];
       explanation.seconds += seconds[i];
@@ -81,7 +82,20 @@ void measure(Explanation& explanation, const Program& program, const Job& job) {
   }
 }
 
-void print_explanation(const Explanation& explanation) {
+Explanation explanation_of(const Program& program, const Pipeline& pipeline,
+                           const std::string& title, const std::string& headline,
+                           const RemarkCollector& remarks) {
+  Explanation explanation{title, headline, pipeline.print(), program.plan()};
+  for (const Node node : program.plan().nodes("Fused")) {
+    const Attrs facts = program.report(node);
+    explanation.kernels.push_back({node, facts, bytes_moved(node, facts)});
+  }
+  remarks.hand_out(explanation);
+  fold_repeats(explanation.kernels);
+  return explanation;
+}
+
+std::string plain_text(const Explanation& explanation) {
   std::vector<const KernelStory*> listed;
   for (const KernelStory& kernel : explanation.kernels) {
     if (!kernel.instances.empty()) listed.push_back(&kernel);
@@ -101,12 +115,13 @@ void print_explanation(const Explanation& explanation) {
     for (const std::string& reason : kernel->refusals)
       kernels_by_reason[reason].push_back(text('#', kernel->stands_as));
   }
-  say(table(">>>><<<", rows));
+  std::string lines = table(">>>><<<", rows);
   if (kinds > listed.size())
-    say(text("and ", kinds - listed.size(), " faster kinds, which -o report.html shows"));
-  if (!kernels_by_reason.empty()) say("\nWhy the kernels are no larger:");
+    lines += text("and ", kinds - listed.size(), " faster kinds, which -o report.html shows\n");
+  if (!kernels_by_reason.empty()) lines += "\nWhy the kernels are no larger:\n";
   for (const auto& [reason, kernels] : kernels_by_reason)
-    say(text("  ", core::printable(reason), " (", core::join(kernels, " "), ')'));
+    lines += text("  ", core::printable(reason), " (", core::join(kernels, " "), ")\n");
+  return lines;
 }
 
 }  // namespace
@@ -151,6 +166,20 @@ void fold_repeats(std::vector<KernelStory>& kernels) {
   }
 }
 
+Report explain_graph(const std::string& title, const Pipeline& pipeline, Graph graph,
+                     const Tensors& inputs) {
+  graph.remove_dead();
+  name_sources(graph);
+  const Flags none;
+  RemarkCollector remarks(none);
+  const Stopwatch compiling;
+  const Program program(pipeline, graph, &remarks);
+  const std::string headline = headline_of(program, count_nodes(graph), compiling.seconds());
+  Explanation explanation = explanation_of(program, pipeline, title, headline, remarks);
+  measure(explanation, program, inputs.empty() ? random_inputs(graph, 0) : inputs);
+  return {text(title, ": ", headline, '\n', plain_text(explanation)), html_page(explanation)};
+}
+
 void explain_command(const Flags& flags) {
   if (!flags.output_file.empty() && !core::extension_of(flags.output_file).starts_with(".htm"))
     fail("explain writes HTML, so '", flags.output_file, "' must end in .html");
@@ -159,17 +188,11 @@ void explain_command(const Flags& flags) {
     name_sources(job.graph());
     RemarkCollector remarks(flags);
     const Program program = job.compile(remarks);
-    Explanation explanation{core::file_name_of(flags.model), job.headline(program),
-                            job.pipeline().print(), program.plan()};
-    for (const Node node : program.plan().nodes("Fused")) {
-      const Attrs facts = program.report(node);
-      explanation.kernels.push_back({node, facts, bytes_moved(node, facts)});
-    }
-    remarks.hand_out(explanation);
-    fold_repeats(explanation.kernels);
-    measure(explanation, program, job);
+    Explanation explanation = explanation_of(
+        program, job.pipeline(), core::file_name_of(flags.model), job.headline(program), remarks);
+    measure(explanation, program, job.inputs(program.plan()));
     job.print_summary(program);
-    print_explanation(explanation);
+    say(plain_text(explanation));
     if (!flags.output_file.empty()) write_report(flags.output_file, html_page(explanation));
     job.write_stats(program.report());
   });

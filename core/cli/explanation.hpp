@@ -33,6 +33,16 @@ struct Explanation {
   std::string time_text(const KernelStory& kernel) const;
 };
 
+struct Report {
+  std::string text;
+  std::string html;
+};
+
+// What the command prints and writes, for a graph that this may edit. With no `inputs`, the
+// kernels are timed on seeded random ones.
+Report explain_graph(const std::string& title, const Pipeline& pipeline, Graph graph,
+                     const Tensors& inputs);
+
 // Marks the runs of kernels that repeat, by `stands_as` and `instances`.
 void fold_repeats(std::vector<KernelStory>& kernels);
 

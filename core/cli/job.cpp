@@ -42,7 +42,7 @@ std::string as_comment(std::string_view lines) {
 }  // namespace
 
 Host make_host(const Flags& flags) {
-  Host host;
+  Host host = flags.new_host ? flags.new_host() : Host();
   for (const std::string& path : flags.plugin_paths) host.add_path(path);
   return host;
 }
@@ -108,11 +108,7 @@ Tensors Job::inputs(Graph plan) const {
 }
 
 std::string Job::headline(const Program& program) const {
-  const size_t kernels = program.plan().nodes("Fused").size();
-  const auto launches = static_cast<size_t>(program.report().get_int("kernels"));
-  return fmt::format(
-      "{} -> {}{}, compiled in {:.0f} ms", plural(nodes_, "node"), plural(kernels, "kernel"),
-      launches == kernels ? "" : " in " + plural(launches, "launch"), compile_seconds_ * 1e3);
+  return headline_of(program, nodes_, compile_seconds_);
 }
 
 void Job::print_summary(const Program& program) const {

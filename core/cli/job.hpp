@@ -29,7 +29,6 @@ public:
   // For the plan's inputs: those of the files, or else seeded random ones.
   Tensors inputs(Graph plan) const;
 
-  // "700 nodes -> 60 kernels, compiled in 400 ms"
   std::string headline(const Program& program) const;
   // The headline, and each backend's share if there are several.
   void print_summary(const Program& program) const;

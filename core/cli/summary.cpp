@@ -58,6 +58,14 @@ double bytes_moved(Node kernel, AttrsView facts) {
   return bytes;
 }
 
+std::string headline_of(const Program& program, size_t nodes, double compile_seconds) {
+  const size_t kernels = program.plan().nodes("Fused").size();
+  const auto launches = static_cast<size_t>(program.report().get_int("kernels"));
+  return fmt::format(
+      "{} -> {}{}, compiled in {:.0f} ms", plural(nodes, "node"), plural(kernels, "kernel"),
+      launches == kernels ? "" : " in " + plural(launches, "launch"), compile_seconds * 1e3);
+}
+
 std::string bytes_text(double bytes) {
   if (bytes < 1e3) return fmt::format("{:.0f} B", bytes);
   if (bytes < 1e6) return fmt::format("{:.1f} kB", bytes / 1e3);

@@ -13,6 +13,8 @@ std::string operators_of(Node kernel, size_t most = 6);
 std::string sources_of(Node node, size_t most = 2);
 // The backend's figure, or else the size of the kernel's operands, constants and results.
 double bytes_moved(Node kernel, AttrsView facts);
+// "700 nodes -> 60 kernels, compiled in 400 ms"
+std::string headline_of(const Program& program, size_t nodes, double compile_seconds);
 
 std::string bytes_text(double bytes);
 std::string seconds_text(double seconds);

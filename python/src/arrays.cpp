@@ -70,7 +70,7 @@ std::optional<DType> from_numpy_type(const PyArray_Descr* type) {
 
 DType element_type(nb::handle array, Role role) {
   if (const auto dtype = from_numpy_type(PyArray_DESCR(as_ndarray(array)))) return *dtype;
-  refuse_array(role, "has the element type ", nb::str(array.attr("dtype")).c_str(),
+  refuse_array(role, "has the element type ", str_of(array.attr("dtype")),
                ", which is not supported");
 }
 
@@ -93,7 +93,7 @@ nb::object dlpack_capsule(nb::handle array, Role role) {
   } catch (const nb::python_error& error) {
     if (error.matches(PyExc_TypeError)) return array.attr("__dlpack__")();
     if (!error.matches(PyExc_BufferError)) throw;
-    refuse_array(role, "cannot be shared: ", nb::str(error.value()).c_str());
+    refuse_array(role, "cannot be shared: ", str_of(error.value()));
   }
 }
 
@@ -247,7 +247,7 @@ DType to_dtype(nb::handle dtype) {
   if (PyArray_DescrConverter(dtype.ptr(), &type) == 0) throw nb::python_error();
   const nb::object kept = nb::steal(reinterpret_cast<PyObject*>(type));
   if (const auto known = from_numpy_type(type)) return *known;
-  fail("unknown element type '", nb::str(kept).c_str(), "'");
+  fail("unknown element type '", str_of(kept), "'");
 }
 
 bool is_array(nb::handle object) {

@@ -73,7 +73,7 @@ void set_attr(const AttrsRef& attrs, const std::string& name, nb::handle value) 
 
 Attrs to_attrs(const nb::dict& entries) {
   Attrs attrs;
-  for (const auto [name, value] : entries) set_attr(attrs, nb::str(name).c_str(), value);
+  for (const auto [name, value] : entries) set_attr(attrs, str_of(name), value);
   return attrs;
 }
 

@@ -95,7 +95,7 @@ fw_error* as_error(const nb::python_error& raised) {
   fw_error_kind kind = FW_ERROR_INTERNAL;
   if (raised.matches(error_classes.input)) kind = FW_ERROR_INPUT;
   if (raised.matches(error_classes.declined)) kind = FW_ERROR_DECLINED;
-  std::string message = nb::str(raised.value()).c_str();
+  std::string message = str_of(raised.value());
   if (!raised.matches(error_classes.base))
     message = class_of(raised.value()) + (message.empty() ? "" : ": ") + message;
   latest_raised.message = message;
@@ -177,6 +177,14 @@ void bind_interpreter(nb::module_& module) {
     } catch (const Error& error) {
       raise_in_python(error);
     }
+  });
+
+  // For the command, which prints errors rather than raising them. It has said all of an Error.
+  module.def("latest_exception", []() -> nb::object {
+    PyObject* raised = latest_raised.exception;
+    if (raised == nullptr || PyErr_GivenExceptionMatches(raised, error_classes.base) != 0)
+      return nb::none();
+    return nb::borrow(raised);
   });
 
   nb::module_::import_("os").attr("register_at_fork")(

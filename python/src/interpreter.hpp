@@ -45,6 +45,13 @@ template <class... Parts>
   throw nb::type_error(text(parts...).c_str());
 }
 
+// Python's str(), which may hold what UTF-8 cannot.
+inline std::string str_of(nb::handle object) {
+  const nb::object string = checked(PyObject_Str(object.ptr()));
+  return PyBytes_AsString(
+      checked(PyUnicode_AsEncodedString(string.ptr(), "utf-8", "backslashreplace")).ptr());
+}
+
 inline std::string class_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
 // Each part of the module adds its own names.

@@ -1,7 +1,9 @@
-// fusewright._native, over the public API. The package around it adds what is not hot.
+// fusewright._native, over the public API and the commands. The package adds what is not hot.
 #include <dlfcn.h>
 
 #include "arrays.hpp"
+#include "cli/commands.hpp"
+#include "plugins.hpp"
 
 namespace fusewright::python {
 namespace {
@@ -14,6 +16,14 @@ std::filesystem::path installation() {
   return std::filesystem::canonical(library.dli_fname).parent_path().parent_path();
 }
 
+int run_command(const std::vector<nb::bytes>& arguments) {
+  std::vector<std::string> words;
+  words.reserve(arguments.size());
+  for (const nb::bytes& word : arguments) words.emplace_back(word.c_str(), word.size());
+  const WithoutGil unlocked;
+  return cli::run_command_line(words, new_host);
+}
+
 }  // namespace
 }  // namespace fusewright::python
 
@@ -23,6 +33,7 @@ NB_MODULE(_native, module) {
   import_numpy();
   module.attr("version") = fw_version();
   module.attr("prefix") = installation();
+  module.def("run_command", run_command);
   bind_interpreter(module);
   bind_graph(module);
   bind_plugins(module);

@@ -1,5 +1,6 @@
 // The native half of Session: everything that a run does.
 #include "arrays.hpp"
+#include "cli/explanation.hpp"
 #include "common/spelling.hpp"
 #include "handles.hpp"
 #include "pipeline.hpp"
@@ -20,7 +21,7 @@ public:
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
     core::Names known;
     for (const Port& port : list) known.push_back(port.name);
-    const std::string given = nb::str(name).c_str();
+    const std::string given = str_of(name);
     fail("the model has no ", kind_, " '", given, "'", core::suggestion(given, known));
   }
 
@@ -64,7 +65,7 @@ public:
         title_(std::move(title)) {}
 
   nb::list run(nb::handle output_names, nb::handle feeds, nb::handle /*run_options*/,
-               nb::handle buffers) const {
+               nb::handle buffers) {
     const std::vector<size_t> wanted = positions_of(output_names);
     Arguments arguments = bind(feeds);
     if (!buffers.is_none()) {
@@ -79,11 +80,30 @@ public:
     } catch (const Error& error) {
       throw retitled(error, path_, title_);
     }
+    latest_inputs_ = std::move(arguments.inputs);
     nb::list results;
     const size_t count = wanted.empty() ? outputs_.list.size() : wanted.size();
     for (size_t i = 0; i < count; ++i)
       results.append(arguments.result(wanted.empty() ? i : wanted[i]));
     return results;
+  }
+
+  std::pair<std::string, std::string> explain(nb::handle feeds) const {
+    const Arguments given = feeds.is_none() ? Arguments(0, 0) : bind(feeds);
+    const Types types = types_of(feeds.is_none() ? latest_inputs_ : given.inputs);
+    try {
+      const WithoutGil unlocked;
+      const OwnedGraph graph = model_.build(types, given.inputs);
+      Tensors inputs;
+      for (const Value input : given.inputs.empty() ? Values() : graph.inputs()) {
+        const auto port = std::ranges::find(inputs_.list, input.name(), &Port::name);
+        inputs.push_back(given.inputs.at(port - inputs_.list.begin()));
+      }
+      const cli::Report report = cli::explain_graph(title_, pipeline_, graph, inputs);
+      return {report.text, report.html};
+    } catch (const Error& error) {
+      throw retitled(error, path_, title_);
+    }
   }
 
   nb::list inputs() const { return inputs_.describe(); }
@@ -99,6 +119,23 @@ public:
   }
 
 private:
+  using Types = std::vector<std::optional<Type>>;
+
+  // With no tensors, the ports' own types, where a free extent is 1.
+  Types types_of(const Tensors& tensors) const {
+    Types types(inputs_.list.size());
+    for (size_t i = 0; i < types.size(); ++i) {
+      const Port& port = inputs_.list[i];
+      if (!tensors.empty()) {
+        if (tensors[i]) types[i] = tensors[i].type();
+      } else if (!port.optional && port.dtype && port.shape) {
+        types[i] = Type{*port.dtype, *port.shape};
+        std::ranges::replace(types[i]->shape, -1, 1);
+      }
+    }
+    return types;
+  }
+
   std::vector<size_t> positions_of(nb::handle output_names) const {
     std::vector<size_t> positions;
     if (output_names.is_none()) return positions;
@@ -125,6 +162,7 @@ private:
   Ports outputs_;
   std::string path_;
   std::string title_;
+  Tensors latest_inputs_;  // For their types only: their memory was borrowed.
 };
 
 void open_file(PythonSession* self, const HostedPipeline& pipeline,
@@ -152,6 +190,7 @@ void bind_session(nb::module_& module) {
   nb::class_<PythonSession> type(module, "Session");
   type.def("__init__", open_file)
       .def("__init__", open_graph)
+      .def("_explain", &PythonSession::explain, "feeds"_a.none())
       .def("_inputs", &PythonSession::inputs)
       .def("_outputs", &PythonSession::outputs);
   // The second spelling is ONNX Runtime's.

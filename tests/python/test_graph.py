@@ -1,0 +1,137 @@
+import gc
+
+import numpy as np
+import pytest
+
+import fusewright
+from fusewright import Graph, InputError, Pipeline
+
+
+def step_graph():
+    graph = Graph()
+    weights = graph.add_input("weights", "float32", (2, 3))
+    gradient = graph.add_input("gradient", np.float32, [2, 3])
+    graph.add_output("new", weights - 0.5 * gradient, updates=weights)
+    graph.add_output("sums", graph.add("Reduce", gradient, kind="sum", axes=[1]))
+    return graph
+
+
+def test_a_graph_reads_back_from_its_text():
+    graph = step_graph()
+    assert str(Graph.parse(str(graph))) == str(graph)
+    assert graph.output_names == ["new", "sums"]
+
+
+def test_values_and_nodes_describe_themselves():
+    graph = step_graph()
+    sums = graph.outputs[1]
+    assert (sums.dtype, sums.shape, sums.uses) == ("float32", (2,), [(None, 1)])
+    node = sums.producer
+    assert (node.op, node.op_class, node.inputs) == ("Reduce", "reduction", graph.inputs[1:])
+    assert node.attrs == {"axes": [1], "keep_dims": False, "kind": "sum"}
+    assert {node, *graph.nodes("Reduce")} == {node}
+    assert node != sums
+    node.set_label("skip", True)
+    assert node.labels == {"skip": True}
+
+
+def test_a_value_keeps_its_graph_alive():
+    value = step_graph().outputs[0]
+    gc.collect()
+    assert value.producer.op == "Sub"
+
+
+def test_several_results_are_a_tuple():
+    graph = Graph()
+    values, positions = graph.add("Sort", graph.add_input("x", "int8", (4,)), axis=np.int32(0))
+    assert (values.dtype, positions.dtype) == ("int8", "int64")
+
+
+@pytest.mark.parametrize(
+    ("number", "dtype"),
+    [(2**64 - 1, "uint64"), (-(2**63), "int64"), (1.5, "bfloat16"), (1j, "complex64"), (1, "bool")],
+)
+def test_a_number_becomes_a_constant_exactly(number, dtype):
+    value = Graph().constant(number, dtype)
+    assert (value.dtype, value.shape, value.constant.item()) == (dtype, (), number)
+
+
+@pytest.mark.parametrize(("number", "dtype"), [(300, "int8"), (-1, "uint64"), (0.5, "int32")])
+def test_a_number_that_does_not_fit_is_refused(number, dtype):
+    with pytest.raises(InputError, match=f"{dtype} cannot hold"):
+        Graph().constant(number, dtype)
+
+
+def test_a_constant_is_a_read_only_copy():
+    array = np.arange(6.0).reshape(2, 3).T
+    value = Graph().constant(array)
+    expected = array.copy()
+    array[:] = 0
+    np.testing.assert_array_equal(value.constant, expected)
+    assert not value.constant.flags.writeable
+
+
+def test_misuse_is_an_exception():
+    graph, other = step_graph(), step_graph()
+    x = graph.inputs[0]
+    with pytest.raises(InputError, match="unknown operator 'Addd'"):
+        graph.add("Addd", x, x)
+    with pytest.raises(InputError, match="unknown element type 'float'"):
+        graph.add_input("y", "float", ())
+    with pytest.raises(fusewright.Error):
+        graph.add("Add", x, other.inputs[0])
+    with pytest.raises(InputError, match="only update an input"):
+        graph.add_output("y", x, updates=other.inputs[0])
+    with pytest.raises(TypeError, match="operand 1 of Add"):
+        graph.add("Add", x, np.ones(3))
+    with pytest.raises(TypeError, match="no Value to take its type from"):
+        graph.add("Select", graph.add("Less", x, 0), 1, 2)
+    with pytest.raises(IndexError):
+        graph.outputs[0].producer.set_input(2, x)
+    for nodes in [], other.nodes():
+        with pytest.raises(fusewright.Error):
+            graph.fuse(nodes)
+
+
+def test_a_program_updates_in_place():
+    program = Pipeline("cpu", {"threads": 1}).compile(step_graph())
+    weights, gradient = np.ones((2, 3), np.float32), np.full((2, 3), 4, np.float32)
+    new, sums = program.run([weights, gradient], [weights, None])
+    assert new is weights
+    assert (weights == -1).all()
+    assert sums.tolist() == [12, 12]
+    with pytest.raises(InputError, match="has 2 inputs, but was given 1"):
+        program.run([weights])
+
+
+def test_addresses_may_change_between_runs():
+    program = Pipeline().compile(step_graph())
+    runs = [(np.zeros(6, "f"), np.full(6, n, "f"), np.zeros(2, "f")) for n in (2, 4)]
+    for weights, gradient, sums in runs + runs[:1]:
+        program._run_addresses(
+            [weights.ctypes.data, gradient.ctypes.data], [weights.ctypes.data, sums.ctypes.data]
+        )
+    assert [(weights[0], sums[0]) for weights, _, sums in runs] == [(-2, 6), (-2, 12)]
+    with pytest.raises(InputError, match="no data"):
+        program._run_addresses([0, 0], [0, 0])
+
+
+def test_a_profile_has_a_row_for_each_kernel():
+    program = Pipeline.parse("backend: cpu\npasses: []").compile(step_graph())
+    rows = program.profile([np.ones((2, 3), "f")] * 2)
+    assert len(rows) == program.report()["kernels"] == len(program.plan.nodes("Fused")) == 3
+    assert sorted(row["node"].body.outputs[0].producer.op for row in rows) == [
+        "Mul",
+        "Reduce",
+        "Sub",
+    ]
+    assert all(row["seconds"] >= 0 and row["backend"] == "cpu" for row in rows)
+
+
+def test_options_reach_the_pipeline():
+    text = str(Pipeline("cpu", {"splitter.stitch": False, "fast_math": True}, disable=["cse"]))
+    assert "stitch: false" in text
+    assert "fast_math: true" in text
+    assert "cse" not in text
+    with pytest.raises(InputError, match="did you mean 'stitch'"):
+        Pipeline("cpu", {"splitter.stich": False})
