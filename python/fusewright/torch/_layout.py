@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ._tensor import Builder, Tensor
+from ._tensor import Tensor
 
 
 def example(value: Any) -> Any:
@@ -51,20 +51,45 @@ def _moving_order(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
     return [axis if extent == 1 else next(moving) for axis, extent in enumerate(shape)]
 
 
-def strided_input(
-    builder: Builder, name: str, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]
-) -> tuple[Tensor, Tensor]:
-    """Reads a tensor where it lies. Gives the input that is its memory, and the tensor."""
-    stored = [extent if stride else 1 for extent, stride in zip(shape, strides, strict=True)]
+def from_memory_order(memory: Tensor, shape: Sequence[int], strides: Sequence[int]) -> Tensor:
+    """The tensor of that shape and any strides whose elements are `memory`, from first to last."""
+    stored = _stored_shape(shape, strides)
     order = _moving_order(stored, strides)
-    arranged = [stored[axis] for axis in order]
+    if not is_dense(stored, strides):
+        for axis in order:  # Each axis is a row of windows over the axes inside it.
+            if stored[axis] > 1:
+                inside = memory.shape[-1] - (stored[axis] - 1) * strides[axis]
+                memory = memory.windows([inside], [strides[axis]])
+    return memory.reshape([stored[axis] for axis in order]).unpermute(order).expand(shape)
+
+
+def _stored_shape(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    return [extent if stride else 1 for extent, stride in zip(shape, strides, strict=True)]
+
+
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements in memory from a tensor's first to its last."""
+    return 1 + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+
+
+def memory_shape(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """The shape of the input through which a tensor is read where it lies."""
+    stored = _stored_shape(shape, strides)
     if is_dense(stored, strides):
-        memory = view = builder.input(name, dtype, arranged)
-    else:
-        steps = [(stored[axis], strides[axis]) for axis in order if stored[axis] > 1]
-        span = 1 + sum((extent - 1) * stride for extent, stride in steps)
-        memory = view = builder.input(name, dtype, [span])
-        for extent, stride in steps:  # Each axis is a row of windows over those inside it.
-            span -= (extent - 1) * stride
-            view = view.windows([span], [stride])
-    return memory, view.reshape(arranged).unpermute(order).expand(shape)
+        return [stored[axis] for axis in _moving_order(stored, strides)]
+    return [span(shape, strides)]
+
+
+def promised_strides(traced: torch.Tensor, shape: Sequence[int]) -> list[int]:
+    """Dense strides for `shape`, with the axes in the order that the traced tensor has them."""
+    traced_shape, strides = example_layout(traced)
+    if traced_shape == list(shape) and is_dense(shape, strides):
+        return strides
+    # Of two axes with one stride, one has a single element, and is the inner one.
+    order = sorted(range(len(shape)), key=lambda axis: (-strides[axis], -traced_shape[axis]))
+    return dense_strides(shape, order)
+
+
+def has_gaps(traced: torch.Tensor) -> bool:
+    """Whether the tensor is anything but dense, at the start of its storage."""
+    return not is_dense(*example_layout(traced)) or example(traced.storage_offset()) != 0

@@ -9,7 +9,7 @@ from enum import Enum, auto
 import torch
 from torch import fx
 
-from ._layout import example, example_layout, is_dense
+from ._layout import has_gaps
 from ._tensor import Unsupported, require
 from ._translate import check_tensor, is_size_arithmetic, rehearse, results_of, traced
 
@@ -52,13 +52,6 @@ def _exposes_layout(node: fx.Node) -> bool:
         or "as_strided" in str(user.target)
         or (is_view(user) and _exposes_layout(user))
         for user in node.users
-    )
-
-
-def _has_gaps(node: fx.Node) -> bool:
-    value = traced(node)
-    return isinstance(value, torch.Tensor) and (
-        not is_dense(*example_layout(value)) or example(value.storage_offset()) != 0
     )
 
 
@@ -109,7 +102,8 @@ class Placement:
         if is_view(node):
             require(not self._rebinds, "the graph replaces a tensor's storage")
             return Role.DERIVED
-        require(not (_has_gaps(node) and _exposes_layout(node)), "its result has gaps in memory")
+        if isinstance(traced(node), torch.Tensor) and has_gaps(traced(node)):
+            require(not _exposes_layout(node), "its result has gaps in memory")
         return Role.OURS
 
     def _find_updates(self) -> None:

@@ -11,11 +11,11 @@ from torch import fx
 
 from ._layout import (
     dense_strides,
-    example_layout,
+    from_memory_order,
     in_memory_order,
     is_dense,
-    memory_order,
-    strided_input,
+    memory_shape,
+    promised_strides,
 )
 from ._placement import argument
 from ._tensor import Builder, Tensor, require
@@ -36,15 +36,6 @@ class Buffer(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: torch.dtype
-
-
-def _promised_strides(node: fx.Node, shape: tuple[int, ...]) -> Sequence[int]:
-    traced_shape, strides = example_layout(traced(node))
-    if tuple(traced_shape) == shape and is_dense(shape, strides):
-        return strides
-    # Of two axes with one stride, one has a single element, and is the inner one.
-    order = sorted(memory_order(strides), key=lambda axis: (-strides[axis], -traced_shape[axis]))
-    return dense_strides(shape, order)
 
 
 class Specialisation:
@@ -73,7 +64,7 @@ class Specialisation:
                 self._value_of(node)
         for node in outline.outputs:
             value = self._values[node]
-            self._add_buffer(node.name, value, _promised_strides(node, value.shape))
+            self._add_buffer(node.name, value, promised_strides(traced(node), value.shape))
         self._add_updates(outline, arguments, in_place)
         self.is_random = self._builder.random_step is not None
 
@@ -93,9 +84,9 @@ class Specialisation:
             if given.numel() == 0 or given._is_zerotensor():
                 self._values[node] = self._builder.full(given.shape, 0, given.dtype)
                 continue
-            self._memory[node], self._values[node] = strided_input(
-                self._builder, node.name, given.dtype, given.shape, given.stride()
-            )
+            layout = given.shape, given.stride()
+            self._memory[node] = self._builder.input(node.name, given.dtype, memory_shape(*layout))
+            self._values[node] = from_memory_order(self._memory[node], *layout)
             self.read.append(index)
         for index, node in enumerate(nodes):
             if isinstance(traced(node), torch.SymFloat | float):

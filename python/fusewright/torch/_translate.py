@@ -67,7 +67,7 @@ def translate(builder: Builder, node: fx.Node, value_of: Callable[[fx.Node], Any
     assert lowering is not None
     options = {key: value for key, value in options.items() if key not in _IN_METADATA}
     expected = results_of(node)
-    call = Call(builder, [result.dtype for result in expected if result is not None])
+    call = Call(builder, node, [result.dtype for result in expected if result is not None])
     try:
         _signature(lowering).bind(call, *arguments, **options)
     except TypeError as error:

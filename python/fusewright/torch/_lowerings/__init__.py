@@ -14,6 +14,7 @@ from . import (
     pooling,
     products,
     reductions,
+    strided,
 )
 from .table import Call, find_lowering
 
@@ -33,4 +34,5 @@ __all__ = [
     "pooling",
     "products",
     "reductions",
+    "strided",
 ]

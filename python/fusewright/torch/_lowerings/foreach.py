@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,7 @@ def _for_each(name: str, call: Call, *arguments: Any, **options: Any) -> list[Te
     if name.startswith("linalg_vector_norm"):
         arguments = arguments[:2]  # The third is the type, which the call knows.
     return [
-        lowering(Call(call.builder, [dtype]), *(_item(x, index) for x in arguments), **options)
+        lowering(replace(call, dtypes=[dtype]), *(_item(x, index) for x in arguments), **options)
         for index, dtype in enumerate(call.dtypes)
     ]
 

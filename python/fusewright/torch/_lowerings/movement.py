@@ -98,10 +98,14 @@ def unfold(call: Call, x: Tensor, dim: int, size: int, step: int) -> Tensor:
     return x.swap(dim, -1).windows([size], [step]).swap(x.axis(dim), -2)
 
 
-@lowers("diagonal.default")
-def diagonal(call: Call, x: Tensor, offset: int = 0, first: int = 0, second: int = 1) -> Tensor:
+def _matrices_last(x: Tensor, first: int, second: int) -> list[int]:
     pair = [x.axis(first), x.axis(second)]
-    x = x.permute([axis for axis in range(x.rank) if axis not in pair] + pair)
+    return [axis for axis in range(x.rank) if axis not in pair] + pair
+
+
+@lowers("diagonal.default diagonal_copy")
+def diagonal(call: Call, x: Tensor, offset: int = 0, first: int = 0, second: int = 1) -> Tensor:
+    x = x.permute(_matrices_last(x, first, second))
     *batch, rows, columns = x.shape
     row, column = max(-offset, 0), max(offset, 0)
     count = max(min(rows - row, columns - column), 0)
@@ -203,3 +207,15 @@ def tril(call: Call, x: Tensor, offset: int = 0) -> Tensor:
 @lowers("triu")
 def triu(call: Call, x: Tensor, offset: int = 0) -> Tensor:
     return (diagonal_numbers(x).cast(torch.int64) >= offset).select(x, 0)
+
+
+@lowers("diagonal_scatter")
+def diagonal_scatter(
+    call: Call, x: Tensor, source: Tensor, offset: int = 0, first: int = 0, second: int = 1
+) -> Tensor:
+    if source.size == 0:
+        return x
+    order = _matrices_last(x, first, second)
+    x, column = x.permute(order), max(offset, 0)
+    row = x.like(source).pad([column], [x.shape[-1] - column - source.shape[-1]]).unsqueeze(-2)
+    return diagonal_numbers(x).equals(offset).select(row, x).unpermute(order)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+from torch import fx
 
 from .._tensor import Builder, Operand, Tensor, wide_type
 
@@ -25,6 +26,7 @@ class Call:
     """One use of an operator."""
 
     builder: Builder
+    node: fx.Node
     dtypes: Sequence[torch.dtype]
     """The types of its results, so PyTorch's own promotion rules decide them."""
 

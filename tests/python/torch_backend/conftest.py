@@ -1,0 +1,11 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+    import fusewright.torch
+
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    fusewright.torch.clear_report()

@@ -1,0 +1,172 @@
+"""Strides, views, updates in place, and who owns a result's memory."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from beside_eager import assert_agree, check, compiled, randn
+from torch.nn import functional
+
+LAYOUTS = {
+    "transposed": lambda x: x.permute(2, 0, 1),
+    "gaps": lambda x: x[1:, ::2, 1:4],
+    "expanded": lambda x: x[:, :1].expand(4, 3, 6),
+    "overlapping": lambda x: x[0].unfold(1, 3, 1),
+    "empty": lambda x: x[:0],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_strided_inputs(layout):
+    x = LAYOUTS[layout](torch.randn(4, 5, 6))
+    check(lambda x: (x.exp(), x.sum(1), x @ x.mT), x, tolerance=1e-5)
+
+
+def test_channels_last_is_kept_and_read_in_place(tmp_path):
+    def function(x, weight):
+        return functional.conv2d(x, weight).relu()
+
+    x = torch.randn(2, 3, 6, 7).contiguous(memory_format=torch.channels_last).requires_grad_()
+    check(function, x, randn(4, 3, 3, 3), tolerance=1e-4, save_graphs=tmp_path)
+    assert "float32[2, 6, 7, 3]" in next(tmp_path.glob("*forward*.fwir")).read_text()
+
+
+def test_as_strided_sees_the_memory_that_eager_has():
+    def function(x):
+        y = x.t() * 2
+        inside = y.as_strided((2, 3), (2, 3), 1) + 1, x.as_strided((3, 2), (0, 1)) + 1
+        y.as_strided((2, 2), (1, 2), 3).zero_()
+        return inside, y
+
+    check(function, torch.randn(3, 4))
+    shifted = torch.arange(9.0)[2:]
+    check(lambda x: x.as_strided((3,), (1,), 1) + 1, shifted, left=["aten.as_strided"])
+
+
+def test_views_stay_views_and_copies_stay_copies():
+    def function(x):
+        y = x + 1
+        return x.t()[1:], y, y[0], x.clone(), x.clone()
+
+    x = torch.zeros(3, 4)
+    view, y, row, first, second = compiled(function)(x)
+    x += 5
+    y += 1
+    first += 1
+    assert view.eq(5).all() and row.eq(2).all() and first.eq(1).all() and second.eq(0).all()
+
+
+@pytest.mark.parametrize("layout", ["transposed", "gaps", "empty"])
+def test_updates_of_strided_inputs(layout):
+    def function(x, y):
+        before = x * 2
+        x.add_(y).mul_(3)
+        y[:1].zero_()
+        return before, x + y
+
+    x = LAYOUTS[layout](torch.randn(4, 5, 6))
+    check(function, x, torch.randn(x.shape))
+
+
+def test_an_update_leaves_the_gaps_alone():
+    x = torch.zeros(4, 4)
+    compiled(lambda part: part.add_(1))(x[1:3, ::2])
+    assert x.sum() == 4 and x[1:3, ::2].eq(1).all()
+
+
+def test_updates_read_the_old_values():
+    def function(x, y):
+        old = x.clone()
+        x.copy_(y.t() + x.flip(0))
+        y.copy_(old)
+        return x
+
+    check(function, torch.randn(40, 40), torch.randn(40, 40))
+
+
+def test_an_update_waits_for_what_pytorch_reads():
+    def function(x):
+        y = torch.lgamma(x + 1) + torch.lgamma(x)
+        x.mul_(2)
+        return torch.digamma(y) + 1
+
+    check(function, torch.rand(5) + 2, left=["aten.lgamma", "aten.digamma"])
+
+
+@pytest.mark.parametrize("second", [slice(0, 6), slice(2, 8), slice(1, None, 2)])
+def test_aliased_arguments(second):
+    def function(x, y):
+        x.add_(1)
+        return x * y
+
+    ours, eager = torch.arange(12.0), torch.arange(12.0)
+    result = compiled(function)(ours[:6], ours[second])
+    assert torch.equal(result, function(eager[:6], eager[second])) and torch.equal(ours, eager)
+
+
+def test_interleaved_arguments_that_share_no_element():
+    def function(x, y):
+        x.add_(y.flip(0))
+
+    ours, eager = torch.arange(12.0), torch.arange(12.0)
+    step = compiled(function)
+    step(torch.zeros(2), torch.zeros(12)[::11])
+    step(ours[4:6], ours[::11])
+    function(eager[4:6], eager[::11])
+    assert torch.equal(ours, eager)
+
+
+def test_autograd_notices_an_update():
+    x, scale = randn(3), torch.ones(3)
+    y = x * scale
+    compiled(lambda scale: scale.mul_(2))(scale)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize(
+    "hold", [lambda y: y, lambda y: y[1:], lambda y: y.numpy(), lambda y: y.untyped_storage()]
+)
+def test_memory_that_is_still_held_is_not_used_again(hold):
+    ours, x = compiled(lambda x: x + 1), torch.zeros(100_000)
+    y = ours(x)
+    address, held = y.data_ptr(), hold(y)
+    del y
+    assert ours(x).data_ptr() != address
+    del held
+
+
+def test_memory_is_used_again_unless_it_was_changed():
+    ours, x = compiled(lambda x: x + 1), torch.zeros(100_000)
+    address = ours(x).data_ptr()
+    squatter = torch.empty_like(x)
+    assert ours(x).data_ptr() == address != squatter.data_ptr()
+    ours(x).share_memory_()
+    assert not ours(x).is_shared()
+    ours(x).untyped_storage().resize_(0)
+    assert ours(x).eq(1).all()
+
+
+def test_two_forward_passes_before_their_backward_passes():
+    def function(x):
+        return x.exp().sin() @ x
+
+    ours = compiled(function)
+    assert_agree(
+        lambda x, y: ours(x) + ours(y),
+        lambda x, y: function(x) + function(y),
+        randn(128, 128),
+        randn(128, 128),
+        tolerance=1e-3,
+    )
+
+
+def test_calls_from_several_threads():
+    ours = compiled(lambda x: x * 2)
+    ours(torch.zeros(50_000))
+
+    def is_right(value):
+        return bool(ours(torch.full((50_000,), float(value))).eq(2 * value).all())
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(is_right, range(60)))
