@@ -50,14 +50,6 @@ const Case cases[] = {
     output y = y updates x
     output gate
     output total)"},
-  {"legs_of_an_epilogue", "leg [", {37, 19, 301}, R"(
-    input x: float32[$0, $1]
-    input weights: float32[$1, $2]
-    p = MatMul(x, weights)
-    e = Erf(p)
-    t = Tanh(e)
-    y = Mul(t, p)
-    output y)"},
   {"channels", "stitched rows", {5, 24, 517}, R"(
     input x: float16[$0, $1, $2]
     m = Reduce(x) {kind: min, axes: [0, 2], keep_dims: true}
@@ -130,6 +122,12 @@ const Case cases[] = {
     input w: float64[2, $1, $2]
     t = Transpose(x) {perm: [0, 1, 3, 2]}
     y = MatMul(t, w)
+    output y)"},
+  {"weight_gradient", "left copied", {263, 413, 75}, R"(
+    input dy: float32[2, $1, $0]
+    input x: float32[2, $1, $2]
+    t = Transpose(dy) {perm: [0, 2, 1]}
+    y = MatMul(t, x)
     output y)"},
   {"integer_matmul", "reduce Add", {19, 77, 35}, R"(
     input x: int32[$0, $1]

@@ -22,7 +22,7 @@ double estimate(const ProductSize& size, const Contraction& blocks, const Hardwa
   // Cores rarely finish together: on average they wait for a part of the last task.
   const double busiest = (ceil_div(tasks, hardware.cores) + (hardware.cores > 1 ? 0.25 : 0)) * task;
   // Each block fetches its own share of both operands.
-  return busiest * (1 + 4.0 / rows + 2.0 / columns);
+  return busiest * (1 + 4.0 / rows + (size.copies_left ? 12.0 : 2.0) / columns);
 }
 
 }  // namespace
@@ -42,14 +42,18 @@ Contraction choose_blocks(const ProductSize& size, const Hardware& hardware) {
   // The other registers hold a row of the panel, an element of the left operand and a product.
   const int64_t accumulators = hardware.vector_registers - vectors - (hardware.fma ? 1 : 3);
   blocks.tile_rows = std::min<int64_t>(accumulators / vectors, 8);
-  blocks.block_depth = std::max<int64_t>(hardware.l1_bytes * 3 / 4 / panel_bytes, 256);
+  blocks.block_depth = std::max<int64_t>(hardware.l1_bytes * 3 / 4 / panel_bytes, 256) / 4 * 4;
 
-  const int64_t row_bytes = std::min(size.depth, blocks.block_depth) * size.element_bytes;
+  // Each block copies its own rows, so it pays to give some of the cache to wider blocks.
+  const int64_t more_columns = size.copies_left ? max_block_columns : 0;
+  const int64_t row_bytes =
+      (std::min(size.depth, blocks.block_depth) + more_columns) * size.element_bytes;
   const int64_t max_rows = std::min<int64_t>(hardware.l2_bytes * 5 / 8 / row_bytes, 256);
   Contraction best;
   for (int64_t rows = max_rows; rows >= 2 * blocks.tile_rows || best.block_rows == 0; rows /= 2) {
     blocks.block_rows = even_step(size.rows, rows, blocks.tile_rows);
-    for (int64_t columns = max_block_columns; columns > 0; columns -= blocks.panel_width) {
+    for (int64_t columns = max_block_columns + more_columns; columns > 0;
+         columns -= blocks.panel_width) {
       blocks.block_columns = even_step(size.columns, columns, blocks.panel_width);
       if (best.block_rows == 0 ||
           estimate(size, blocks, hardware) < estimate(size, best, hardware)) {

@@ -11,6 +11,7 @@ struct ProductSize {
   int64_t depth;
   int64_t columns;
   int64_t element_bytes;
+  bool copies_left = false;
 };
 
 // It does not depend on the rows, so that all lengths of input share the packed weights.

@@ -87,7 +87,8 @@ private:
     line('b', product.tile, " = sum of %", product.left, " * %", product.right, " over",
          loops(product.depth), " for", loops({product.row, product.column}), " in blocks ",
          Ints{product.block_rows, product.block_columns, product.block_depth}, ", tiles ",
-         Ints{product.tile_rows, product.panel_width});
+         Ints{product.tile_rows, product.panel_width},
+         product.left_copy == none ? "" : text(", left copied to b", product.left_copy));
   }
 
   void print(const Statement& statement) {

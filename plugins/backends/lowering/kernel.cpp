@@ -49,4 +49,11 @@ std::vector<BufferId> Stage::writes() const {
   return list;
 }
 
+std::vector<BufferId> Stage::buffers() const {
+  std::vector<BufferId> touched;
+  each_access(*this, [&](BufferId buffer, const Index&) { touched.push_back(buffer); });
+  if (contraction && contraction->left_copy != none) touched.push_back(contraction->left_copy);
+  return touched;
+}
+
 }  // namespace fusewright::lowering

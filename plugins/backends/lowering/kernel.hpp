@@ -97,6 +97,8 @@ struct Contraction {
   int64_t tile_rows = 0;  // The part of a block that is kept in registers.
   int64_t panel_width = 0;
   BufferId tile = none;
+  // If the left operand lies by columns, each block of it is copied here, as [tile][depth][row].
+  BufferId left_copy = none;
 };
 
 // A stable sort of [outer][length][inner] along its middle axis, left to a library routine.
@@ -153,6 +155,8 @@ struct Stage {
   int64_t iterations() const;
   std::vector<BufferId> reads() const;
   std::vector<BufferId> writes() const;
+  // All that its generated code touches, perhaps more than once.
+  std::vector<BufferId> buffers() const;
   // Calls visit(buffer, offset) for each load and each statement.
   template <class Self, class Visit>
   static void each_access(Self& stage, const Visit& visit) {

@@ -93,8 +93,8 @@ private:
 }  // namespace
 
 void cut_into_legs(Stage& stage) {
-  if (stage.vector_var == none || stage.transposed_var != none ||
-      (!stage.contraction && stage.loops.back() != stage.vector_var) ||
+  if (stage.vector_var == none || stage.transposed_var != none || stage.contraction ||
+      stage.loops.back() != stage.vector_var ||
       stage.extent(stage.vector_var) < int64_t{4} * stage.lanes ||
       strip_elements % stage.lanes != 0 || stage.iterations() < min_iterations) {
     return;

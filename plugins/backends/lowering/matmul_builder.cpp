@@ -10,6 +10,9 @@ namespace {
 
 // Packing pays only if several register tiles read each panel.
 constexpr int64_t max_rows_without_packing = 12;
+// Copying the left operand pays only if several panels read the copy.
+constexpr int64_t min_columns_for_copying = 48;
+constexpr int64_t min_far_step_bytes = 256;
 
 // Whether the index is a sum of one part in `vars` and one part in the other variables.
 bool separates(const IndexSpace& space, const Index& index, VarSet vars) {
@@ -105,6 +108,25 @@ BufferId StageBuilder::prepare_right(const Product& product) {
   return pack_at_run_time(product);
 }
 
+// Whether a register tile would take each of its steps in a cache line far from the last.
+bool StageBuilder::lies_by_columns(ValueId left) const {
+  Body probe;
+  IndexSpace& space = probe.space;
+  const Shape& shape = flow_.shape(left);
+  const Shape batches = batch_of(shape);
+  const AtomId batch = space.add_var(element_count(batches));
+  const AtomId row = space.add_var(shape[batches.size()]);
+  const AtomId depth = space.add_var(shape.back());
+  const Coordinates at =
+      with_matrix(space.unflatten(Index::of(batch), batches), Index::of(row), Index::of(depth));
+  const ExprId element = ValueReader(flow_, buffer_of, probe).read(left, at);
+  const Expr& load = probe[element];
+  if (load.kind != Expr::Kind::Load || space.lane_stride(load.index, row, INT64_MAX) != 1)
+    return false;
+  const int64_t step = space.lane_stride(load.index, depth, INT64_MAX).value_or(0);
+  return step * bytes_of(load.dtype) >= min_far_step_bytes;
+}
+
 BufferId StageBuilder::pack_at_run_time(const Product& product) {
   const BufferId packed =
       add_buffer({.dtype = product.dtype, .elements = product.packed_elements()});
@@ -162,8 +184,11 @@ void StageBuilder::add_matmul(const Draft& draft) {
     row_shape.insert(row_shape.begin(), shape.back());
     shape.pop_back();
   }
-  const ProductSize size{element_count(shape), element_count(row_shape), left_shape.back(),
-                         op.type.shape.back(), bytes_of(op.type.dtype)};
+  ProductSize size{element_count(shape), element_count(row_shape), left_shape.back(),
+                   op.type.shape.back(), bytes_of(op.type.dtype)};
+  size.copies_left = options_.hardware.packs_operands && size.columns >= min_columns_for_copying &&
+                     size.rows == left_shape[left_shape.size() - 2] &&
+                     lies_by_columns(op.inputs[0]);
   Contraction blocks = choose_blocks(size, options_.hardware);
   Product product{op.inputs[1], op.type.dtype, size, right_batch, blocks.panel_width};
   if (op.node.labels().has(mixes_label)) product.mixes = op.node.labels().get_floats(mixes_label);
@@ -171,6 +196,12 @@ void StageBuilder::add_matmul(const Draft& draft) {
   blocks.tile = add_buffer({.kind = Buffer::Kind::Local,
                             .dtype = op.type.dtype,
                             .elements = blocks.block_rows * blocks.block_columns});
+  if (size.copies_left) {
+    const int64_t depth = std::min(size.depth, blocks.block_depth);
+    blocks.left_copy = add_buffer({.kind = Buffer::Kind::Local,
+                                   .dtype = op.type.dtype,
+                                   .elements = blocks.block_rows * depth});
+  }
 
   shape.push_back(size.depth);
   Domain domain(shape);

@@ -8,6 +8,8 @@ namespace fusewright::lowering {
 namespace {
 
 constexpr int64_t cache_line = 64;
+constexpr int64_t page = 4096;
+constexpr int64_t prefetched_rows = 4;
 constexpr int64_t prefetch_distance = 2048;  // In bytes.
 
 bool is_worth_fetching(const Buffer& buffer, const Stage& stage, const Hardware& hardware) {
@@ -101,6 +103,18 @@ void prefetch_ahead(Group& group, const std::vector<Buffer>& buffers, const Hard
   }
 }
 
+// Rows of a block that lie pages apart are too short for the processor to see a stream in.
+void prefetch_epilogue(Stage& stage, const std::vector<Buffer>& buffers, const Hardware& hardware) {
+  Stage::each_access(stage, [&](BufferId id, const Index& offset) {
+    const Buffer& buffer = buffers[id];
+    const int64_t row = offset.scale_of(stage.contraction->row);
+    if (row * bytes_of(buffer.dtype) >= page && buffer.bytes() >= 4 * hardware.l2_bytes &&
+        !buffer.streams && offset.scale_of(stage.vector_var) == 1 && stage.body.is_plain(offset)) {
+      stage.prefetches.emplace_back(id, offset + row * prefetched_rows);
+    }
+  });
+}
+
 }  // namespace
 
 void add_memory_hints(Kernel& kernel, const Hardware& hardware) {
@@ -125,6 +139,9 @@ void add_memory_hints(Kernel& kernel, const Hardware& hardware) {
   for (Group& group : kernel.groups) {
     add_prefetches(group, kernel.buffers, hardware);
     prefetch_ahead(group, kernel.buffers, hardware);
+    for (Stage& stage : group.stages) {
+      if (stage.contraction) prefetch_epilogue(stage, kernel.buffers, hardware);
+    }
   }
 }
 

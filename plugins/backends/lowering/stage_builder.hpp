@@ -43,6 +43,7 @@ private:
 
   // In matmul_builder.cpp.
   void add_matmul(const Draft& draft);
+  bool lies_by_columns(ValueId left) const;
   BufferId prepare_right(const Product& product);
   BufferId pack_at_run_time(const Product& product);
   void add_epilogue(Stage& stage, ValueReader& reader, const Draft& draft, ExprId product,

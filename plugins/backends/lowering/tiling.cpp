@@ -181,11 +181,11 @@ private:
   void plan_scratch(const Group& group) {
     std::map<BufferId, Lifetime> lifetimes;
     for (int step = 0; step < std::ssize(group.stages); ++step) {
-      Stage::each_access(group.stages[step], [&](BufferId id, const Index&) {
+      for (const BufferId id : group.stages[step].buffers()) {
         const Buffer& buffer = kernel_.buffers[id];
-        if (buffer.kind != Buffer::Kind::Local) return;
+        if (buffer.kind != Buffer::Kind::Local) continue;
         lifetimes.emplace(id, Lifetime{buffer.bytes(), step, step}).first->second.last = step;
-      });
+      }
     }
     std::vector<Lifetime> list;
     list.reserve(lifetimes.size());

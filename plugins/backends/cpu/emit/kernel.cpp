@@ -17,15 +17,15 @@ void find_buffers(FunctionState& function, const Group& group, Val table, Val sc
   const Control control(builder);
   function.buffers.resize(function.kernel.buffers.size());
   for (const Stage& stage : group.stages) {
-    Stage::each_access(stage, [&](BufferId id, const Index&) {
-      if (function.buffers[id] != nullptr) return;
+    for (const BufferId id : stage.buffers()) {
+      if (function.buffers[id] != nullptr) continue;
       const Buffer& buffer = function.kernel.buffers[id];
       Ty pointer = builder.pointer_type();
       function.buffers[id] =
           buffer.kind == Buffer::Kind::Local
               ? control.element(builder.int_type(8), scratch, builder.index(buffer.scratch_offset))
               : control.load(pointer, control.element(pointer, table, builder.index(id)));
-    });
+    }
   }
 }
 

@@ -9,6 +9,7 @@ using namespace lowering;
 namespace {
 
 constexpr int unrolling = 4;
+constexpr int copied_steps = 8;  // They fill whole lines of the copy.
 constexpr int64_t cache_line = 64;
 
 // What is fixed in the function that multiplies some rows by one panel.
@@ -168,8 +169,9 @@ public:
     Val origin = values_.index(left_.index);
     control_.loop(builder_.index(0), block_.rows, 1, [&](Val row) {
       values_.bind(loops_.row, control_.add(block_.first_row, row));
-      control_.store(control_.subtract(values_.index(left_.index), origin),
-                     control_.element(offset, row_offsets_, row));
+      Val start =
+          copies_left() ? row_in_copy(row) : control_.subtract(values_.index(left_.index), origin);
+      control_.store(start, control_.element(offset, row_offsets_, row));
     });
     values_.bind(loops_.row, block_.first_row);
     depth_loops(0);
@@ -177,6 +179,48 @@ public:
   }
 
 private:
+  bool copies_left() const { return loops_.left_copy != none; }
+
+  // Where the tile that starts at `row` lies in the copy.
+  Val tile_in_copy(Val row) const {
+    return control_.times(row,
+                          function_.kernel.buffers[loops_.left_copy].elements / loops_.block_rows);
+  }
+
+  Val row_in_copy(Val row) const {
+    Val place = control_.modulo(row, loops_.tile_rows);
+    return control_.add(tile_in_copy(control_.subtract(row, place)), place);
+  }
+
+  void copy_steps(Val source, Val first, int steps) const {
+    Ty element = memory_type(builder_, left_.dtype, 1);
+    const int64_t stride = left_.index.scale_of(loops_.depth.back());
+    const auto copy_tile = [&](Val row, int64_t rows) {
+      for (int extra = 0; extra < steps; ++extra) {
+        Val depth = control_.add(first, extra);
+        Val from =
+            control_.element(element, source, control_.add(control_.times(depth, stride), row));
+        Val to = control_.add(tile_in_copy(row), control_.times(depth, loops_.tile_rows));
+        control_.store(control_.load(with_lanes(element, static_cast<int>(rows)), from),
+                       values_.address(loops_.left_copy, to));
+      }
+    };
+    Val whole = control_.subtract(block_.rows, control_.modulo(block_.rows, loops_.tile_rows));
+    control_.loop(builder_.index(0), whole, loops_.tile_rows,
+                  [&](Val row) { copy_tile(row, loops_.tile_rows); });
+    if (const int64_t rest = stage_.extent(loops_.row) % loops_.tile_rows) {
+      control_.when(control_.less(whole, block_.rows), [&] { copy_tile(whole, rest); });
+    }
+  }
+
+  Val copy_left(Val source, Val depth) const {
+    Val whole = control_.subtract(depth, control_.modulo(depth, copied_steps));
+    control_.loop(builder_.index(0), whole, copied_steps,
+                  [&](Val first) { copy_steps(source, first, copied_steps); });
+    control_.loop(whole, depth, 1, [&](Val first) { copy_steps(source, first, 1); });
+    return values_.address(loops_.left_copy, builder_.index(0));
+  }
+
   void depth_loops(size_t level) {
     const AtomId var = loops_.depth[level];
     const int64_t extent = stage_.extent(var);
@@ -207,14 +251,15 @@ private:
     const int64_t rows = stage_.extent(loops_.row);
     const AtomId inner = loops_.depth.back();
     const int64_t tiles = ceil_div(std::min(rows, loops_.block_rows), loops_.tile_rows);
-    const bool is_far = function_.kernel.buffers[right_.buffer].kind == Buffer::Kind::Packed;
+    const Buffer::Kind home = function_.kernel.buffers[right_.buffer].kind;
+    const bool is_far = home == Buffer::Kind::Packed || home == Buffer::Kind::Shared;
     const int64_t step_bytes = unrolling * loops_.panel_width * bytes_of(right_.dtype);
     const int64_t whole_tiles =
         std::max<int64_t>(tiles - (rows % loops_.tile_rows != 0 ? 1 : 0), 1);
     TileShape shape{left_.dtype,
                     loops_.tile_rows,
                     loops_.panel_width,
-                    left_.index.scale_of(inner),
+                    copies_left() ? loops_.tile_rows : left_.index.scale_of(inner),
                     right_.index.scale_of(inner),
                     loops_.block_columns,
                     is_far ? ceil_div(step_bytes, whole_tiles) : 0,
@@ -224,6 +269,7 @@ private:
     if (tiles > 1) rest.prefetch_step = 0;
 
     Val left = values_.address(left_.buffer, values_.index(left_.index));
+    if (copies_left()) left = copy_left(left, depth);
     Val depth_done = values_.index(stage_.body.space.count(loops_.depth));
     Val adds = control_.select(control_.equal(depth_done, 0), builder_.index(0), builder_.index(1));
     Val count = control_.divide(block_.rows, loops_.tile_rows);

@@ -105,7 +105,6 @@ private:
       if (accumulator_level(stage_.statements[i]) == level) open(i, level);
     }
     if (level == stage_.loops.size()) {
-      prefetch(0, 1);
       stage_.contraction ? product() : statements();
     } else if (const AtomId var = stage_.loops[level]; var == stage_.transposed_var) {
       squares(var);
@@ -164,13 +163,14 @@ private:
     values_.store(statement.buffer, statement.offset, value);
   }
 
-  // Legs take turns, so that memory is busy during all of them.
-  void prefetch(size_t leg, size_t legs) const {
-    size_t turn = 0;
+  // Legs take turns, so that memory is busy during all of them. Turn 0 is the last leg's.
+  void prefetch(size_t own_turn) const {
+    const size_t turns = std::max<size_t>(stage_.legs.size(), 1);
+    size_t turn = 1;
     for (const auto& [buffer, offset] : stage_.prefetches) {
       const int64_t line = 64 / bytes_of(function_.kernel.buffers[buffer].dtype);
       for (int64_t lane = 0; lane < values_.scope.active; lane += line) {
-        if (++turn % legs != leg) continue;
+        if (turn++ % turns != own_turn) continue;
         control_.prefetch(values_.address(buffer, values_.index(offset + lane)), 2);
       }
     }
@@ -202,8 +202,7 @@ private:
           }
           for (const ExprId id : leg.computed) exprs[id] = values_.emit(stage_.body[id]);
           for (const ExprId id : leg.kept) control_.store(exprs[id], place(id));
-          prefetch(&leg - stage_.legs.data(), stage_.legs.size());
-          if (&leg == &stage_.legs.back()) statements();
+          &leg == &stage_.legs.back() ? statements() : prefetch(&leg - stage_.legs.data() + 1);
         });
       }
     });
@@ -211,6 +210,7 @@ private:
 
   // Every load has been emitted by now, so an output may be the input that it updates.
   void statements() {
+    prefetch(0);
     for (size_t i = 0; i < accumulators_.size(); ++i) {
       const Statement& statement = stage_.statements[i];
       Val value = values_.widened(statement.value);
@@ -240,7 +240,6 @@ private:
                        {rows.first, rows.count, columns.first, columns.count});
     each(loops.row, rows, [&] {
       values_.hoist();
-      if (!stage_.legs.empty()) return strips(columns);
       each(loops.column, columns, [&] {
         values_.hoist();
         statements();
