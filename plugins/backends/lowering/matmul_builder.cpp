@@ -11,7 +11,7 @@ namespace {
 // Packing pays only if several register tiles read each panel.
 constexpr int64_t max_rows_without_packing = 12;
 // Copying the left operand pays only if several panels read the copy.
-constexpr int64_t min_columns_for_copying = 48;
+constexpr int64_t min_columns_for_copying = 72;
 constexpr int64_t min_far_step_bytes = 256;
 
 // Whether the index is a sum of one part in `vars` and one part in the other variables.
