@@ -18,6 +18,10 @@ foreach(plugin ${plugins})
   install(FILES $<TARGET_FILE:${plugin}>.manifest DESTINATION lib/fusewright OPTIONAL)
 endforeach()
 
+# Otherwise CMake pads their paths with empty entries, which stand for the current directory.
+set_target_properties(fusewright fusewright_cli fusewright_manifest ${plugins} PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON)
+
 install(DIRECTORY core/include/ DESTINATION include)
 install(DIRECTORY configs/ DESTINATION share/fusewright)
 install(DIRECTORY docs/ DESTINATION share/doc/fusewright)

@@ -1,2 +1,4 @@
 add_test(NAME abi COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:fusewright>
   -P ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.cmake)
+add_test(NAME abi.run_paths COMMAND ${CMAKE_COMMAND} -DREADELF=${CMAKE_READELF}
+  -DBUILD=${PROJECT_BINARY_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_run_paths.cmake)
