@@ -45,6 +45,12 @@ int thread_count(int64_t asked) {
   return asked == 0 ? omp_get_max_threads() : static_cast<int>(asked);
 }
 
+struct Lowered {
+  Node node;
+  lowering::Kernel kernel;
+  std::string loops{};
+};
+
 class CpuBackend : public Backend {
 public:
   CpuBackend(AttrsView options, AttrsView settings)
@@ -104,21 +110,17 @@ private:
     auto program = std::make_unique<Program>();
     program->threads = threads_;
     program->runs_here = jit_.machine().runs_here;
-    lowering::LayoutChooser layouts;
     lowering::StoragePlanner storage(plan);
     std::vector<std::function<void()>> jobs;
-    for (const Node node : plan.nodes("Fused")) {
-      lowering::LoweringOptions options{.hardware = hardware_, .winograd = winograd_};
-      layouts.choose(node, options);
-      lowering::Kernel kernel = lowering::lower(node.body(), options);
-      storage.add(node, kernel);
-      program->positions[node] = program->launches.size();
-      Launch& launch = program->launches.emplace_back(Launch{node, nullptr, {}});
-      for (const lowering::Buffer& buffer : kernel.buffers) {
+    for (Lowered& lowered : lower_all(plan)) {
+      storage.add(lowered.node, lowered.kernel);
+      program->positions[lowered.node] = program->launches.size();
+      Launch& launch = program->launches.emplace_back(Launch{lowered.node, nullptr, {}});
+      for (const lowering::Buffer& buffer : lowered.kernel.buffers) {
         launch.packed.push_back(buffer.packing != nullptr ? weights_.request(buffer) : nullptr);
       }
-      if (!dump_directory_.empty()) dump(kernel, program->launches.size() - 1);
-      launch.code = code_for(std::move(kernel), jobs);
+      if (!dump_directory_.empty()) dump(lowered.kernel, program->launches.size() - 1);
+      launch.code = code_for(std::move(lowered), jobs);
     }
     program->storage = storage.finish();
     std::ranges::move(weights_.take_jobs(), std::back_inserter(jobs));
@@ -126,15 +128,31 @@ private:
     return program;
   }
 
-  std::shared_ptr<KernelCode> code_for(lowering::Kernel kernel,
-                                       std::vector<std::function<void()>>& jobs) {
-    std::string loops = lowering::describe(kernel);
-    std::weak_ptr<KernelCode>& known = codes_[loops];
+  std::vector<Lowered> lower_all(Graph plan) const {
+    const Nodes nodes = plan.nodes("Fused");
+    std::vector<Lowered> all(nodes.size());
+    lowering::LayoutChooser layouts;
+    std::vector<std::function<void()>> jobs;
+    for (const Node node : nodes) {
+      lowering::LoweringOptions options{.hardware = hardware_, .winograd = winograd_};
+      layouts.choose(node, options);
+      jobs.emplace_back([node, options, &lowered = all[jobs.size()]] {
+        lowered = {node, lowering::lower(node.body(), options)};
+        lowered.loops = lowering::describe(lowered.kernel);
+      });
+    }
+    run_in_parallel(jobs, threads_);
+    return all;
+  }
+
+  std::shared_ptr<KernelCode> code_for(Lowered lowered, std::vector<std::function<void()>>& jobs) {
+    std::weak_ptr<KernelCode>& known = codes_[lowered.loops];
     std::shared_ptr<KernelCode> code = known.lock();
     if (code != nullptr) return code;
     known = code = std::make_shared<KernelCode>();
-    code->loops = std::move(loops);
-    jobs.emplace_back([this, code, kernel = std::move(kernel)] { generate(kernel, *code); });
+    code->loops = std::move(lowered.loops);
+    jobs.emplace_back(
+        [this, code, kernel = std::move(lowered.kernel)] { generate(kernel, *code); });
     return code;
   }
 
