@@ -31,12 +31,14 @@ def three_digits(ms: float | None) -> str:
 def table(rows: list[Row]) -> str:
     peers = [peer for peer in PEERS if any(peer in row.peer_ms for row in rows)]
     titles = [PEERS[peer].title for peer in peers]
-    header = ["Workload", "Fusewright", *titles, "Speed-up", "Floor", "Kernels", "Compile"]
+    header = ["Workload", "Fusewright", *titles, "Speed-up", "Floor", "Kernels"]
+    header += ["Cold", "Warm", "ORT load"]
     lines = [header, ["---"] + ["--:"] * (len(header) - 1)]
     for row in rows:
         times = [row.ms, *(row.peer_ms.get(peer) for peer in peers)]
         gain = f"**{row.gain:.2f}**" if row.counts else f"({row.gain:.2f})"
-        extras = [three_digits(row.floor_ms), str(row.kernels), f"{row.compile_ms:.0f}"]
+        extras = [three_digits(row.floor_ms), str(row.kernels)]
+        extras += map(three_digits, (row.compile_ms, row.warm_ms, row.ort_load_ms))
         lines.append([row.name, *map(three_digits, times), gain, *extras])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 

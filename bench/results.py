@@ -28,7 +28,7 @@ PEERS = {
 
 @dataclass(frozen=True)
 class Row:
-    """One workload. `ms`, `kernels` and `compile_ms` are Fusewright's."""
+    """One workload. Whatever names no peer is Fusewright's."""
 
     name: str
     suite: str
@@ -37,6 +37,8 @@ class Row:
     compile_ms: float
     peer_ms: dict[str, float]
     floor_ms: float | None
+    warm_ms: float
+    ort_load_ms: float | None
 
     @property
     def best_peer(self) -> str:

@@ -21,6 +21,7 @@ import tempfile
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import peers
@@ -33,17 +34,26 @@ class MeasurementError(Exception):
     """A workload has no trustworthy time."""
 
 
-def call(args: argparse.Namespace, action: str, case: peers.Case, *flags: object) -> None:
+def call(
+    args: argparse.Namespace, action: str, case: peers.Case, scratch: Path, *flags: object
+) -> dict[str, Any]:
+    """Run the command with a kernel cache in `scratch`, and return its statistics."""
+    stats = scratch / "stats.json"
     model, inputs = case.directory / "model.onnx", case.directory / "inputs"
     words = [args.command, action, model, "--inputs", inputs, "--threads", args.threads, *flags]
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
+    words += ["--stats", stats]
+    env = {**os.environ, "FUSEWRIGHT_CACHE_DIR": str(scratch / "kernels")}
+    done = subprocess.run(
+        list(map(str, words)), env=env, capture_output=True, text=True, check=False
+    )
     if done.returncode:
         raise MeasurementError(f"exit status {done.returncode}: {done.stderr.strip()[-300:]}")
+    return dict(json.loads(stats.read_text()))
 
 
 def verify(args: argparse.Namespace, case: peers.Case, scratch: Path) -> None:
     """Run twice, since an accumulator that is not cleared shows only the second time."""
-    call(args, "run", case, "--outputs", scratch, "--repeat", 2)
+    call(args, "run", case, scratch, "--outputs", scratch, "--repeat", 2)
     try:
         peers.verify(case, [np.load(scratch / f"{name}.npy") for name in case.outputs])
     except (OSError, ValueError) as error:
@@ -61,17 +71,27 @@ def measure(args: argparse.Namespace, case: peers.Case, scratch: Path) -> Row:
     if not times:
         raise MeasurementError("none of the chosen peers runs it")
     verify(args, case, scratch)
-    runs = []
+    runs, warm_starts, ort_loads = [], [], []
     for _ in range(args.rounds):
         for peer in times:
             result = peers.spawn(peer, case, args, inductor_cache=str(scratch / "inductor"))
             times[peer] = min(times[peer], milliseconds(peer, result))
-        call(args, "bench", case, "--no-cache", "--stats", scratch / "stats.json")
-        runs.append(json.loads((scratch / "stats.json").read_text()))
+            if peer == "ort":
+                ort_loads.append(1e3 * result["load_s"])
+        runs.append(call(args, "bench", case, scratch, "--no-cache"))
+        warm_starts.append(call(args, "run", case, scratch)["compile_ms"])
     best = min(runs, key=lambda run: run["median_ms"])
     floor = None if args.no_floor else milliseconds("the floor", peers.measure_floor(case, args))
     return Row(
-        case.name, case.suite, best["median_ms"], best["kernels"], best["compile_ms"], times, floor
+        case.name,
+        case.suite,
+        best["median_ms"],
+        best["kernels"],
+        compile_ms=min(run["compile_ms"] for run in runs),
+        peer_ms=times,
+        floor_ms=floor,
+        warm_ms=min(warm_starts),
+        ort_load_ms=min(ort_loads, default=None),
     )
 
 
