@@ -3,7 +3,7 @@
     session.py call
     session.py sentences minilm.onnx tokenizer.json
 
-The second needs the `tokenizers` package, and the two files of Xenova/all-MiniLM-L6-v2.
+The second needs `tokenizers` 0.23, and the two files of Xenova/all-MiniLM-L6-v2.
 """
 
 from __future__ import annotations

@@ -6,11 +6,11 @@ import html
 import os
 import shutil
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any, Protocol
 
 from . import _native
 from ._native import Graph, InputError
@@ -66,8 +66,14 @@ def _node_arg(port: _native._Port) -> NodeArg:
     return NodeArg(name, f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})", shape)
 
 
-def _memory_file() -> BinaryIO:
-    return os.fdopen(os.memfd_create("fusewright-model"), "wb")
+@contextmanager
+def _memory_file() -> Iterator[Path]:
+    """A file that lives on only in what has been mapped of it."""
+    descriptor = os.memfd_create("fusewright-model")
+    try:
+        yield Path(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
 
 
 def _serialized(model: _Bytes | _Serializable) -> _Bytes:
@@ -133,13 +139,9 @@ class Session(_native.Session):
         elif isinstance(model, str | os.PathLike):
             self._open_path(chosen, os.fspath(model), capacity)
         else:
-            with _memory_file() as file:
-                file.write(_serialized(model))
-                self._open_memory(chosen, file, "<model>", capacity)
-
-    def _open_memory(self, pipeline: Pipeline, file: BinaryIO, title: str, capacity: int) -> None:
-        file.flush()
-        super().__init__(pipeline, f"/proc/self/fd/{file.fileno()}", "onnx", title, capacity)
+            with _memory_file() as copy:
+                copy.write_bytes(_serialized(model))
+                super().__init__(chosen, str(copy), "onnx", "<model>", capacity)
 
     def _open_path(self, pipeline: Pipeline, path: str, capacity: int) -> None:
         title = os.fsencode(path).decode(errors="replace")
@@ -147,10 +149,9 @@ class Session(_native.Session):
         # safe from that. External data is only found from the file itself, which also reports any
         # other failure.
         if Path(path).suffix.lower() == ".onnx" and Path(path).is_file():
-            with suppress(OSError, InputError), Path(path).open("rb") as source:
-                with _memory_file() as file:
-                    shutil.copyfileobj(source, file)
-                    self._open_memory(pipeline, file, title, capacity)
+            with suppress(OSError, InputError), _memory_file() as copy:
+                shutil.copyfile(path, copy)
+                super().__init__(pipeline, str(copy), "onnx", title, capacity)
                 return
         super().__init__(pipeline, path, "", title, capacity)
 

@@ -179,7 +179,7 @@ def test_a_recipes_refusals_and_faults():
 
 
 def test_the_example_runs(python, root):
-    assert "MatMul" in python(root / "examples/python_pass/run.py").stdout
+    assert "MatMul" in python(root / "examples/python_pass/run_model.py").stdout
 
 
 def test_the_command_takes_python_plugins(python, root, tmp_path):
