@@ -11,6 +11,7 @@ import argparse
 import copy
 import sys
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import torch
@@ -123,9 +124,7 @@ def compare(model: nn.Module, batches: Batches, steps: int) -> bool:
 
     fusewright.torch.clear_report()
     eager, ours = make_step(copy.deepcopy(model), None), make_step(model, "fusewright")
-    losses = torch.tensor(
-        [(eager(*batch), ours(*batch)) for _, batch in zip(range(steps), batches)]
-    )
+    losses = torch.tensor([(eager(*batch), ours(*batch)) for batch in islice(batches, steps)])
     difference = (losses[:, 0] - losses[:, 1]).abs().max().item()
     report = fusewright.torch.report()
     print(f"{type(model).__name__}: the loss went from {losses[0, 1]:.4f} to {losses[-1, 1]:.4f}")

@@ -65,14 +65,14 @@ def assemble(
             continue
         region = Region(outline, settings, record, number // 2)
         results = graph.call_function(_named(region), tuple(map(copy_of, outline.inputs)))
-        copies.update({node: None for node in nodes})
+        copies.update(dict.fromkeys(nodes))
         for index, node in enumerate(outline.outputs):
             copies[node] = graph.call_function(operator.getitem, (results, index))
         copies.update({node: copy_of(argument(node, 0)) for node in outline.updates})
     copy_of(placement.output)
 
     # The function empties its list of arguments, so each is freed after its last use.
-    graph.set_codegen(fx.graph._BoxedCodeGen())
+    graph.set_codegen(fx.graph._BoxedCodeGen())  # type: ignore[no-untyped-call]
     forward = fx.GraphModule(module, graph).forward
 
     def run(arguments: list[Any]) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -18,21 +18,23 @@ from ._specialise import Buffer
 _WORTH_KEEPING = 64 * 1024
 
 # torch.empty_strided without the dispatcher.
-_allocate = torch._C._dynamo.guards._empty_strided_cpu
+_allocate: Callable[..., torch.Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
 
 
 class _Kept:
     def __init__(self, tensor: torch.Tensor) -> None:
         self.storage = tensor.untyped_storage()
-        self._extent = (self.storage.data_ptr(), self.storage.nbytes())
+        self._first_state = self._state()
+
+    def _state(self) -> tuple[int, int, bool]:
+        return self.storage.data_ptr(), self.storage.nbytes(), self.storage.resizable()
 
     def references(self) -> tuple[int, int]:
         return torch._C._storage_Use_Count(self.storage._cdata), sys.getrefcount(self.storage)
 
     def is_free(self) -> bool:
         """Its last owner may also have resized it, or moved it to memory shared with a process."""
-        extent = (self.storage.data_ptr(), self.storage.nbytes())
-        return self.references() == _UNREFERENCED and extent == self._extent
+        return self.references() == _UNREFERENCED and self._state() == self._first_state
 
 
 with torch.utils._python_dispatch._disable_current_modes():
@@ -58,7 +60,6 @@ class Allocator:
 
     def _reuse(self, index: int, buffer: Buffer) -> torch.Tensor:
         kept = self._kept.pop(index, None)  # Taken out, so that no other thread finds it free.
-        tensor: torch.Tensor
         if kept is not None and kept.is_free():
             tensor = _allocate((0,), (1,), buffer.dtype)
             tensor.set_(kept.storage, 0, buffer.shape, buffer.strides)

@@ -21,6 +21,7 @@ _NAMES = """
     leaky_relu_backward linalg_cross linspace log_sigmoid_backward log_sigmoid_forward logaddexp
     logaddexp2 logit logit_backward logsumexp mish mish_backward mse_loss mse_loss_backward
     nan_to_num nansum pixel_shuffle pixel_unshuffle rad2deg reflection_pad1d reflection_pad2d
+    reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward
     reflection_pad3d replication_pad1d replication_pad2d replication_pad3d roll rot90 sinc
     smooth_l1_loss smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward softplus
     softplus_backward softshrink special_entr special_xlog1py threshold trace unfold_backward

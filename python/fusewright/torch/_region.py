@@ -91,7 +91,7 @@ class Region:
     def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         tensors = [arguments[i] for i in self._tensors]
         key = (
-            tuple([(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors]),
+            tuple([(x.shape, x.stride(), x.dtype, x.is_neg()) for x in tensors]),
             tuple([arguments[i] for i in self._integers]),
             torch.get_num_threads(),
         )

@@ -19,7 +19,7 @@ from ._layout import (
 )
 from ._placement import argument
 from ._tensor import Builder, Tensor, require
-from ._translate import number_input, traced, translate
+from ._translate import check_tensor, number_input, traced, translate
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ class Specialisation:
                 continue
             expected = traced(node).dtype
             require(given.dtype == expected, f"{node.name} is {given.dtype}, not {expected}")
-            require(given.is_cpu, f"{node.name} is not in the processor's memory")
-            if given.numel() == 0 or given._is_zerotensor():
+            check_tensor(given)
+            if given.numel() == 0:
                 self._values[node] = self._builder.full(given.shape, 0, given.dtype)
                 continue
             layout = given.shape, given.stride()

@@ -143,7 +143,7 @@ class Tensor:
 
     def cast(self, dtype: torch.dtype) -> Tensor:
         if dtype == self.dtype:
-            return self
+            return Tensor(self.builder, self.value) if self.is_number else self
         if self.is_float and dtype in (torch.uint8, torch.int8, torch.int16):
             return self.cast(torch.int64).cast(dtype)  # Eager wraps where Cast saturates.
         return self.builder.add("Cast", self, to=DTYPE_NAMES[dtype])

@@ -1,9 +1,8 @@
 """Runs a function compiled and eager, on equal copies of its arguments, and compares everything."""
 
+import fusewright.torch
 import torch
 from torch.utils import _pytree as pytree
-
-import fusewright.torch
 
 
 def compiled(function, dynamic=False, **options):

@@ -2,8 +2,7 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def fresh_compiler():
-    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+def fresh_compiler(torch):
     import fusewright.torch
 
     torch.manual_seed(0)

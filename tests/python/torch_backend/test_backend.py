@@ -1,16 +1,13 @@
 """Changing shapes, fallbacks, the report, options and threads."""
 
-import os
-import subprocess
-import sys
+import importlib
 
+import fusewright
+import fusewright.torch
 import pytest
 import torch
 from beside_eager import assert_agree, check, compiled, randn
 from torch.nn import functional
-
-import fusewright
-import fusewright.torch
 
 
 def programs():
@@ -131,6 +128,23 @@ def test_a_failure_of_the_compiler_is_an_error():
         compiled(lambda x: x + 1, pipeline=Failing())(torch.ones(2))
 
 
+def test_importing_registers_the_name_where_no_entry_point_does(monkeypatch):
+    registry = torch._dynamo.backends.registry
+    monkeypatch.delitem(registry._BACKENDS, "fusewright")
+    monkeypatch.delitem(registry._COMPILER_FNS, "fusewright", raising=False)
+    importlib.reload(fusewright.torch)
+    check(lambda x: x + 1, torch.ones(2))
+
+
+def test_a_region_that_refuses_a_later_shape_goes_to_pytorch(caplog):
+    ours = compiled(lambda x, y: x // (y.shape[0] - 3), dynamic=True)
+    x = torch.arange(6)
+    assert torch.equal(ours(x, torch.ones(5)), x // 2)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        ours(x, torch.ones(3))
+    assert "may be zero" in caplog.text and "may be zero" in str(fusewright.torch.report())
+
+
 THREADS = """
 import os, torch
 def threads():
@@ -153,9 +167,6 @@ assert sum(graph.programs for graph in fusewright.torch.report().graphs) == 2
 """
 
 
-def test_the_entry_point_works_and_threads_are_shared():
-    environment = {**os.environ, "OMP_WAIT_POLICY": "passive"}
-    done = subprocess.run(
-        [sys.executable, "-c", THREADS], env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
+def test_the_entry_point_works_and_threads_are_shared(python, monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
+    python(script=THREADS)

@@ -106,6 +106,8 @@ def test_pooling():
             functional.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
             functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
             functional.adaptive_avg_pool2d(x, (3, 2)),
+            functional.adaptive_max_pool2d(x, (3, 2)),
+            functional.pad(x, (2, 1, 0, 3), "reflect"),
             functional.interpolate(x, scale_factor=2),
         )
 

@@ -2,35 +2,31 @@
 
 import copy
 
+import fusewright.torch
 import pytest
 import torch
-from beside_eager import check, randn
+from beside_eager import check, compiled, randn
 from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-import fusewright.torch
 
-
-def train(model, make_optimiser, batches, wrap):
+def train(model, make_optimiser, batches, decay, wrap):
     optimiser = make_optimiser(model.parameters())
-    schedule = None
-    if isinstance(optimiser.defaults["lr"], torch.Tensor):
-        schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.5)
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, decay)
     forward, update, losses = wrap(model), wrap(optimiser.step), []
     for inputs, targets in batches:
         optimiser.zero_grad()
         losses.append(functional.cross_entropy(forward(inputs), targets))
         losses[-1].backward()
         update()
-        if schedule:
-            schedule.step()
+        schedule.step()
     return losses, model.state_dict(), optimiser.state_dict()["state"]
 
 
-def check_training(model, make_optimiser, batches):
-    eager = train(copy.deepcopy(model), make_optimiser, batches, lambda function: function)
-    ours = train(model, make_optimiser, batches, lambda f: torch.compile(f, backend="fusewright"))
+def check_training(model, make_optimiser, batches, decay=1.0):
+    eager = train(copy.deepcopy(model), make_optimiser, batches, decay, lambda function: function)
+    ours = train(model, make_optimiser, batches, decay, lambda f: torch.compile(f, backend="fusewright"))
     torch.testing.assert_close(ours, eager, rtol=1e-4, atol=1e-4)
     report = fusewright.torch.report()
     assert report.share == 1, str(report)
@@ -40,7 +36,6 @@ def check_training(model, make_optimiser, batches):
 OPTIMISERS = {
     "adamw": lambda p: torch.optim.AdamW(p, 0.01),
     "foreach adam": lambda p: torch.optim.Adam(p, 0.01, amsgrad=True, foreach=True),
-    "scheduled adamw": lambda p: torch.optim.AdamW(p, torch.tensor(0.01)),
     "foreach sgd": lambda p: torch.optim.SGD(p, 0.1, 0.9, nesterov=True, foreach=True),
     "foreach rmsprop": lambda p: torch.optim.RMSprop(p, centered=True, foreach=True),
 }
@@ -52,6 +47,13 @@ def test_optimisers(name):
     kinds = check_training(nn.Sequential(nn.Linear(6, 3), nn.Tanh()), OPTIMISERS[name], batches)
     assert kinds[:3] == ["forward", "backward", "inference"]
     assert len(kinds) <= 4, "only the first step, which makes the state, may have its own graph"
+
+
+@pytest.mark.parametrize("make_rate", [float, torch.tensor])
+def test_a_changing_learning_rate_does_not_compile_on_each_step(make_rate):
+    batches = [(torch.randn(8, 6), torch.randint(3, (8,))) for _ in range(6)]
+    check_training(nn.Linear(6, 3), lambda p: torch.optim.AdamW(p, make_rate(0.1)), batches, 0.5)
+    assert sum(graph.programs for graph in fusewright.torch.report().graphs) <= 4
 
 
 def test_a_convolutional_network_with_batch_norm():
@@ -82,6 +84,15 @@ def test_checkpointing():
         return checkpoint(lambda x: (x @ weight).tanh() @ weight, x, use_reentrant=False)
 
     check(function, randn(3, 4), randn(4, 4), tolerance=1e-5)
+
+
+def test_checkpointed_dropout_repeats_its_mask():
+    def function(x):
+        return checkpoint(lambda x: functional.dropout(x) * x, x, use_reentrant=False)
+
+    x = torch.ones(1000, requires_grad=True)
+    y = compiled(function)(x)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], 2 * y)
 
 
 def test_autocast():

@@ -13,7 +13,7 @@ import torch
 from .._tensor import Operand, Tensor, require
 from .convolution import Geometry, per_axis
 from .indexing import scatter_rows
-from .table import Call, lowers
+from .table import Call, Lowering, lowers
 
 _NOWHERE = 2**31 - 1
 
@@ -158,13 +158,27 @@ def _adaptive_avg_pool_backward(rank: int, call: Call, grad: Tensor, x: Tensor) 
     return _avg_pool_backward(rank, call, grad, x, _tile_sizes(x, grad.shape[-rank:]))
 
 
+def _adaptive_max_pool(rank: int, call: Call, x: Tensor, counts: Sequence[int]) -> list[Tensor]:
+    return _max_pool(rank, call, x, _tile_sizes(x, counts))
+
+
+def _adaptive_max_pool_backward(
+    rank: int, call: Call, grad: Tensor, x: Tensor, chosen: Tensor
+) -> Tensor:
+    return _max_pool_backward(rank, call, grad, x, _tile_sizes(x, grad.shape[-rank:]), chosen)
+
+
+_OF_ANY_RANK: dict[str, Lowering] = {
+    "max_pool{}d_with_indices": _max_pool,
+    "max_pool{}d_with_indices_backward": _max_pool_backward,
+    "avg_pool{}d": _avg_pool,
+    "avg_pool{}d_backward": _avg_pool_backward,
+    "_adaptive_avg_pool{}d": _adaptive_avg_pool,
+    "_adaptive_avg_pool{}d_backward": _adaptive_avg_pool_backward,
+    "adaptive_max_pool{}d": _adaptive_max_pool,
+    "adaptive_max_pool{}d_backward": _adaptive_max_pool_backward,
+}
+
 for _rank in (2, 3):
-    for _name, _lowering in {
-        "max_pool{}d_with_indices": _max_pool,
-        "max_pool{}d_with_indices_backward": _max_pool_backward,
-        "avg_pool{}d": _avg_pool,
-        "avg_pool{}d_backward": _avg_pool_backward,
-        "_adaptive_avg_pool{}d": _adaptive_avg_pool,
-        "_adaptive_avg_pool{}d_backward": _adaptive_avg_pool_backward,
-    }.items():
+    for _name, _lowering in _OF_ANY_RANK.items():
         lowers(_name.format(_rank))(partial(_lowering, _rank))
