@@ -162,7 +162,8 @@ def test_two_forward_passes_before_their_backward_passes():
 
 
 def test_calls_from_several_threads():
-    ours = compiled(lambda x: x * 2)
+    # Any other `dynamic` patches Dynamo's global settings on each call, which threads would leak.
+    ours = compiled(lambda x: x * 2, dynamic=None)
     ours(torch.zeros(50_000))
 
     def is_right(value):

@@ -26,7 +26,9 @@ def train(model, make_optimiser, batches, decay, wrap):
 
 def check_training(model, make_optimiser, batches, decay=1.0):
     eager = train(copy.deepcopy(model), make_optimiser, batches, decay, lambda function: function)
-    ours = train(model, make_optimiser, batches, decay, lambda f: torch.compile(f, backend="fusewright"))
+    ours = train(
+        model, make_optimiser, batches, decay, lambda f: torch.compile(f, backend="fusewright")
+    )
     torch.testing.assert_close(ours, eager, rtol=1e-4, atol=1e-4)
     report = fusewright.torch.report()
     assert report.share == 1, str(report)
