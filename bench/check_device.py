@@ -88,6 +88,7 @@ class Variant:
                 module, tuple(inputs.values()), opset_version=workloads.OPSET,
                 dynamo=True, verbose=False,
             )  # fmt: skip
+            assert exported is not None
             path.write_bytes(exported.model_proto.SerializeToString())
         return path
 

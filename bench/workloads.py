@@ -332,7 +332,7 @@ def _tokens(vocabulary: int) -> dict[str, Tensor]:
 
 def _minilm(batch: int, length: int) -> Instance:
     net, _ = minilm_l6()
-    ids = torch.randint(net.config.vocab_size, (batch, length))
+    ids = torch.randint(net.config.vocab_size, (batch, length))  # type: ignore[arg-type, union-attr]
     return net, {
         "input_ids": ids,
         "attention_mask": (torch.arange(length) < length - 2).long().repeat(batch, 1),
@@ -463,7 +463,7 @@ def export(workload: Workload, directory: Path) -> None:
 
     module, inputs = workload.build()
     arguments = tuple(inputs.values())
-    proto = torch.onnx.export(
+    proto = torch.onnx.export(  # type: ignore[union-attr]
         module,
         arguments,
         input_names=list(inputs),

@@ -1,4 +1,4 @@
-"""An operator and a pass in Python. `run_model.py` imports them; the command takes `--plugin-path`."""
+"""An operator and a pass in Python, for run_model.py or the command's `--plugin-path`."""
 
 import math
 from typing import Annotated

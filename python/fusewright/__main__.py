@@ -32,7 +32,7 @@ def _split_python_plugins(words: list[str]) -> tuple[list[str], list[str]]:
 def main() -> int:
     files, words = _split_python_plugins(sys.argv[1:])
     if not files:
-        command = _native.prefix / "bin/fusewright"
+        command = str(_native.prefix / "bin/fusewright")
         os.execv(command, [command, *words])
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     for file in map(Path, files):

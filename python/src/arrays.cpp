@@ -167,8 +167,8 @@ bool has_loose_bools(PyArrayObject* array) {
 
 // The array itself if it has a tensor's layout, and else a copy that has.
 nb::object dense(nb::object array, DType dtype) {
-  if (!PyArray_ISCARRAY_RO(as_ndarray(array)))
-    array = converted(array, numpy_type(dtype), NPY_ARRAY_CARRAY_RO);
+  const bool fits = PyArray_ISCARRAY_RO(as_ndarray(array));
+  if (!fits) array = converted(array, numpy_type(dtype), NPY_ARRAY_CARRAY_RO);
   if (dtype != DType::Bool || !has_loose_bools(as_ndarray(array))) return array;
   return converted(array.attr("view")("uint8"), numpy_type(dtype), NPY_ARRAY_FORCECAST);
 }

@@ -60,6 +60,11 @@ size_t checked_index(int64_t index, size_t count, const char* what) {
   return index;
 }
 
+// Fusing nodes that nothing reads makes a node with none.
+Value first_result(Node node) {
+  return node.output(checked_index(0, node.output_count(), "result"));
+}
+
 template <class Handle>
 nb::class_<Held<Handle>> handle_class(nb::module_& module, const char* name, const char* doc) {
   using Self = Held<Handle>;
@@ -159,7 +164,8 @@ void bind_node(nb::class_<HeldNode>& type) {
       .def_prop_ro("inputs", [](Self self) { return self.hold(self.get().inputs()); })
       .def_prop_ro("outputs", [](Self self) { return self.hold(self.get().outputs()); })
       .def_prop_ro(
-          "output", [](Self self) { return self.hold(self.get().output()); }, "The first result.")
+          "output", [](Self self) { return self.hold(first_result(self.get())); },
+          "The first result.")
       .def_prop_ro(
           "sources", [](Self self) { return self.get().sources(); },
           "The names of the model's own nodes that this one came from.")
@@ -176,7 +182,9 @@ void bind_node(nb::class_<HeldNode>& type) {
       .def("__repr__", [](Self self) {
         if (self.expired()) return text("<Node, expired>");
         const Node node = self.get();
-        return text("<Node ", node.op(), '#', node.id(), " -> ", node.output().type(), '>');
+        std::string results;
+        for (const Value result : node.outputs()) results += text(' ', result.type());
+        return text("<Node ", node.op(), '#', node.id(), " ->", results, '>');
       });
 }
 

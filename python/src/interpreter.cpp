@@ -104,12 +104,12 @@ fw_error* as_error(const nb::python_error& raised) {
 }
 
 void raise_in_python(const Error& error) {
-  const std::string_view said = error.what();
+  const std::string said = error.what();
   const nb::object message =
       checked(PyUnicode_DecodeUTF8(said.data(), std::ssize(said), "replace"));
   nb::object cause = nb::steal(std::exchange(latest_raised.exception, nullptr));
   // The compiler may have dealt with that one, and failed later for another reason.
-  if (said.find(latest_raised.message) == said.npos) cause.reset();
+  if (said.find(latest_raised.message) == std::string::npos) cause.reset();
   if (cause.is_valid() && PyErr_GivenExceptionMatches(cause.ptr(), error_classes.base) == 0) {
     if (said != latest_raised.message) cause.attr("add_note")(message);
     return PyErr_SetObject(cause.type().ptr(), cause.ptr());
@@ -142,7 +142,8 @@ WithoutGil::~WithoutGil() {
 
 fw_error* call_python(const std::function<void()>& body) noexcept {
   try {
-    if (PyGILState_Check() == 0 && Py_IsInitialized() == 0) park_thread();
+    // Once the interpreter is ending, only the main thread may enter it.
+    if (Py_IsInitialized() == 0 && gettid() != getpid()) park_thread();
     const PyGILState_STATE state = PyGILState_Ensure();
     fw_error* error = nullptr;
     try {

@@ -1,4 +1,6 @@
+import contextlib
 import gc
+import random
 
 import numpy as np
 import pytest
@@ -91,6 +93,43 @@ def test_misuse_is_an_exception():
     for nodes in [], other.nodes():
         with pytest.raises(fusewright.Error):
             graph.fuse(nodes)
+
+
+def test_random_edits_with_any_handle_raise_or_work():
+    """Removed nodes, bodies and the parts of other graphs are all among the arguments."""
+    chooser = random.Random(0)
+    edits_made = 0
+    for _ in range(150):
+        graphs = [step_graph(), step_graph()]
+        nodes = [node for graph in graphs for node in graph.nodes()]
+        for _ in range(40):
+            node, other = chooser.choices(nodes, k=2)
+            graph = chooser.choice([node.graph or graphs[0], chooser.choice(graphs)])
+            with contextlib.suppress(fusewright.Error, IndexError):
+                nodes += random_edit(chooser, graph, node, other) or []
+                graphs += [node.body] if node.body else []
+                edits_made += 1
+            assert node.op in repr(node)
+            assert all(value.dtype == "float32" for value in node.inputs + node.outputs)
+    assert edits_made > 1000
+
+
+def random_edit(chooser, graph, node, other):
+    return chooser.choice(
+        [
+            lambda: [graph.fuse([node, other])],
+            lambda: [graph.fuse([node])],
+            lambda: graph.expand(node),
+            lambda: graph.replace_uses(node.output, other.output),
+            lambda: node.set_input(0, other.output),
+            lambda: node.add_source("somewhere"),
+            lambda: [(node.output + other.output).producer],
+            lambda: fusewright.Groups(graph).members(node),
+            lambda: Graph.parse(str(graph.copy())).verify(),
+            graph.nodes,
+            graph.remove_dead,
+        ]
+    )()
 
 
 def test_a_program_updates_in_place():

@@ -1,3 +1,4 @@
+import re
 import traceback
 from collections.abc import Sequence
 
@@ -14,7 +15,7 @@ X = np.arange(4, dtype=np.float32)
 def chain():
     graph = Graph()
     x = graph.add_input("x", "float32", (4,))
-    graph.add_output("y", graph.add("Sqrt", -(-x)))
+    graph.add_output("y", graph.add("Sqrt", graph.add("Neg", -x)))
     return graph
 
 
@@ -176,6 +177,18 @@ def test_a_recipes_refusals_and_faults():
         graph.add("test.Empty", x)
     with pytest.raises(InputError, match="nested recipes"):
         graph.add("test.Endless", x)
+
+
+def test_the_manuals_graph_and_plugins_run(root):
+    manual = (root / "docs/python.md").read_text().partition("## Graphs")[2]
+    names = {"fusewright": fusewright, "np": np}
+    for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(block, names)
+    assert (names["w"] == 0.5).all()
+    graph = Graph()
+    x = graph.add_input("x", "float32", (2, 2))
+    graph.add_output("y", graph.add("example.Snake", x) / graph.add("Sqrt", x))
+    assert "Rsqrt" in str(names["pipeline"].apply(graph))
 
 
 def test_the_example_runs(python, root):

@@ -127,6 +127,17 @@ def test_the_interpreter_may_end_while_daemon_threads_work(script):
         assert script(SETUP, BUSY_DAEMONS).stderr == ""
 
 
+def test_a_finalizer_may_compile_while_the_interpreter_ends(script):
+    last_words = """
+        class Late:
+            def __del__(self, pipeline=fusewright.Pipeline(), graph=product(8), write=os.write):
+                write(1, b"%d" % pipeline.compile(graph).report()["kernels"])
+
+        late = Late()
+    """
+    assert script(SETUP, last_words).stdout == "1"
+
+
 def test_ctrl_c_stops_a_compilation_between_passes(script):
     script(
         SETUP,
