@@ -26,7 +26,9 @@ public:
     for (const ExprId id : stage_.live.exprs) {
       line('%', id, ": ", stage_.body[id].dtype, " = ", expression(stage_.body[id]));
     }
-    for (const Leg& leg : stage_.legs) line("leg ", Ints(leg.computed.begin(), leg.computed.end()));
+    for (const Leg& leg : stage_.legs)
+      line("leg ", Ints(leg.computed.begin(), leg.computed.end()),
+           leg.begins == none ? "" : text(", and half of %", leg.begins));
     for (const auto& [buffer, offset] : stage_.prefetches)
       line("prefetch b", buffer, '[', index(offset), ']');
     for (const Statement& statement : stage_.statements) print(statement);

@@ -117,6 +117,7 @@ struct Leg {
   std::vector<ExprId> fetched;  // Kept by an earlier leg.
   std::vector<ExprId> computed;
   std::vector<ExprId> kept;
+  ExprId begins = none;  // An Erf, which is too long for one leg. The next leg finishes it first.
 };
 
 struct Stage {

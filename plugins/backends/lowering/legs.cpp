@@ -40,6 +40,12 @@ public:
       }
       cost += cost_of(id);
       left -= cost_of(id);
+      if (stage_.body[id].op == "Erf" && stage_.body[id].dtype == DType::Float32) {
+        provide(stage_.body[id].operands[0]);
+        legs_.back().begins = id;
+        legs_.emplace_back();
+        cost = function_cost / 2;
+      }
       for (const ExprId operand : stage_.body[id].operands) provide(operand);
       legs_.back().computed.push_back(id);
       made_in_[id] = legs_.size() - 1;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 
 #include "emit/accumulator.hpp"
+#include "emit/legs.hpp"
 #include "emit/matmul.hpp"
 #include "lowering/legs.hpp"
 #include "ops/ops.hpp"
@@ -177,32 +177,16 @@ private:
   }
 
   void strips(const Span& span) {
-    Ty element = register_type(builder_, DType::Float32, 1);
-    std::map<ExprId, Val> slots;
-    for (const Leg& leg : stage_.legs) {
-      for (const ExprId id : leg.kept) {
-        slots[id] = builder_.stack_slot(LLVMArrayType2(element, strip_elements));
-        LLVMSetAlignment(slots[id], 64);
-      }
-    }
+    LegEmitter legs(builder_, stage_, values_);
     control_.loop(builder_.index(0), span.count, strip_elements, [&](Val offset) {
       Val left = control_.subtract(span.count, offset);
       Val most = builder_.index(strip_elements);
       const Span strip{control_.add(span.first, offset),
                        control_.select(control_.less(left, most), left, most), span.total};
-      for (const Leg& leg : stage_.legs) {
+      for (size_t leg = 0; leg < stage_.legs.size(); ++leg) {
         each(stage_.vector_var, strip, [&] {
-          Val position = control_.subtract(values_.scope.vars[stage_.vector_var], strip.first);
-          const auto place = [&](ExprId id) {
-            return control_.element(element, slots[id], position);
-          };
-          std::vector<Val>& exprs = values_.scope.exprs;
-          for (const ExprId id : leg.fetched) {
-            exprs[id] = control_.load(with_lanes(element, values_.scope.lanes), place(id));
-          }
-          for (const ExprId id : leg.computed) exprs[id] = values_.emit(stage_.body[id]);
-          for (const ExprId id : leg.kept) control_.store(exprs[id], place(id));
-          &leg == &stage_.legs.back() ? statements() : prefetch(&leg - stage_.legs.data() + 1);
+          legs.emit(leg, control_.subtract(values_.scope.vars[stage_.vector_var], strip.first));
+          leg + 1 == stage_.legs.size() ? statements() : prefetch(leg + 1);
         });
       }
     });

@@ -134,12 +134,17 @@ Expr tanh(Expr x) {
 
 // n / (n + c), where n / c follows the odds erf / erfc. Those need less and less accuracy as they
 // grow, and two squarings supply the growth that a polynomial lacks. It never passes 1.
-Expr erf(Expr x) {
+Expr erf(Expr x) { return finish_erf(x, begin_erf(x)); }
+
+Expr begin_erf(Expr x) {
   const Expr a = at_most(magnitude(x), 4.0);
-  Expr n = polynomial_through_zero(
+  return polynomial_through_zero(
       a, {0.205651298, 0.147467852, 0.0545872301, 0.0131679168, 0.00319858338, 0.0012188988,
           9.57700686e-05, 0.000896378129, -0.000385313178, 7.38048766e-05});
-  n = mad(n, n, n);
+}
+
+Expr finish_erf(Expr x, Expr begun) {
+  Expr n = mad(begun, begun, begun);
   n = mad(n, n, n);
   return ((n / (n + 0.182253718)).bits() | sign_bit(x)).as_float();
 }

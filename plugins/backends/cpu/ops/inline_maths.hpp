@@ -13,5 +13,7 @@ Expr log1p(Expr x);
 Expr sigmoid(Expr x);
 Expr tanh(Expr x);
 Expr erf(Expr x);
+Expr begin_erf(Expr x);
+Expr finish_erf(Expr x, Expr begun);
 
 }  // namespace fusewright::cpu::float32

@@ -80,6 +80,12 @@ Val exp_of_nonpositive(Builder& builder, Val x) {
   return float32::exp_of_nonpositive({builder, x}).value();
 }
 
+Val begin_erf(Builder& builder, Val x) { return float32::begin_erf({builder, x}).value(); }
+
+Val finish_erf(Builder& builder, Val x, Val begun) {
+  return float32::finish_erf({builder, x}, {builder, begun}).value();
+}
+
 Val multiply_add(Builder& builder, DType dtype, Val a, Val b, Val c) {
   const Expr x(builder, a);
   if (!is_float(dtype)) return (x * x.with(b) + x.with(c)).value();

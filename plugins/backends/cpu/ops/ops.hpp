@@ -32,6 +32,10 @@ Val elementwise(Builder& builder, std::string_view op, DType operand, DType resu
 // same bits as Exp in 12 instructions rather than 17.
 Val exp_of_nonpositive(Builder& builder, Val x);
 
+// Erf of float32 lanes in two halves, with the same bits.
+Val begin_erf(Builder& builder, Val x);
+Val finish_erf(Builder& builder, Val x, Val begun);
+
 // These two round their result to `dtype`, so pass float32 for the accumulator of a half type.
 // a * b + c, fused if the machine can.
 Val multiply_add(Builder& builder, DType dtype, Val a, Val b, Val c);
