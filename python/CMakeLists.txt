@@ -1,7 +1,7 @@
 # The Python package, laid out in build/python so that it imports from there.
 
-# Unless another is named, the interpreter is that of an active environment, or of scripts/setup's.
-if(NOT Python_EXECUTABLE AND NOT DEFINED ENV{VIRTUAL_ENV})
+# Unless another is named, the interpreter is the one that scripts/setup made.
+if(NOT Python_EXECUTABLE)
   set(cache_home $ENV{XDG_CACHE_HOME})
   if(NOT cache_home)
     set(cache_home $ENV{HOME}/.cache)

@@ -20,6 +20,7 @@ public:
 
   fw_value* twin(const fw_value& value) const {
     if (value.producer == nullptr) return inputs_[value.index];
+    check_belongs(*value.graph, value.producer);  // Expanding a node in a cycle leaves a reader.
     return &twins_[value.producer->place]->results[value.index];
   }
 

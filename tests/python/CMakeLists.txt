@@ -8,7 +8,8 @@ endif()
 get_target_property(python fusewright_python INTERPRETER)
 
 function(add_pytest name)
-  add_test(NAME ${name} COMMAND ${python} -m pytest -q ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME ${name} COMMAND ${python} -m pytest -q ${ARGN}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endfunction()
 

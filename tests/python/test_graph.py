@@ -126,10 +126,21 @@ def random_edit(chooser, graph, node, other):
             lambda: [(node.output + other.output).producer],
             lambda: fusewright.Groups(graph).members(node),
             lambda: Graph.parse(str(graph.copy())).verify(),
+            lambda: Graph.parse(str(graph)).verify(),
             graph.nodes,
             graph.remove_dead,
         ]
     )()
+
+
+def test_a_graph_that_reads_a_removed_node_cannot_be_copied():
+    graph = Graph()
+    graph.add_output("y", -graph.add_input("x", "float32", ()))
+    fused = graph.fuse(graph.nodes())
+    fused.set_input(0, fused.output)
+    graph.expand(fused)
+    with pytest.raises(fusewright.InternalError, match="was removed"):
+        graph.copy()
 
 
 def test_a_program_updates_in_place():
