@@ -16,7 +16,8 @@ endfunction()
 add_pytest(python tests/python --ignore tests/python/torch_backend)
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/torch_backend)
   add_pytest(python.torch tests/python/torch_backend)
-  set_tests_properties(python.torch PROPERTIES SKIP_REGULAR_EXPRESSION "PyTorch is not installed")
+  set_tests_properties(python.torch PROPERTIES
+    SKIP_REGULAR_EXPRESSION "\nSKIPPED [^\n]*PyTorch is not installed")
 endif()
 
 # CTest hides the output of a test that it skips, so the reason is repeated at its end.
