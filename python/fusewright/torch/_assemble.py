@@ -72,7 +72,7 @@ def assemble(
     copy_of(placement.output)
 
     # The function empties its list of arguments, so each is freed after its last use.
-    graph.set_codegen(fx.graph._BoxedCodeGen())  # type: ignore[no-untyped-call]
+    graph.set_codegen(fx.graph._BoxedCodeGen())
     forward = fx.GraphModule(module, graph).forward
 
     def run(arguments: list[Any]) -> Any:

@@ -1,8 +1,9 @@
 """Runs a function compiled and eager, on equal copies of its arguments, and compares everything."""
 
-import fusewright.torch
 import torch
 from torch.utils import _pytree as pytree
+
+import fusewright.torch
 
 
 def compiled(function, dynamic=False, **options):

@@ -2,12 +2,13 @@
 
 import importlib
 
-import fusewright
-import fusewright.torch
 import pytest
 import torch
 from beside_eager import assert_agree, check, compiled, randn
 from torch.nn import functional
+
+import fusewright
+import fusewright.torch
 
 
 def programs():

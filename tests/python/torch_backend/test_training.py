@@ -2,13 +2,14 @@
 
 import copy
 
-import fusewright.torch
 import pytest
 import torch
 from beside_eager import check, compiled, randn
 from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
+
+import fusewright.torch
 
 
 def train(model, make_optimiser, batches, decay, wrap):
