@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -12,23 +12,22 @@ from torch import fx
 
 import fusewright
 
-from ._buffers import Allocator
 from ._report import GraphRecord
 from ._settings import Settings
 from ._specialise import Outline, Specialisation
 from ._tensor import Unsupported
 from ._translate import traced
 
+# torch.empty_strided without the dispatcher.
+_allocate: Callable[..., torch.Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
+
 
 class _Compiled:
-    def __init__(self, plan: Specialisation, program: fusewright.Program, keep: bool) -> None:
+    def __init__(self, plan: Specialisation, program: fusewright.Program) -> None:
         self._read, self._numbers, self._is_random = plan.read, plan.numbers, plan.is_random
         self._written, self._staged = plan.written, plan.staged
         self._run = program._run_addresses
-        self._allocator = Allocator(plan.buffers, keep)
-
-    def release(self) -> None:
-        self._allocator.release()
+        self._buffers = plan.buffers
 
     def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         tensors = [arguments[i] for i in self._read]
@@ -36,7 +35,7 @@ class _Compiled:
             tensors.append(torch.scalar_tensor(arguments[i], dtype=torch.float64, device="cpu"))
         if self._is_random:
             tensors.append(torch.empty((), dtype=torch.int64, device="cpu").random_())
-        results = self._allocator.allocate()
+        results = [_allocate(*buffer) for buffer in self._buffers]
         outputs = [result.data_ptr() for result in results]
         if self._written:
             outputs += [arguments[i].data_ptr() for i in self._written]
@@ -51,9 +50,6 @@ class _Interpreted:
 
     def __init__(self, outline: Outline) -> None:
         self._outline = outline
-
-    def release(self) -> None:
-        pass
 
     def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         values = dict(zip(self._outline.inputs, arguments, strict=True))
@@ -111,8 +107,6 @@ class Region:
         self, key: Hashable, arguments: Sequence[Any], in_place: bool = True
     ) -> _Compiled | _Interpreted:
         with self._lock:
-            if self._latest:
-                self._latest[1].release()
             program = self._programs.pop(key, None)
             if program is None or not in_place:
                 program = self._compile(arguments, in_place)
@@ -135,4 +129,4 @@ class Region:
         program = self._settings.pipeline(torch.get_num_threads()).compile(plan.graph)
         self._compilations += 1
         self._record.programs += 1
-        return _Compiled(plan, program, self._settings.keep_buffers)
+        return _Compiled(plan, program)

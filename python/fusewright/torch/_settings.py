@@ -30,7 +30,6 @@ class Settings:
     pipeline_options: dict[str, Any]
     leave: frozenset[str]
     max_programs: int
-    keep_buffers: bool
     save_graphs: Path | None
     _pipelines: dict[int, fusewright.Pipeline] = field(default_factory=dict)
 
@@ -42,14 +41,11 @@ class Settings:
             source=rest.pop("pipeline", "cpu"),
             leave=_operator_names(rest.pop("leave", [])),
             max_programs=rest.pop("max_programs", 32),
-            keep_buffers=rest.pop("keep_buffers", True),
             save_graphs=None if folder is None else Path(folder).absolute(),
             pipeline_options=rest,
         )
         if not isinstance(settings.max_programs, int) or settings.max_programs < 1:
             raise ValueError(f"option 'max_programs' is {settings.max_programs!r}, not 1 or more")
-        if not isinstance(settings.keep_buffers, bool):
-            raise ValueError(f"option 'keep_buffers' is {settings.keep_buffers!r}, not a bool")
         if isinstance(settings.source, fusewright.Pipeline) and rest:
             raise ValueError(f"give {', '.join(rest)} to the Pipeline itself, which is ready-made")
         settings.pipeline(torch.get_num_threads())  # Refuses a wrong option now.

@@ -1,4 +1,4 @@
-"""Strides, views, updates in place, and who owns a result's memory."""
+"""Strides, views, updates in place, and overlapping calls."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -122,29 +122,6 @@ def test_autograd_notices_an_update():
     compiled(lambda scale: scale.mul_(2))(scale)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
-
-
-@pytest.mark.parametrize(
-    "hold", [lambda y: y, lambda y: y[1:], lambda y: y.numpy(), lambda y: y.untyped_storage()]
-)
-def test_memory_that_is_still_held_is_not_used_again(hold):
-    ours, x = compiled(lambda x: x + 1), torch.zeros(100_000)
-    y = ours(x)
-    address, held = y.data_ptr(), hold(y)
-    del y
-    assert ours(x).data_ptr() != address
-    del held
-
-
-def test_memory_is_used_again_unless_it_was_changed():
-    ours, x = compiled(lambda x: x + 1), torch.zeros(100_000)
-    address = ours(x).data_ptr()
-    squatter = torch.empty_like(x)
-    assert ours(x).data_ptr() == address != squatter.data_ptr()
-    ours(x).share_memory_()
-    assert not ours(x).is_shared()
-    ours(x).untyped_storage().resize_(0)
-    assert ours(x).eq(1).all()
 
 
 def test_two_forward_passes_before_their_backward_passes():
