@@ -17,7 +17,7 @@ _NAMES = """
     binary_cross_entropy_backward binary_cross_entropy_with_logits celu channel_shuffle
     count_nonzero deg2rad diag_embed diagonal_backward elu elu_backward eye glu glu_backward
     hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh_backward
-    heaviside huber_loss huber_loss_backward im2col index_fill isneginf isposinf
+    heaviside huber_loss huber_loss_backward im2col isneginf isposinf
     leaky_relu_backward linalg_cross linspace log_sigmoid_backward log_sigmoid_forward logaddexp
     logaddexp2 logit logit_backward logsumexp mish mish_backward mse_loss mse_loss_backward
     nan_to_num nansum pixel_shuffle pixel_unshuffle rad2deg reflection_pad1d reflection_pad2d

@@ -22,6 +22,11 @@ from ._translate import traced
 _allocate: Callable[..., torch.Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
 
 
+def _is_addressable(x: torch.Tensor) -> bool:
+    """Autograd may pass zeros that have no memory, and `frombuffer` takes any address."""
+    return not x._is_zerotensor() and x.data_ptr() % x.element_size() == 0
+
+
 class _Compiled:
     def __init__(self, plan: Specialisation, program: fusewright.Program) -> None:
         self._read, self._numbers, self._is_random = plan.read, plan.numbers, plan.is_random
@@ -98,6 +103,8 @@ class Region:
         except fusewright.InputError as error:
             if "out of range" in str(error):
                 raise IndexError(str(error)) from error
+            if not all(map(_is_addressable, tensors)):
+                return self._leave("a tensor is unaligned or has no memory").run(arguments)
             if "shares memory" not in str(error):
                 raise
         # An updated argument overlaps another, and nothing has run: write the updates afterwards.
@@ -117,12 +124,15 @@ class Region:
             self._latest = key, program
             return program
 
+    def _leave(self, reason: str) -> _Interpreted:
+        self._record.note_refusal(self._outline.nodes, f"for some arguments, {reason}")
+        return _Interpreted(self._outline)
+
     def _compile(self, arguments: Sequence[Any], in_place: bool) -> _Compiled | _Interpreted:
         try:
             plan = Specialisation(self._outline, arguments, in_place)
         except Unsupported as refusal:
-            self._record.note_refusal(self._outline.nodes, f"for some arguments, {refusal}")
-            return _Interpreted(self._outline)
+            return self._leave(str(refusal))
         if folder := self._settings.save_graphs:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / f"{self._name}_{self._compilations}.fwir").write_text(str(plan.graph))

@@ -125,7 +125,7 @@ class GraphRecord:
             _warn_once(f"{operator_name(node)} stays with PyTorch: {reason}")
 
     def note_refusal(self, nodes: Iterable[fx.Node], reason: str) -> None:
-        _warn_once(f"a region of a {self._kind} graph stays with PyTorch: {reason}")
+        _warn_once(f"a region of the {self._kind} graph stays with PyTorch: {reason}")
         for node in nodes:
             if node.name in self._ours:
                 self._ours.remove(node.name)

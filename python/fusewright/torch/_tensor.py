@@ -54,7 +54,7 @@ class Builder:
         return self.add_many(operator, *operands, **attributes)[0]
 
     def convert(self, x: Operand, dtype: torch.dtype) -> Tensor:
-        """`x` as a value of `dtype`. A number out of range wraps or overflows, as in eager."""
+        """`x` as a value of `dtype`. A float that is too large becomes infinite."""
         if isinstance(x, Tensor):
             return x.cast(dtype)
         require(isinstance(x, bool | int | float), f"an operand is a {type(x).__name__}")
@@ -65,9 +65,10 @@ class Builder:
             if dtype != torch.float64 and torch.finfo(dtype).max < abs(x) < math.inf:
                 return self.convert(x, torch.float64).cast(dtype)
         else:
-            require(math.isfinite(x), "an integer cannot hold the scalar")
+            # Eager wraps such a number in some operators, and raises an error in others.
             limits = torch.iinfo(dtype)
-            x = (int(x) - limits.min) % 2**limits.bits + limits.min
+            require(limits.min <= x <= limits.max, f"{dtype} cannot hold a scalar operand")
+            x = int(x)
         return Tensor(self, self.graph.constant(x, DTYPE_NAMES[dtype]))
 
     def full(self, shape: Sequence[int], fill: Operand, dtype: torch.dtype) -> Tensor:

@@ -116,6 +116,21 @@ def test_interleaved_arguments_that_share_no_element():
     assert torch.equal(ours, eager)
 
 
+def test_a_gradient_of_zeros_that_has_no_memory():
+    def function(x):
+        return x * x
+
+    ours = compiled(function)
+    assert_agree(lambda x: ours(x).sgn(), lambda x: function(x).sgn(), randn(2, 2))
+
+
+def test_an_unaligned_argument_is_left_to_pytorch(caplog):
+    x = torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1)
+    ours = compiled(lambda x: x.add_(1) * 2)
+    assert ours(x).tolist() == [2, 2] and ours(x).tolist() == [4, 4] and x.tolist() == [2, 2]
+    assert caplog.text.count("a tensor is unaligned") == 1
+
+
 def test_autograd_notices_an_update():
     x, scale = randn(3), torch.ones(3)
     y = x * scale

@@ -199,3 +199,10 @@ def test_dropout_is_fresh_seeded_and_matches_its_gradient():
     for other in (sibling, second):
         assert ((first == 0) & (other == 0)).float().mean() == pytest.approx(1 / 16, abs=0.01)
     assert torch.equal(torch.autograd.grad(first.sum(), x)[0], first)
+
+
+def test_index_fill_counts_from_the_end():
+    def function(x, index, fill):
+        return x.index_fill(1, index, 2.0), x.index_fill(-2, index[1], fill)
+
+    check(function, randn(3, 4), torch.tensor([0, -1]), torch.tensor(5.0))

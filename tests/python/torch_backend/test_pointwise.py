@@ -89,6 +89,34 @@ def test_integers_wrap_and_round_as_in_eager():
     check(function, torch.arange(-7, 8), torch.arange(90, 105, dtype=torch.uint8))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_logarithms_are_exact_at_powers_of_their_base(dtype):
+    twos = torch.tensor([2.0**n for n in range(-60, 60)], dtype=dtype)
+    tens = torch.tensor([10.0**n for n in range(-10, 20)], dtype=dtype)
+    check(lambda x, y: (x.log2(), y.log10()), twos, tens, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.clamp(max=1000),
+        lambda x: functional.hardtanh(x, -200, 200),
+        lambda x: x.masked_fill(x > 0, 1000),
+    ],
+)
+def test_a_scalar_that_eager_refuses_does_not_wrap(function):
+    with pytest.raises(RuntimeError, match="without overflow"):
+        torch.compile(function, backend="fusewright")(torch.arange(3, dtype=torch.int8))
+
+
+def test_a_scalar_that_eager_wraps_stays_with_pytorch():
+    check(lambda x: (x + 300) * 2, torch.arange(3, dtype=torch.uint8), left=["aten.add"])
+
+
+def test_a_bound_that_is_nan():
+    check(lambda x: (x.clamp(min=math.nan), x.clamp(0, math.nan)), SPECIAL, left=["aten.clamp"])
+
+
 def test_integer_division_by_a_tensor_keeps_its_error():
     x = torch.tensor([7, -7])
     check(lambda x, y: (x + 1) // y, x, torch.tensor([2, 3]), left=["aten.floor_divide"])

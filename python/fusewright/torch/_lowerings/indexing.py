@@ -206,3 +206,10 @@ def index_add(
 @lowers("index_copy")
 def index_copy(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     return _write_slices(x, dim, index, source, "replace")
+
+
+@lowers("index_fill")
+def index_fill(call: Call, x: Tensor, dim: int, index: Tensor, fill: Operand) -> Tensor:
+    """Unlike its kin, it lets an index count from the end."""
+    selection = _Selection(x.at_least_1d(), [*[None] * x.axis(dim), index.flatten()])
+    return selection.write(x.like(fill), "replace").reshape(x.shape)

@@ -29,6 +29,15 @@ def _sign_bit(x: Tensor) -> Tensor:
     return x < 0
 
 
+def _logarithm(base: int, x: Tensor) -> Tensor:
+    """Exact at the powers of `base`, where an error would change its floor or its ceiling."""
+    quotient = x.cast(torch.float64).log() / math.log(base)
+    if x.dtype != torch.float64:
+        return quotient.cast(x.dtype)
+    whole = quotient.apply("Round")
+    return x.like(base).apply("Pow", whole).equals(x).select(whole, quotient)
+
+
 def _of_floats(primitive: str) -> Callable[[Tensor], Tensor]:
     return lambda x: x.apply(primitive) if x.is_float else x
 
@@ -51,8 +60,8 @@ _IN_RESULT_TYPE: dict[str, Callable[..., Tensor]] = {
     "frac": lambda x: x - _trunc(x),
     "sign sgn": sign,
     "reciprocal": lambda x: 1 / x,
-    "log2": lambda x: x.log() / math.log(2),
-    "log10": lambda x: x.log() / math.log(10),
+    "log2": partial(_logarithm, 2),
+    "log10": partial(_logarithm, 10),
     "exp2": lambda x: x.like(2).apply("Pow", x),
     "maximum max.other clamp_min": _primitive("Max"),
     "minimum min.other clamp_max": _primitive("Min"),
@@ -146,7 +155,7 @@ def mul(call: Call, x: Operand, y: Operand) -> Tensor:
 
 def _check_divisor(call: Call, divisor: Operand) -> None:
     if not call.dtype.is_floating_point:
-        is_safe = not isinstance(divisor, Tensor) and int(divisor) % 2 ** (8 * call.dtype.itemsize)
+        is_safe = not isinstance(divisor, Tensor) and int(divisor)
         require(is_safe, "an integer divisor may be zero, for which PyTorch raises an error")
 
 
@@ -207,6 +216,8 @@ def power(call: Call, x: Operand, exponent: Operand) -> Tensor:
 
 @lowers("clamp")
 def clamp(call: Call, x: Tensor, low: Operand | None = None, high: Operand | None = None) -> Tensor:
+    has_nan = any(isinstance(bound, float) and math.isnan(bound) for bound in (low, high))
+    require(not has_nan, "a bound is NaN, which eager ignores only if it is alone")
     x = call.promote(x)
     x = x if low is None else x.apply("Max", call.promote(low))
     return x if high is None else x.apply("Min", call.promote(high))
