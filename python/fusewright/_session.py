@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import operator
 import os
 import shutil
 import warnings
@@ -101,7 +102,8 @@ def _pipeline_for(pipeline: object, options: Options | None, sess_options: objec
 
 
 def _warn_of_providers(providers: Sequence[str | tuple[str, Any]]) -> None:
-    names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
+    listed = [providers] if isinstance(providers, str) else providers
+    names = [provider if isinstance(provider, str) else provider[0] for provider in listed]
     if others := [name for name in names if name != _CPU_PROVIDER]:
         warnings.warn(
             f"ignoring {', '.join(others)}: `pipeline` chooses the device, as in pipeline='cuda'",
@@ -130,7 +132,7 @@ class Session(_native.Session):
         sess_options: object = None,
         provider_options: object = None,
     ) -> None:
-        if capacity < 1:
+        if operator.index(capacity) < 1:
             raise InputError(f"`capacity` must be 1 or more, not {capacity}")
         _warn_of_providers(providers or ())
         chosen = _pipeline_for(pipeline, options, sess_options)

@@ -83,6 +83,8 @@ def test_calls_are_those_of_onnx_runtime(peer):
     assert (best == session.run(["best"], feeds=feeds(3))[0]).all()
     with pytest.warns(UserWarning, match="ignoring CUDAExecutionProvider"):
         Session(layer(), providers=[("CUDAExecutionProvider", {})])
+    with pytest.warns(UserWarning, match="ignoring CUDAExecutionProvider"):
+        Session(layer(), providers="CUDAExecutionProvider")
 
 
 def test_a_shape_compiles_once_while_it_is_recent():
