@@ -18,6 +18,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from peers import ALLOCATORS
+
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples/train.py"
 CONTESTANTS: dict[str, tuple[str | None, dict[str, bool]]] = {
     "eager": (None, {}),
@@ -55,13 +57,14 @@ def serve(name: str, threads: int) -> None:
 
 
 class Contestant:
-    def __init__(self, name: str, threads: int, caches: Path) -> None:
+    def __init__(self, name: str, threads: int, caches: Path, allocator: str) -> None:
         self.name = name
         self.seconds: list[float] = []
         self.losses: list[float] = []
         (caches / "tmp").mkdir(parents=True, exist_ok=True)
         environment = {
             **os.environ,
+            **ALLOCATORS[allocator],
             "TORCHINDUCTOR_CACHE_DIR": str(caches / "inductor"),
             "FUSEWRIGHT_CACHE_DIR": str(caches / "fusewright"),
             "TMPDIR": str(caches / "tmp"),  # Inductor keeps its precompiled headers here.
@@ -134,6 +137,7 @@ def parse_arguments() -> Any:
     parser.add_argument("--rounds", type=positive, default=8, help="turns of each contestant")
     parser.add_argument("--steps", type=positive, default=5, help="timed steps in each turn")
     parser.add_argument("--caches", type=Path, help="keep caches here: first steps are not cold")
+    parser.add_argument("--allocator", choices=ALLOCATORS, default="tuned", help="see peers.py")
     parser.add_argument("--serve", choices=CONTESTANTS, help=argparse.SUPPRESS)
     return parser.parse_args()
 
@@ -145,7 +149,10 @@ def main() -> int:
         return 0
     with tempfile.TemporaryDirectory() as empty:
         caches = (arguments.caches or Path(empty)).absolute()
-        contestants = [Contestant(n, arguments.threads, caches / n) for n in arguments.only]
+        contestants = [
+            Contestant(name, arguments.threads, caches / name, arguments.allocator)
+            for name in arguments.only
+        ]
         for _ in range(arguments.rounds):
             for contestant in contestants:
                 contestant.take_turn(arguments.steps)
