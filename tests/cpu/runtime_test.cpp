@@ -1,4 +1,5 @@
 #include <cmath>
+#include <fstream>
 
 #include "support.hpp"
 
@@ -49,6 +50,31 @@ TEST(CpuRuntime, ExtremesOfRowsKeepNanAndTheSignOfZero) {
     output lowest)");
   const Tensors inputs{test::tensor_of({DType::Float32, {100, length}}, rows)};
   EXPECT_TRUE(test::close(results(on_cpu(), graph, inputs), test::interpret(graph, inputs), 0));
+}
+
+// The bytes of the first core's last cache, or 0 if the system does not say.
+int64_t last_cache_bytes() {
+  int64_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
+  return kibibytes << 10;
+}
+
+TEST(CpuRuntime, StreamsResultsThatOverflowTheCacheUnlessTheyUpdateAnInput) {
+  const int64_t cache = last_cache_bytes();
+  if (cache == 0 || cache > (128 << 20)) GTEST_SKIP() << "the last cache is unknown, or too large";
+  // Rows of an odd length start at every alignment.
+  const std::string body = text("input x: float32[", cache / 2 / (4 * 1001), R"(, 1001]
+    input row: float32[1001]
+    y = Add(x, row)
+    output y = y)");
+  const auto streams = [](Graph graph) {
+    const Program program(on_cpu(), graph);
+    const Attrs facts = program.report(program.plan().nodes("Fused").at(0));
+    return facts.get_string("code").find("streamed") != std::string::npos;
+  };
+  EXPECT_TRUE(streams(test::parse(body)));
+  EXPECT_FALSE(streams(test::parse(body + " updates x")));
+  EXPECT_TRUE(test::matches_interpreter(on_cpu(), test::parse(body), 0));
 }
 
 TEST(CpuRuntime, AnOutputMayBeTheInputThatItUpdates) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <fstream>
 #include <mutex>
+#include <unordered_set>
 
 #include "emit/kernel.hpp"
 #include "jit/builder.hpp"
@@ -43,6 +44,17 @@ int thread_count(int64_t asked) {
     fail("`threads` must be from 1 to ", max_threads, ", or 0 for all cores, not ", asked);
   }
   return asked == 0 ? omp_get_max_threads() : static_cast<int>(asked);
+}
+
+std::unordered_set<Value> new_values_of_inputs(Graph plan) {
+  std::unordered_set<Value> values;
+  for (size_t position = 0; position < plan.output_count(); ++position) {
+    if (!plan.output_updates(position)) continue;
+    Value value = plan.output(position);
+    while (const auto view = value.producer("Reshape")) value = view->input(0);
+    values.insert(value);
+  }
+  return values;
 }
 
 struct Lowered {
@@ -131,11 +143,15 @@ private:
   std::vector<Lowered> lower_all(Graph plan) const {
     const Nodes nodes = plan.nodes("Fused");
     std::vector<Lowered> all(nodes.size());
+    const std::unordered_set<Value> updates = new_values_of_inputs(plan);
     lowering::LayoutChooser layouts;
     std::vector<std::function<void()>> jobs;
     for (const Node node : nodes) {
       lowering::LoweringOptions options{.hardware = hardware_, .winograd = winograd_};
       layouts.choose(node, options);
+      for (const Value output : node.outputs()) {
+        if (updates.contains(output)) options.updating.push_back(static_cast<int>(output.index()));
+      }
       jobs.emplace_back([node, options, &lowered = all[jobs.size()]] {
         lowered = {node, lowering::lower(node.body(), options)};
         lowered.loops = lowering::describe(lowered.kernel);

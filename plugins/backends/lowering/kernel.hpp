@@ -196,6 +196,8 @@ struct LoweringOptions {
   // One for each input and each output; or empty if all are row-major.
   std::vector<Layout> inputs{};
   std::vector<Layout> outputs{};
+  // The positions of the outputs that may lie where an input does.
+  std::vector<int> updating{};
   // Leaves out what only code generation needs.
   bool for_price = false;
   bool winograd = false;

@@ -67,7 +67,7 @@ Kernel lower(Graph graph, const LoweringOptions& options) {
   for (int revision = 0;; ++revision) {
     std::optional<Kernel> kernel = attempt(flow, options, advice, revision >= max_revisions);
     if (!kernel) continue;
-    if (!options.schedule && !options.for_price) refine_loops(*kernel, options.hardware);
+    if (!options.schedule && !options.for_price) refine_loops(*kernel, options);
     return std::move(*kernel);
   }
 }

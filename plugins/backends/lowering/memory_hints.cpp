@@ -8,6 +8,7 @@ namespace fusewright::lowering {
 namespace {
 
 constexpr int64_t cache_line = 64;
+constexpr int max_streams = 2;  // In one loop. More of them wait for write-combining buffers.
 constexpr int64_t page = 4096;
 constexpr int64_t prefetched_rows = 4;
 constexpr int64_t prefetch_distance = 2048;  // In bytes.
@@ -115,9 +116,7 @@ void prefetch_epilogue(Stage& stage, const std::vector<Buffer>& buffers, const H
   });
 }
 
-}  // namespace
-
-void add_memory_hints(Kernel& kernel, const Hardware& hardware) {
+void choose_streams(Kernel& kernel, const Hardware& hardware, const std::vector<int>& updating) {
   std::map<BufferId, bool> is_read;
   for (const Group& group : kernel.groups) {
     for (const Stage& stage : group.stages) {
@@ -129,13 +128,27 @@ void add_memory_hints(Kernel& kernel, const Hardware& hardware) {
   for (const auto& [id, read] : is_read) bytes += kernel.buffers[id].bytes();
   // When the data cannot all stay in the cache, results that go round it need not be read first,
   // and leave the room to the operands.
-  const bool overflows = bytes > hardware.l3_bytes * 2 / 3;
-  for (const auto& [id, read] : is_read) {
-    Buffer& buffer = kernel.buffers[id];
-    buffer.streams = overflows && buffer.kind == Buffer::Kind::Output && !read &&
-                     buffer.bytes() > hardware.l3_bytes / 8;
+  if (bytes <= hardware.l3_bytes * 2 / 3) return;
+  for (const Group& group : kernel.groups) {
+    for (const Stage& stage : group.stages) {
+      int streams = 0;
+      for (const BufferId id : stage.writes()) {
+        Buffer& buffer = kernel.buffers[id];
+        if (buffer.kind == Buffer::Kind::Output && !is_read[id] && !buffer.streams &&
+            buffer.bytes() > hardware.l3_bytes / 8 &&
+            std::ranges::count(updating, buffer.position) == 0) {
+          buffer.streams = ++streams <= max_streams;
+        }
+      }
+    }
   }
+}
 
+}  // namespace
+
+void add_memory_hints(Kernel& kernel, const LoweringOptions& options) {
+  const Hardware& hardware = options.hardware;
+  choose_streams(kernel, hardware, options.updating);
   for (Group& group : kernel.groups) {
     add_prefetches(group, kernel.buffers, hardware);
     prefetch_ahead(group, kernel.buffers, hardware);

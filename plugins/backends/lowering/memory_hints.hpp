@@ -5,6 +5,6 @@
 
 namespace fusewright::lowering {
 
-void add_memory_hints(Kernel& kernel, const Hardware& hardware);
+void add_memory_hints(Kernel& kernel, const LoweringOptions& options);
 
 }  // namespace fusewright::lowering

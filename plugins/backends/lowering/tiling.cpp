@@ -210,11 +210,11 @@ void tile_groups(Kernel& kernel, const Hardware& hardware) {
   for (Group& group : kernel.groups) tiler.tile(group);
 }
 
-void refine_loops(Kernel& kernel, const Hardware& hardware) {
+void refine_loops(Kernel& kernel, const LoweringOptions& options) {
   for (Group& group : kernel.groups) {
     for (Stage& stage : group.stages) cut_into_legs(stage);
   }
-  add_memory_hints(kernel, hardware);
+  add_memory_hints(kernel, options);
 }
 
 }  // namespace fusewright::lowering

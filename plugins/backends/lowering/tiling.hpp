@@ -8,6 +8,6 @@ namespace fusewright::lowering {
 void tile_groups(Kernel& kernel, const Hardware& hardware);
 
 // Adds what changes no price: legs, prefetches and streaming stores.
-void refine_loops(Kernel& kernel, const Hardware& hardware);
+void refine_loops(Kernel& kernel, const LoweringOptions& options);
 
 }  // namespace fusewright::lowering

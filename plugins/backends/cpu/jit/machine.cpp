@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <vector>
 
 #include "jit/support.hpp"
@@ -24,8 +25,20 @@ std::vector<std::string> split_features(const std::string& features) {
   return list;
 }
 
-int64_t cache_bytes(int level, int64_t usual) {
-  const int64_t bytes = sysconf(level);
+// The C library gives the last cache of the whole socket, of which an AMD core reaches only a part.
+int64_t cache_bytes(int level, int name, int64_t usual) {
+  for (int index = 0;; ++index) {
+    const std::string folder = text("/sys/devices/system/cpu/cpu0/cache/index", index, '/');
+    int its_level = 0;
+    int64_t size = 0;
+    char unit = 0;
+    std::string type;
+    if (!(std::ifstream(folder + "level") >> its_level)) break;
+    std::ifstream(folder + "type") >> type;
+    std::ifstream(folder + "size") >> size >> unit;
+    if (its_level == level && type != "Instruction" && unit == 'K' && size > 0) return size << 10;
+  }
+  const int64_t bytes = sysconf(name);
   return bytes > 0 ? bytes : usual;
 }
 
@@ -38,9 +51,9 @@ Machine describe(std::string triple, std::string cpu, std::string features) {
   machine.vector_registers = avx512 || !machine.is_x86() ? 32 : 16;
   machine.fma = machine.has("fma") || !machine.is_x86();
   machine.masked_memory = avx2;
-  machine.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
-  machine.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);
-  machine.l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 8 << 20);
+  machine.l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10);
+  machine.l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10);
+  machine.l3_bytes = cache_bytes(3, _SC_LEVEL3_CACHE_SIZE, 8 << 20);
   return machine;
 }
 
