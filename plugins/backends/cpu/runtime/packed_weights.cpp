@@ -1,6 +1,7 @@
 #include "runtime/packed_weights.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace fusewright::cpu {
@@ -22,16 +23,54 @@ std::string key_of(const Packing& packing) {
 template <class Element, class Read>
 void fill_panels(const Packing& packing, Element* out, const Read& read) {
   const int64_t width = packing.panel_width;
-  for (size_t batch = 0; batch < packing.batches.size(); ++batch) {
-    const int64_t start = packing.batches[batch];
+  for (const int64_t start : packing.batches) {
     for (int64_t first = 0; first < std::ssize(packing.columns); first += width) {
       const int64_t count = std::min(width, std::ssize(packing.columns) - first);
       const int64_t* columns = &packing.columns[first];
       for (const int64_t row : packing.rows) {
-        for (int64_t i = 0; i < count; ++i) out[i] = read(batch, start + row + columns[i]);
+        for (int64_t i = 0; i < count; ++i) out[i] = read(start + row + columns[i]);
         std::fill(out + count, out + width, 0);
         out += width;
       }
+    }
+  }
+}
+
+// Neighbouring batches mostly mix the same elements, which are then read once for all of them.
+template <class Element, class Read>
+void mix_panels(const Packing& packing, Element* out, const Read& read) {
+  constexpr int64_t run = 8;  // Sums that stay in registers.
+  const int64_t width = packing.panel_width;
+  const int64_t columns = std::ssize(packing.columns);
+  const int64_t batch_elements = std::ssize(packing.rows) * round_up(columns, width);
+  const size_t terms = packing.mixes.size() / packing.batches.size();
+  const int64_t stride = round_up(width, run);
+  std::vector<double> taps(terms * stride);
+  std::vector<Element> line(stride);
+  for (int64_t first = 0; first < columns; first += width) {
+    const int64_t count = std::min(width, columns - first);
+    for (const int64_t row : packing.rows) {
+      for (size_t batch = 0; batch < packing.batches.size(); ++batch) {
+        const int64_t start = packing.batches[batch];
+        if (batch == 0 || start != packing.batches[batch - 1]) {
+          for (int64_t i = 0; i < count; ++i) {
+            const int64_t at = start + row + packing.columns[first + i];
+            for (size_t term = 0; term < terms; ++term) taps[term * stride + i] = read(at + term);
+          }
+        }
+        const double* mixes = &packing.mixes[batch * terms];
+        for (int64_t i = 0; i < count; i += run) {
+          std::array<double, run> sums{};
+          for (size_t term = 0; term < terms; ++term) {
+#pragma GCC unroll 8
+            for (int64_t j = 0; j < run; ++j) sums[j] += mixes[term] * taps[term * stride + i + j];
+          }
+          for (int64_t j = 0; j < run; ++j) line[i + j] = static_cast<Element>(sums[j]);
+        }
+        Element* target = out + batch * batch_elements;
+        std::fill(std::copy_n(line.begin(), count, target), target + width, 0);
+      }
+      out += width;
     }
   }
 }
@@ -46,18 +85,13 @@ void pack_as(const Packing& packing, void* out) {
     std::memcpy(&value, bytes + at * sizeof(Element), sizeof(Element));
     return value;
   };
-  if (const size_t terms = packing.mixes.size() / packing.batches.size()) {
-    fill_panels(packing, static_cast<Element*>(out), [&](size_t batch, int64_t at) {
-      double sum = 0;
-      for (size_t i = 0; i < terms; ++i) sum += packing.mixes[batch * terms + i] * element(at + i);
-      return static_cast<Element>(sum);
-    });
+  if (!packing.mixes.empty()) {
+    mix_panels(packing, static_cast<Element*>(out), element);
   } else if (source.dtype() == packing.dtype) {
-    fill_panels(packing, static_cast<Element*>(out),
-                [&](size_t, int64_t at) { return element(at); });
+    fill_panels(packing, static_cast<Element*>(out), element);
   } else {
     fill_panels(packing, static_cast<Element*>(out),
-                [&](size_t, int64_t at) { return static_cast<Element>(source.get_float(at)); });
+                [&](int64_t at) { return static_cast<Element>(source.get_float(at)); });
   }
   source.evict();
 }
