@@ -134,7 +134,7 @@ def parse_arguments() -> Any:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=positive, default=8, help="turns of each contestant")
+    parser.add_argument("--rounds", type=positive, default=20, help="turns of each contestant")
     parser.add_argument("--steps", type=positive, default=5, help="timed steps in each turn")
     parser.add_argument("--caches", type=Path, help="keep caches here: first steps are not cold")
     parser.add_argument("--allocator", choices=ALLOCATORS, default="tuned", help="see peers.py")
