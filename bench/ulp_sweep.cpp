@@ -130,7 +130,7 @@ Worst sweep(Jit& jit, const Function& function) {
 }
 
 int run(const std::vector<std::string>& arguments) {
-  Jit jit(machine_named(arguments.empty() ? "native" : arguments[0]), "");
+  Jit jit(machine_named(arguments.empty() ? "native" : arguments[0]));
   std::vector<Function> chosen;
   for (size_t i = 1; i < arguments.size(); ++i) {
     const auto* found = std::ranges::find(kFunctions, arguments[i], &Function::op);

@@ -3,7 +3,7 @@ find_package(yaml-cpp REQUIRED)
 find_package(Threads REQUIRED)
 
 # What the library and the command both need, and neither exports.
-add_library(fusewright_common STATIC common/files.cpp common/spelling.cpp)
+add_library(fusewright_common STATIC common/cgroups.cpp common/files.cpp common/spelling.cpp)
 target_include_directories(fusewright_common PUBLIC . include)
 
 file(GLOB ir_sources CONFIGURE_DEPENDS ir/*.cpp primitives/*.cpp)

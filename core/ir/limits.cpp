@@ -1,29 +1,20 @@
 #include "ir/limits.hpp"
 
+#include <fusewright/c/machine.h>
 #include <sys/sysinfo.h>
 
-#include <algorithm>
-#include <cstdlib>
+#include "common/cgroups.hpp"
 
 namespace fusewright::core {
 namespace {
-
-// The number that starts a small file, or 0.
-int64_t number_in_file(const char* path) {
-  std::FILE* file = std::fopen(path, "re");
-  if (file == nullptr) return 0;
-  std::array<char, 32> digits{};
-  const bool found = std::fgets(digits.data(), digits.size(), file) != nullptr;
-  std::fclose(file);
-  return found ? std::strtoll(digits.data(), nullptr, 10) : 0;
-}
 
 int64_t find_memory_limit() {
   struct sysinfo machine{};
   if (sysinfo(&machine) != 0) return INT64_MAX;
   auto memory = static_cast<int64_t>(machine.totalram * machine.mem_unit);
-  const int64_t container = number_in_file("/sys/fs/cgroup/memory.max");
-  if (container > 0) memory = std::min(memory, container);
+  const std::optional<double> container = cgroup_memory_bytes();
+  if (container && *container < static_cast<double>(memory))
+    memory = static_cast<int64_t>(*container);
   return memory + static_cast<int64_t>(machine.totalswap * machine.mem_unit);
 }
 
@@ -49,3 +40,8 @@ int64_t memory_limit() {
 }
 
 }  // namespace fusewright::core
+
+double fw_cpu_quota() {
+  static const double cores = fusewright::core::cgroup_cores().value_or(0);
+  return cores;
+}

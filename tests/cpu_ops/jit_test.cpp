@@ -1,13 +1,10 @@
 #include "jit/jit.hpp"
 
-#include <glob.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <fstream>
 #include <thread>
 
 #include "jit/builder.hpp"
+#include "jit/object_cache.hpp"
 #include "support.hpp"
 
 namespace fusewright::cpu {
@@ -29,20 +26,6 @@ std::shared_ptr<Code> load_answer(Jit& jit, int64_t number, const char* callee =
 
 int64_t answer_of(const std::shared_ptr<Code>& code) {
   return reinterpret_cast<int64_t (*)()>(code->function("answer"))();
-}
-
-std::vector<std::string> entries_in(const test::Scratch& scratch) {
-  glob_t found{};
-  glob(scratch.path("*/*").c_str(), 0, nullptr, &found);
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  return paths;
-}
-
-struct stat status_of(const std::string& path) {
-  struct stat status{};
-  EXPECT_EQ(stat(path.c_str(), &status), 0) << path;
-  return status;
 }
 
 bool is_executable_memory(const void* address) {
@@ -67,7 +50,7 @@ TEST(Machine, KnowsItsInstructionSets) {
 
 TEST(Jit, UsesTheWholeWidthOfEachMachine) {
   for (const auto& [isa, name] : {std::pair{"avx2", "%ymm"}, {"avx512", "%zmm"}, {"neon", ".4s"}}) {
-    const Jit jit(machine_named(isa), "");
+    const Jit jit(machine_named(isa));
     Builder builder(jit.machine());
     Ty vector = with_lanes(builder.int_type(32), 32);
     Val function = builder.begin_function("twice", builder.void_type(), {builder.pointer_type()});
@@ -79,7 +62,7 @@ TEST(Jit, UsesTheWholeWidthOfEachMachine) {
 }
 
 TEST(Jit, CodeKeepsItsOwnSymbolsAndMemory) {
-  auto jit = std::make_unique<Jit>(machine_named("native"), "");
+  auto jit = std::make_unique<Jit>(machine_named("native"));
   auto first = load_answer(*jit, 1);
   const auto second = load_answer(*jit, 2);
   EXPECT_EQ(answer_of(first), 1);
@@ -94,9 +77,8 @@ TEST(Jit, CodeKeepsItsOwnSymbolsAndMemory) {
   EXPECT_EQ(answer_of(second), 2);
 }
 
-TEST(Jit, ThreadsShareOneJitAndItsCache) {
-  const test::Scratch scratch;
-  Jit jit(machine_named("native"), scratch.path());
+TEST(Jit, ThreadsShareOneJit) {
+  Jit jit(machine_named("native"));
   jit.define("forty", reinterpret_cast<void*>(+[]() -> int64_t { return 40; }));
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
@@ -104,12 +86,10 @@ TEST(Jit, ThreadsShareOneJitAndItsCache) {
       for (int i = 0; i < 10; ++i) EXPECT_EQ(answer_of(load_answer(jit, i, "forty")), 40 + i);
     });
   }
-  threads.clear();
-  EXPECT_EQ(entries_in(scratch).size(), 10U);
 }
 
 TEST(Jit, FailuresAreExceptions) {
-  Jit jit(machine_named("native"), "");
+  Jit jit(machine_named("native"));
   Builder unfinished(jit.machine());
   unfinished.begin_function("f", unfinished.void_type(), {});
   EXPECT_TRUE(test::fails_with([&] { jit.compile(unfinished); }, "not valid LLVM IR"));
@@ -118,58 +98,15 @@ TEST(Jit, FailuresAreExceptions) {
   EXPECT_TRUE(test::fails_with([&] { load_answer(jit, 1)->function("malloc"); }, "malloc"));
   EXPECT_EQ(answer_of(load_answer(jit, 5)), 5);
 
-  Jit foreign(machine_named(jit.machine().is_x86() ? "neon" : "sse2"), "");
+  Jit foreign(machine_named(jit.machine().is_x86() ? "neon" : "sse2"));
   EXPECT_TRUE(test::fails_with([&] { load_answer(foreign, 1); }, "cannot run code for"));
 }
 
-TEST(ObjectCache, ASecondJitReusesAnEntryAndReplacesADamagedOne) {
+TEST(ObjectCache, KeepsEachMachinesEntriesApart) {
   const test::Scratch scratch;
-  const auto compile_afresh = [&] {
-    Jit jit(machine_named("native"), scratch.path());
-    EXPECT_EQ(answer_of(load_answer(jit, 7)), 7);
-    return status_of(entries_in(scratch).at(0));
-  };
-  const struct stat first = compile_afresh();
-  EXPECT_EQ(compile_afresh().st_ino, first.st_ino);
-  for (const off_t kept : {first.st_size - 1, off_t{3}, off_t{0}}) {
-    ASSERT_EQ(truncate(entries_in(scratch).at(0).c_str(), kept), 0);
-    EXPECT_EQ(compile_afresh().st_size, first.st_size);
-  }
-}
-
-TEST(ObjectCache, FindsOnlyAnIntactEntryOfTheSameKeyAndMachine) {
-  const test::Scratch scratch;
-  const ObjectCache cache(machine_named("sse2"), scratch.path());
-  const std::string key("../a\0b\n", 7), object("x\0y", 3);
-  cache.store(key, object);
-  EXPECT_EQ(cache.find(key), object);
-  EXPECT_EQ(cache.find("../a"), std::nullopt);
-  EXPECT_EQ(ObjectCache(machine_named("avx2"), scratch.path()).find(key), std::nullopt);
-
-  std::fstream(entries_in(scratch).at(0)).seekp(-1, std::ios::end).put('z');
-  EXPECT_EQ(cache.find(key), std::nullopt);
-}
-
-TEST(ObjectCache, StaysWithinItsSizeAndKeepsWhatIsNotItsOwn) {
-  constexpr int64_t kLimit = 256 << 10;
-  const test::Scratch scratch;
-  scratch.write("00/notes.txt", "mine");
-  const ObjectCache cache(machine_named("sse2"), scratch.path(), kLimit);
-  for (int i = 0; i < 2000; ++i) cache.store(text(i), std::string(400, 'x'));
-  int64_t total = 0;
-  for (const std::string& path : entries_in(scratch)) total += status_of(path).st_size;
-  EXPECT_LE(total, kLimit);
-  EXPECT_GT(total, kLimit / 2);
-  EXPECT_EQ(scratch.read("00/notes.txt"), "mine");
-}
-
-TEST(ObjectCache, IsSilentWhenOffOrUnwritable) {
-  const test::Scratch scratch;
-  for (const std::string& directory : {std::string(), scratch.write("file", "") + "/cache"}) {
-    const ObjectCache cache(machine_named("sse2"), directory);
-    cache.store("key", "object");
-    EXPECT_EQ(cache.find("key"), std::nullopt);
-  }
+  object_cache(machine_named("sse2"), scratch.path()).store("key", "object");
+  EXPECT_EQ(object_cache(machine_named("sse2"), scratch.path()).find("key"), "object");
+  EXPECT_EQ(object_cache(machine_named("avx2"), scratch.path()).find("key"), std::nullopt);
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ std::vector<Tensor> all_combinations(const std::vector<Tensor>& columns) {
 
 void run_trials(const std::vector<Trial>& trials, const std::string& isa, int lanes) {
   SCOPED_TRACE(text(isa, ", ", lanes, " lanes"));
-  Jit jit(machine_named(isa), "");
+  Jit jit(machine_named(isa));
   Builder builder(jit.machine());
   for (size_t i = 0; i < trials.size(); ++i) add_function(builder, text('f', i), trials[i], lanes);
   const std::string object = jit.compile(builder);

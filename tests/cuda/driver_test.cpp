@@ -1,4 +1,9 @@
 // The path of a real device, against the stand-ins of mock.hpp. NVRTC is the real one.
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <future>
+
 #include "mock.hpp"
 #include "support.hpp"
 
@@ -123,6 +128,45 @@ TEST_F(Driver, EveryFailingCallIsReportedAndLeaksNothing) {
       expect_tidy();
     }
   }
+}
+
+TEST_F(Driver, AProgramThatEndsWaitsForAnotherThreadsCapture) {
+  const OwnedGraph graph = parse(product_with_epilogue);
+  std::optional<Program> ending(std::in_place, cuda(), graph);
+  ending->run(random_inputs(graph));
+  std::future<void> ended;
+  mock::state().in_capture = [&] {
+    ended = std::async(std::launch::async, [&] { ending.reset(); });
+    EXPECT_EQ(ended.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
+  };
+  run(cuda(), normalise);
+  ended.get();
+}
+
+TEST_F(Driver, TakesNoNvrtcThatIsNewerThanTheDriver) {
+  mock::state().driver_version = 12040;
+  if (dlopen("libnvrtc.so.12", RTLD_LAZY) != nullptr) {
+    const Scratch dump;
+    run(cuda("backend.dump", dump.path().c_str()), normalise);
+    for (const auto& file : std::filesystem::directory_iterator(dump.path())) {
+      if (file.path().extension() != ".cu") continue;
+      EXPECT_TRUE(dump.read(file.path().filename()).starts_with("// NVRTC 12."));
+    }
+  } else {
+    EXPECT_TRUE(fails_with([] { run(cuda(), normalise); }, "up to CUDA 12.4: libnvrtc.so.12"));
+  }
+  mock::state().driver_version = 11080;
+  EXPECT_TRUE(fails_with([] { run(cuda(), normalise); }, "supports only CUDA 11.8"));
+}
+
+TEST_F(Driver, GivesPtxToADeviceThatNvrtcDoesNotKnow) {
+  run(cuda(), normalise);
+  EXPECT_EQ(mock::state().ptx_target, "");
+  mock::state().architecture = 99;
+  mock::state().work.clear();
+  run(cuda(), normalise);
+  EXPECT_EQ(mock::state().ptx_target, "sm_90");
+  EXPECT_EQ(mock::state().work, (Work{"kernel clean", "cooperative atomic_sums 24"}));
 }
 
 TEST_F(Driver, RefusesWhatTheDeviceCannotDo) {

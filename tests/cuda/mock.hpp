@@ -12,6 +12,7 @@ namespace mock {
 
 struct State {
   int architecture = 90;
+  int driver_version = 13000;
   int multiprocessors = 8;
   int blocks_a_multiprocessor = 3;
   // The call of this number fails, unless it only gives something back. Calls count from 1.
@@ -26,6 +27,10 @@ struct State {
   int live_objects = 0;
   int context_depth = 0;
   size_t uploaded_bytes = 0;
+  // The target of the last module that was loaded as PTX.
+  std::string ptx_target;
+  // Called when a capture has begun.
+  std::function<void()> in_capture;
 };
 
 State& state();
@@ -33,6 +38,7 @@ State& state();
 // For the stand-in of cuBLAS.
 bool begin_call(const char* name);
 void expect(bool holds, const std::string& rule);
+void wait_for_device();
 bool is_allocated(const void* address, size_t bytes);
 void enqueue(void* stream, std::function<void()> action);
 

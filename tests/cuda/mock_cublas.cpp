@@ -47,6 +47,7 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  mock::wait_for_device();
   delete handle;
   --mock::state().live_objects;
   return CUBLAS_STATUS_SUCCESS;

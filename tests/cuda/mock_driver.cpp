@@ -55,6 +55,16 @@ bool passes(const char* name) {
   return false;
 }
 
+CUresult load_ptx(CUmodule* module, const std::string& ptx) {
+  const auto word_after = [&](const std::string& directive) {
+    const size_t start = ptx.find(directive) + directive.size();
+    return ptx.substr(start, ptx.find_first_of("(\n", start) - start);
+  };
+  if (ptx.find(".entry ") == std::string::npos) return CUDA_ERROR_INVALID_IMAGE;
+  state().ptx_target = word_after(".target ");
+  return make(module, {'\0' + word_after(".entry ") + '\0', {}});
+}
+
 CUresult launch(const std::string& what, CUstream stream, void** parameters) {
   expect(is_allocated(*static_cast<void**>(parameters[0]), 1), "operands are on the device");
   enqueue(stream, [what] { state().work.push_back(what); });
@@ -76,6 +86,8 @@ bool begin_call(const char* name) {
   expect(state().context_depth > 0, std::string(name) + " needs a context");
   return passes(name);
 }
+
+void wait_for_device() { expect(captures == 0, "nothing waits for the device during a capture"); }
 
 bool is_allocated(const void* address, size_t bytes) {
   const auto* start = static_cast<const char*>(address);
@@ -112,6 +124,12 @@ CUresult cuGetErrorString(CUresult, const char** meaning) {
 
 CUresult cuInit(unsigned) {
   ANY_TIME;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  ANY_TIME;
+  *version = state().driver_version;
   return CUDA_SUCCESS;
 }
 
@@ -199,7 +217,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   IN_CONTEXT;
   const auto* elf = static_cast<const char*>(image);
-  if (std::memcmp(elf, "\177ELF", 4) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  if (std::memcmp(elf, "\177ELF", 4) != 0) return load_ptx(module, elf);
   uint64_t sections = 0;
   std::memcpy(&sections, elf + 0x28, sizeof sections);
   return make(module, {std::string(elf, sections), {}});
@@ -256,6 +274,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
   IN_CONTEXT;
   stream->is_capturing = true;
   ++captures;
+  if (state().in_capture) state().in_capture();
   return CUDA_SUCCESS;
 }
 

@@ -1,6 +1,4 @@
 // The CPU backend: lowers each kernel to loops, and compiles those with LLVM in this process.
-#include <omp.h>
-
 #include <algorithm>
 #include <fstream>
 #include <mutex>
@@ -8,6 +6,7 @@
 
 #include "emit/kernel.hpp"
 #include "jit/builder.hpp"
+#include "jit/object_cache.hpp"
 #include "lowering/layouts.hpp"
 #include "runtime/program.hpp"
 #include "runtime/sort.hpp"
@@ -15,7 +14,6 @@
 namespace fusewright::cpu {
 namespace {
 
-constexpr int64_t max_threads = 1024;
 // Under `deterministic`, sums are shared out as for this many cores, whatever the real number.
 constexpr int64_t deterministic_cores = 8;
 // Only their proportions matter: they rank plans, and promise no time.
@@ -23,28 +21,6 @@ constexpr lowering::Speeds speeds{.cycles_per_second = 3e9,
                                   .bytes_per_second = 30e9,
                                   .launch_seconds = 1e-6,
                                   .barrier_seconds = 0.5e-6};
-
-void run_in_parallel(const std::vector<std::function<void()>>& jobs, int threads) {
-  std::vector<std::exception_ptr> errors(jobs.size());
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (jobs.size() > 1)
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    try {
-      jobs[i]();
-    } catch (...) {
-      errors[i] = std::current_exception();
-    }
-  }
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
-}
-
-int thread_count(int64_t asked) {
-  if (asked < 0 || asked > max_threads) {
-    fail("`threads` must be from 1 to ", max_threads, ", or 0 for all cores, not ", asked);
-  }
-  return asked == 0 ? omp_get_max_threads() : static_cast<int>(asked);
-}
 
 std::unordered_set<Value> new_values_of_inputs(Graph plan) {
   std::unordered_set<Value> values;
@@ -66,13 +42,14 @@ struct Lowered {
 class CpuBackend : public Backend {
 public:
   CpuBackend(AttrsView options, AttrsView settings)
-      : threads_(thread_count(options.get_int("threads"))),
+      : threads_(choose_threads(options.get_int("threads"), options.get_string("thread_pool"))),
         winograd_(options.get_bool("winograd")),
         dump_directory_(options.get_string("dump_directory")),
-        jit_(machine_named(options.get_string("isa")), settings.get_string("cache_directory", "")) {
+        jit_(machine_named(options.get_string("isa"))),
+        cache_(object_cache(jit_.machine(), settings.get_string("cache_directory", ""))) {
     const Machine& machine = jit_.machine();
     hardware_ = {
-        .cores = settings.get_bool("deterministic", false) ? deterministic_cores : threads_,
+        .cores = settings.get_bool("deterministic", false) ? deterministic_cores : threads_.count,
         .vector_bytes = machine.vector_bytes,
         .vector_registers = machine.vector_registers,
         .fma = machine.fma,
@@ -182,12 +159,12 @@ private:
   }
 
   void generate(const lowering::Kernel& kernel, KernelCode& code) {
-    std::optional<std::string> object = jit_.cache().find(code.loops);
+    std::optional<std::string> object = cache_.find(code.loops);
     if (!object) {
       Builder builder(jit_.machine());
       emit_kernel(builder, kernel);
-      object = jit_.compile_uncached(builder);
-      jit_.cache().store(code.loops, *object);
+      object = jit_.compile(builder);
+      cache_.store(code.loops, *object);
     }
     const bool runs_here = jit_.machine().runs_here;
     if (runs_here) code.object = jit_.load(*object);
@@ -207,10 +184,11 @@ private:
     }
   }
 
-  int threads_;
+  Threads threads_;
   bool winograd_;
   std::string dump_directory_;
   Jit jit_;
+  cache::DiskCache cache_;
   lowering::Hardware hardware_;
   std::mutex compiling_;
   PackedWeights weights_;
@@ -224,6 +202,7 @@ FUSEWRIGHT_PLUGIN(registry) {
   fusewright::add_backend<fusewright::cpu::CpuBackend>(
       registry, "cpu", "Vectorised kernels for all cores, compiled in process by LLVM",
       {{"threads", 0, "How many threads compile and run; 0 for one on each core"},
+       {"thread_pool", "own", "Whose threads those are: own, or openmp to share them with PyTorch"},
        {"isa", "native", "The instructions to use: native, sse2, avx2, avx512 or neon"},
        {"winograd", true, "Use fewer multiplications for wide 3x3 convolutions, at some accuracy"},
        {"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});

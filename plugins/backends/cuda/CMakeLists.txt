@@ -28,4 +28,4 @@ target_include_directories(fusewright_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_
 target_compile_definitions(fusewright_cuda PRIVATE
   FUSEWRIGHT_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 target_link_libraries(fusewright_cuda PRIVATE
-  fusewright_lowering Boost::context Threads::Threads ${CMAKE_DL_LIBS})
+  fusewright_cache fusewright_lowering Boost::context Threads::Threads ${CMAKE_DL_LIBS})

@@ -22,7 +22,7 @@ std::optional<int> number_after(std::string_view start, std::string_view name) {
 class CudaBackend : public Backend {
 public:
   CudaBackend(AttrsView options, AttrsView settings)
-      : compiler_{CodeCache(settings.get_string("cache_directory", "")),
+      : compiler_{cache::DiskCache(settings.get_string("cache_directory", ""), "cuda"),
                   settings.get_bool("fast_math", false), options.get_string("dump")} {
     open_device(options);
     if (device_ != nullptr) choices_.limits = device_->limits();

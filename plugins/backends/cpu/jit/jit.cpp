@@ -1,7 +1,5 @@
 #include "jit/jit.hpp"
 
-#include <llvm-c/BitWriter.h>
-
 #include "jit/builder.hpp"
 #include "jit/compiler.hpp"
 #include "jit/linker.hpp"
@@ -27,25 +25,14 @@ private:
 
 }  // namespace
 
-Jit::Jit(Machine machine, std::string cache_directory)
+Jit::Jit(Machine machine)
     : machine_(std::move(machine)),
-      cache_(machine_, std::move(cache_directory)),
       compiler_(std::make_shared<Compiler>(machine_)),
       linker_(std::make_shared<Linker>()) {}
 
 void Jit::define(const std::string& symbol, void* address) { linker_->define(symbol, address); }
 
 std::string Jit::compile(Builder& builder) const {
-  if (!cache_.enabled()) return compile_uncached(builder);
-  Compiler::verify(builder.module());
-  const std::string key = take_buffer(LLVMWriteBitcodeToMemoryBuffer(builder.module()));
-  if (std::optional<std::string> known = cache_.find(key)) return std::move(*known);
-  std::string object = compiler_->emit(builder.module(), LLVMObjectFile);
-  cache_.store(key, object);
-  return object;
-}
-
-std::string Jit::compile_uncached(Builder& builder) const {
   Compiler::verify(builder.module());
   return compiler_->emit(builder.module(), LLVMObjectFile);
 }

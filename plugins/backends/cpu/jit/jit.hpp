@@ -5,7 +5,6 @@
 #include <string>
 
 #include "jit/machine.hpp"
-#include "jit/object_cache.hpp"
 
 namespace fusewright::cpu {
 
@@ -22,27 +21,22 @@ public:
 
 class Jit {
 public:
-  // An empty `cache_directory` turns the disk cache off.
-  Jit(Machine machine, std::string cache_directory);
+  explicit Jit(Machine machine);
 
   const Machine& machine() const { return machine_; }
-  const ObjectCache& cache() const { return cache_; }
 
   // Lets code that is loaded from now on call `symbol`.
   void define(const std::string& symbol, void* address);
 
   // These verify and optimise the builder's module in place, so each module gets one call.
-  // `compile` gives an object file, from the disk cache if that has seen the same module.
+  // `compile` gives an object file.
   std::string compile(Builder& builder) const;
   std::string assembly(Builder& builder) const;
-  // For a caller that keeps objects in cache() under keys of its own.
-  std::string compile_uncached(Builder& builder) const;
 
   std::shared_ptr<Code> load(const std::string& object);
 
 private:
   Machine machine_;
-  ObjectCache cache_;
   std::shared_ptr<Compiler> compiler_;
   std::shared_ptr<Linker> linker_;
 };

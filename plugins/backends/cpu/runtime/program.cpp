@@ -1,9 +1,7 @@
 #include "runtime/program.hpp"
 
-#include <omp.h>
-
 #include <algorithm>
-#include <atomic>
+#include <chrono>
 #include <cstring>
 
 #include "runtime/sort.hpp"
@@ -23,15 +21,11 @@ struct Job {
 struct Phase {
   size_t launch;
   std::vector<Job> jobs{};
+  std::vector<int64_t> parts{};  // By job.
 
   bool is_parallel = false;
   // Its parts go last to first, since the caches hold the end of the kernel's previous pass.
   bool is_reversed = false;
-};
-
-// The parts of one thread's share that have been taken, in this phase and in the next.
-struct alignas(128) Progress {
-  std::array<std::atomic<int64_t>, 2> taken{};
 };
 
 class Context : public RunContext {
@@ -40,14 +34,13 @@ public:
       : program_(program),
         arena_(Type{DType::UInt8, {program.storage.arena_bytes}}),
         tables_(program.launches.size()),
-        progress_(program.threads),
         inputs_(program.storage.input_count) {
     for (size_t launch = 0; launch < tables_.size(); ++launch) {
       bind_buffers(launch);
       add_phases(launch);
     }
     scratch_stride_ = lowering::round_up(scratch_stride_, 4096);
-    scratch_ = Tensor(Type{DType::UInt8, {program.threads, scratch_stride_}});
+    scratch_ = Tensor(Type{DType::UInt8, {program.threads.count, scratch_stride_}});
   }
 
   void run(std::span<fw_tensor* const> inputs, std::span<fw_tensor* const> outputs,
@@ -63,11 +56,9 @@ public:
     frame_.bad_extent = 0;
 
     if (is_parallel_) {
-      for (Progress& progress : progress_) progress.taken[0].store(0, std::memory_order_relaxed);
-#pragma omp parallel num_threads(program_.threads)
-      work(omp_get_thread_num(), omp_get_num_threads(), seconds);
+      with_team(program_.threads, [&](Team& team) { run_phases(&team, seconds); });
     } else {
-      work(0, 1, seconds);
+      run_phases(nullptr, seconds);
     }
 
     if (frame_.bad_extent != 0) {
@@ -119,8 +110,9 @@ private:
       if (std::exchange(latest, group.phase) != group.phase) phases_.push_back({launch});
       Phase& phase = phases_.back();
       phase.jobs.push_back({&group, tables_[launch].data()});
+      phase.parts.push_back(group.parts);
 
-      if (phase.is_parallel || group.parts == 1 || program_.threads == 1) continue;
+      if (phase.is_parallel || group.parts == 1 || program_.threads.count == 1) continue;
       phase.is_parallel = true;
       phase.is_reversed = passes++ % 2 == 1;
       is_parallel_ = true;
@@ -135,51 +127,25 @@ private:
                (part + 1) * lines / group.parts);
   }
 
-  // A thread starts on its own share of each job, whose data its caches may still hold from the
-  // phase before, and then helps the others with theirs.
-  void share_out(const Phase& phase, int thread, int threads, int bank, void* scratch) {
-    for (int turn = 0; turn < threads; ++turn) {
-      const int owner = (thread + turn) % threads;
-      std::atomic<int64_t>& taken = progress_[owner].taken[bank];
-      int64_t next = taken.fetch_add(1, std::memory_order_relaxed);
-      int64_t passed = 0;
-      for (size_t i = 0; i < phase.jobs.size(); ++i) {
-        const int64_t parts = phase.jobs[i].group->parts;
-        const auto place = static_cast<int64_t>((owner + (parts < threads ? i : 0)) % threads);
-        const int64_t first = parts * place / threads;
-        const int64_t count = parts * (place + 1) / threads - first;
-        for (; next < passed + count; next = taken.fetch_add(1, std::memory_order_relaxed)) {
-          const int64_t nth = next - passed;
-          run_part(phase.jobs[i], first + (phase.is_reversed ? count - 1 - nth : nth), scratch);
-        }
-        passed += count;
-      }
-    }
-  }
-
-  void work(int thread, int threads, double* seconds) {
-    void* scratch = scratch_.data<char>() + thread * scratch_stride_;
-    double since = seconds != nullptr ? omp_get_wtime() : 0;
-    int bank = 0;
-    for (size_t i = 0; i < phases_.size(); ++i) {
-      const Phase& phase = phases_[i];
-      const bool is_shared = phase.is_parallel && threads > 1;
-      if (is_shared) {
-        progress_[thread].taken[bank ^ 1].store(0, std::memory_order_relaxed);
-        share_out(phase, thread, threads, bank, scratch);
-        bank ^= 1;
-      } else if (thread == 0) {
+  // `team` is null if no phase is parallel.
+  void run_phases(Team* team, double* seconds) {
+    using Clock = std::chrono::steady_clock;
+    Clock::time_point since = seconds != nullptr ? Clock::now() : Clock::time_point();
+    char* const scratch = scratch_.data<char>();
+    for (const Phase& phase : phases_) {
+      if (phase.is_parallel) {
+        team->share_out(phase.parts, phase.is_reversed, [&](size_t job, int64_t part, int seat) {
+          run_part(phase.jobs[job], part, scratch + seat * scratch_stride_);
+        });
+      } else {
         for (const Job& job : phase.jobs) {
           for (int64_t part = 0; part < job.group->parts; ++part) run_part(job, part, scratch);
         }
       }
-      const bool is_last = i + 1 == phases_.size();
-      if (threads > 1 && (is_last ? seconds != nullptr : is_shared || phases_[i + 1].is_parallel)) {
-#pragma omp barrier
-      }
-      if (seconds == nullptr || thread != 0) continue;
-      const double now = omp_get_wtime();
-      seconds[phase.launch] += now - std::exchange(since, now);
+      if (seconds == nullptr) continue;
+      const Clock::time_point now = Clock::now();
+      seconds[phase.launch] +=
+          std::chrono::duration<double>(now - std::exchange(since, now)).count();
     }
   }
 
@@ -192,7 +158,6 @@ private:
   // The entries of the tables that depend on a run's tensors.
   std::vector<std::pair<void**, const Location*>> patches_;
   std::vector<Phase> phases_;
-  std::vector<Progress> progress_;
   std::vector<void*> inputs_;
   bool is_parallel_ = false;
 };
@@ -207,7 +172,7 @@ std::unique_ptr<RunContext> Program::new_context() const {
 void Program::report(Node kernel, AttrsRef facts) const {
   if (!kernel) {
     facts.set("arena_bytes", storage.arena_bytes);
-    facts.set("threads", threads);
+    facts.set("threads", threads.count);
     return;
   }
   const KernelCode& code = *launches[positions.at(kernel)].code;

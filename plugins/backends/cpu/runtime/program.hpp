@@ -8,6 +8,7 @@
 #include "lowering/cost.hpp"
 #include "lowering/storage.hpp"
 #include "runtime/packed_weights.hpp"
+#include "threads/pool.hpp"
 
 namespace fusewright::cpu {
 
@@ -40,7 +41,7 @@ struct Program : Executable {
   std::vector<Launch> launches;
   std::unordered_map<Node, size_t> positions;
   lowering::Storage storage;
-  int threads = 1;
+  Threads threads;
   bool runs_here = true;
 
   std::unique_ptr<RunContext> new_context() const override;

@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <memory>
+#include <shared_mutex>
 
 #include "runtime/system.hpp"
 
@@ -12,6 +13,7 @@ namespace fusewright::cuda {
 struct Driver {
   Library library{"the NVIDIA driver", {"libcuda.so.1"}};
   FW_IMPORT(cuInit);
+  FW_IMPORT(cuDriverGetVersion);
   FW_IMPORT(cuGetErrorName);
   FW_IMPORT(cuGetErrorString);
   FW_IMPORT(cuDeviceGetCount);
@@ -70,6 +72,7 @@ class Connection {
 public:
   explicit Connection(int ordinal) {
     driver(driver.cuInit, 0U);
+    driver(driver.cuDriverGetVersion, &version);
     int count = 0;
     driver(driver.cuDeviceGetCount, &count);
     if (ordinal >= count) fail("there is no device ", ordinal, ": the driver counts ", count);
@@ -81,11 +84,16 @@ public:
   ~Connection() { driver.cuDevicePrimaryCtxRelease.call(device); }
 
   const Driver driver;
+  int version = 0;
   CUdevice device = 0;
   CUcontext context = nullptr;
 };
 
 using SharedConnection = std::shared_ptr<const Connection>;
+
+// To wait for a whole device is illegal while any thread captures a graph on it, and spoils that
+// capture. Captures share this lock, and a call that waits for the device holds it alone.
+inline std::shared_mutex capture_mutex;
 
 // Makes the context current while it lives, and leaves the caller's own as it was.
 class Current {

@@ -2,10 +2,11 @@
 
 #include <cublas_v2.h>
 
-#include "driver/nvrtc.hpp"
+#include <mutex>
+
+#include "driver/toolkit.hpp"
 
 namespace fusewright::cuda {
-namespace {
 
 // The header overloads this name for C++, so its type cannot be taken from there.
 using GemmFunction = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int,
@@ -16,7 +17,7 @@ using GemmFunction = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cubla
 static_assert(requires { static_cast<GemmFunction>(&cublasGemmStridedBatchedEx); });
 
 struct Cublas {
-  Library library{"cuBLAS (backend.cublas=false does without it)", toolkit_names("libcublas.so")};
+  Library library;
   FW_IMPORT(cublasGetStatusString);
   FW_IMPORT(cublasCreate);
   FW_IMPORT(cublasDestroy);
@@ -34,10 +35,7 @@ struct Cublas {
   }
 };
 
-const Cublas& cublas() {
-  static const Cublas loaded;
-  return loaded;
-}
+namespace {
 
 cudaDataType type_of(const Gemm::Matrix& matrix) {
   switch (matrix.dtype) {
@@ -51,11 +49,16 @@ cudaDataType type_of(const Gemm::Matrix& matrix) {
 }  // namespace
 
 Blas::Blas(const SharedConnection& connection, CUstream stream, Memory workspace)
-    : workspace_(std::move(workspace)) {
-  const Cublas& api = cublas();
+    : api_(std::make_shared<Cublas>(Cublas{open_toolkit_library(
+          "cuBLAS (backend.cublas=false does without it)", "libcublas.so", connection->version)})),
+      workspace_(std::move(workspace)) {
+  const Cublas& api = *api_;
   cublasHandle_t handle = nullptr;
   api(api.cublasCreate, &handle);
-  handle_ = own(connection, handle, api.cublasDestroy.call);
+  handle_ = own(connection, handle, [destroy = api.cublasDestroy.call](cublasHandle_t done) {
+    const std::lock_guard waits_for_the_device(capture_mutex);
+    destroy(done);
+  });
   // Setting the stream forgets the workspace, so it comes first.
   api(api.cublasSetStream, handle, stream);
   api(api.cublasSetWorkspace, handle, workspace_.get(), workspace_bytes);
@@ -78,11 +81,11 @@ void Blas::multiply(const Step& step) const {
     return is_double ? static_cast<const void*>(&doubles[which]) : &singles[which];
   };
   const auto& [batches, rows, columns, depth, left, right, result] = gemm;
-  cublas()(cublas().gemm, handle_.get(), turn(right), turn(left), columns, rows, depth, number(1),
-           start(1, right), type_of(right), right.leading, right.batch_stride, start(0, left),
-           type_of(left), left.leading, left.batch_stride, number(0), start(2, result),
-           type_of(result), result.leading, result.batch_stride, batches,
-           is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  (*api_)(api_->gemm, handle_.get(), turn(right), turn(left), columns, rows, depth, number(1),
+          start(1, right), type_of(right), right.leading, right.batch_stride, start(0, left),
+          type_of(left), left.leading, left.batch_stride, number(0), start(2, result),
+          type_of(result), result.leading, result.batch_stride, batches,
+          is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace fusewright::cuda

@@ -8,6 +8,8 @@ struct cublasContext;
 
 namespace fusewright::cuda {
 
+struct Cublas;
+
 // All calls need the context to be current.
 class Blas {
 public:
@@ -19,6 +21,7 @@ public:
   void multiply(const Step& step) const;
 
 private:
+  std::shared_ptr<const Cublas> api_;
   Memory workspace_;
   std::shared_ptr<cublasContext> handle_;
 };

@@ -107,6 +107,7 @@ private:
   }
 
   Replay capture(std::span<Step> steps, int times) const {
+    const std::shared_lock capturing(capture_mutex);
     driver_(driver_.cuStreamBeginCapture, stream_.get(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     // The capture must end whatever happens, or this thread could make no further call.
     std::exception_ptr error;
@@ -200,12 +201,13 @@ public:
   }
 
   std::unique_ptr<Module> load(const std::vector<Function>& functions, double) override {
-    const std::vector<std::string> cubins = compiler_.compile(functions, limits_.architecture);
+    const std::vector<std::string> codes =
+        compiler_.compile(functions, limits_.architecture, connection_->version);
     const Current current(*connection_);
     auto module = std::make_unique<GpuModule>();
     module->connection = connection_;
     for (size_t i = 0; i < functions.size(); ++i) {
-      module->functions.push_back(load_one(functions[i], cubins[i]));
+      module->functions.push_back(load_one(functions[i], codes[i]));
     }
     return module;
   }
@@ -217,9 +219,9 @@ private:
     return value;
   }
 
-  LoadedFunction load_one(const Function& function, const std::string& cubin) const {
+  LoadedFunction load_one(const Function& function, const std::string& code) const {
     CUmodule module = nullptr;
-    driver_(driver_.cuModuleLoadData, &module, cubin.data());
+    driver_(driver_.cuModuleLoadData, &module, code.data());
     LoadedFunction loaded{.module = own(connection_, module, driver_.cuModuleUnload.call),
                           .threads = static_cast<unsigned>(function.threads),
                           .shared_bytes = static_cast<unsigned>(function.shared_bytes)};

@@ -1,22 +1,22 @@
 // Compiles functions to machine code with NVRTC, which needs no device.
 #pragma once
 
+#include "cache/disk_cache.hpp"
+#include "driver/toolkit.hpp"
 #include "print/kernel.hpp"
-#include "runtime/system.hpp"
 
 namespace fusewright::cuda {
 
 struct Compiler {
-  CodeCache cache;
+  cache::DiskCache cache;
   bool fast_math = false;
   // If it is not empty, each function's source, PTX and use of resources are written there.
   std::string dump_folder;
 
-  // A cubin for each function.
-  std::vector<std::string> compile(const std::vector<Function>& functions, int architecture) const;
+  // A cubin for each function. For a driver's device that is newer than NVRTC it is PTX, which that
+  // driver compiles when it loads it.
+  std::vector<std::string> compile(const std::vector<Function>& functions, int architecture,
+                                   DriverVersion driver = {}) const;
 };
-
-// The names under which a library of the toolkit may be found, such as "libnvrtc.so".
-std::vector<std::string> toolkit_names(const std::string& library);
 
 }  // namespace fusewright::cuda

@@ -9,8 +9,10 @@
 
 #include <cstring>
 
+#include "cache/files.hpp"
 #include "emulator/grid.hpp"
 #include "print/code.hpp"
+#include "runtime/system.hpp"
 
 namespace fusewright::cuda {
 namespace {
@@ -44,7 +46,7 @@ private:
 };
 
 void write_or_fail(const std::string& path, const std::string& bytes) {
-  if (!write_file(path, bytes)) fail("cannot write '", path, "'");
+  if (!cache::write_file(path, bytes)) fail("cannot write '", path, "'");
 }
 
 void run_compiler(std::vector<std::string> words, const Folder& folder) {
@@ -66,7 +68,7 @@ void run_compiler(std::vector<std::string> words, const Folder& folder) {
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
   if (status == 0 && access(folder.library().c_str(), R_OK) == 0) return;
   fail("'", words[0], "' did not compile the emulated kernels\n",
-       read_file(log).value_or("").substr(0, quoted_log_bytes));
+       cache::read_file(log).value_or("").substr(0, quoted_log_bytes));
 }
 
 std::string translation_unit(const std::vector<Function>& functions) {
@@ -140,7 +142,7 @@ std::unique_ptr<Runner> EmulatedModule::new_runner(std::vector<Step> steps, Regi
 
 class Emulator : public Device {
 public:
-  Emulator(std::string compiler, CodeCache cache)
+  Emulator(std::string compiler, cache::DiskCache cache)
       : compiler_(std::move(compiler)), cache_(std::move(cache)) {}
 
   Limits limits() const override { return {}; }
@@ -179,19 +181,19 @@ public:
     } else {
       write_or_fail(folder.source(), source);
       run_compiler(command, folder);
-      if (const auto library = read_file(folder.library())) cache_.store(key, *library);
+      if (const auto library = cache::read_file(folder.library())) cache_.store(key, *library);
     }
     return std::make_unique<EmulatedModule>(functions, folder.library());
   }
 
 private:
   std::string compiler_;
-  CodeCache cache_;
+  cache::DiskCache cache_;
 };
 
 }  // namespace
 
-std::shared_ptr<Device> new_emulator(std::string compiler, CodeCache cache) {
+std::shared_ptr<Device> new_emulator(std::string compiler, cache::DiskCache cache) {
   return std::make_shared<Emulator>(std::move(compiler), std::move(cache));
 }
 

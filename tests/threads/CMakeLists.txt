@@ -1,0 +1,5 @@
+if(TARGET fusewright_cpu)
+  fusewright_add_test(threads cgroups_test.cpp process_test.cpp team_test.cpp PLUGINS cpu)
+  target_link_libraries(test_threads PRIVATE fusewright_common fusewright_cpu_threads)
+  set_target_properties(test_threads PROPERTIES UNITY_BUILD ON)
+endif()
