@@ -55,6 +55,7 @@ class Settings:
         if isinstance(self.source, fusewright.Pipeline):
             return self.source
         if threads not in self._pipelines:
-            options = {"threads": threads, **self.pipeline_options}
+            pool = {"backend.thread_pool": "openmp"} if self.source == "cpu" else {}
+            options = {"threads": threads, **pool, **self.pipeline_options}
             self._pipelines[threads] = fusewright.Pipeline(self.source, options)
         return self._pipelines[threads]
