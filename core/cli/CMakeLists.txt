@@ -3,20 +3,24 @@ find_package(fmt REQUIRED)
 find_package(ZLIB REQUIRED)
 
 # The parts that tests and fuzzers use too.
-add_library(fusewright_tensor_tools STATIC checking.cpp npy.cpp npz.cpp)
+add_library(fusewright_tensor_tools STATIC
+  check/checking.cpp tensor_files/npy.cpp tensor_files/npz.cpp)
 target_link_libraries(fusewright_tensor_tools
   PUBLIC fusewright_common fusewright PRIVATE ZLIB::ZLIB)
 
 # The report's page is compiled in, as a string.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
-file(READ page.html page)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS explain/page.html)
+file(READ explain/page.html page)
 file(CONFIGURE OUTPUT page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
 
 # A library, since the Python module runs the commands too, with its own passes.
 add_library(fusewright_commands STATIC
-  command_line.cpp bench.cpp blame.cpp cases.cpp inputs.cpp job.cpp outputs.cpp plugins.cpp run.cpp
-  signals.cpp summary.cpp timing.cpp watcher.cpp
-  conformance.cpp conformance_cases.cpp drawing.cpp explain.cpp page.cpp schema.cpp)
+  command_line.cpp job.cpp signals.cpp summary.cpp watcher.cpp
+  check/blame.cpp check/conformance.cpp check/conformance_cases.cpp
+  commands/bench.cpp commands/cases.cpp commands/plugins.cpp commands/run.cpp commands/schema.cpp
+  commands/timing.cpp
+  explain/drawing.cpp explain/explain.cpp explain/page.cpp
+  tensor_files/inputs.cpp tensor_files/outputs.cpp)
 target_include_directories(fusewright_commands PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(fusewright_commands
   PUBLIC fusewright_tensor_tools PRIVATE CLI11::CLI11 fmt::fmt)

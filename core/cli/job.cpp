@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "cli/checking.hpp"
+#include "cli/check/checking.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
 #include "common/files.hpp"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "cli/tensor_files.hpp"
+#include "cli/tensor_files/tensor_files.hpp"
 #include "cli/watcher.hpp"
 
 namespace fusewright::cli {

@@ -1,6 +1,6 @@
 // The native half of Session: everything that a run does.
 #include "arrays.hpp"
-#include "cli/explanation.hpp"
+#include "cli/explain/explanation.hpp"
 #include "common/spelling.hpp"
 #include "handles.hpp"
 #include "pipeline.hpp"

@@ -1,7 +1,7 @@
 // Runs the built command as a user would.
 #include <sys/wait.h>
 
-#include "cli/npy.hpp"
+#include "cli/tensor_files/npy.hpp"
 #include "support.hpp"
 
 namespace fusewright::test {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/npy.hpp"
+#include "cli/tensor_files/npy.hpp"
 #include "support.hpp"
 
 namespace fusewright::fuzz {

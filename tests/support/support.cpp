@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "cli/checking.hpp"
+#include "cli/check/checking.hpp"
 #include "common/files.hpp"
 
 namespace fusewright::test {

@@ -1,6 +1,6 @@
 // The commands `run` and `opt`.
-#include "cli/blame.hpp"
-#include "cli/checking.hpp"
+#include "cli/check/blame.hpp"
+#include "cli/check/checking.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
 

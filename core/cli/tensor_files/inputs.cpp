@@ -2,8 +2,8 @@
 #include <charconv>
 #include <functional>
 
-#include "cli/npy.hpp"
-#include "cli/tensor_files.hpp"
+#include "cli/tensor_files/npy.hpp"
+#include "cli/tensor_files/tensor_files.hpp"
 #include "common/files.hpp"
 #include "common/ports.hpp"
 

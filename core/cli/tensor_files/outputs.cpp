@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <climits>
 
-#include "cli/npy.hpp"
 #include "cli/signals.hpp"
-#include "cli/tensor_files.hpp"
+#include "cli/tensor_files/npy.hpp"
+#include "cli/tensor_files/tensor_files.hpp"
 #include "common/files.hpp"
 
 namespace fusewright::cli {

@@ -1,7 +1,7 @@
 // Fills page.html with an explanation.
 #include <map>
 
-#include "cli/explanation.hpp"
+#include "cli/explain/explanation.hpp"
 #include "cli/summary.hpp"
 
 namespace fusewright::cli {

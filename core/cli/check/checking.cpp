@@ -1,4 +1,4 @@
-#include "cli/checking.hpp"
+#include "cli/check/checking.hpp"
 
 #include <algorithm>
 #include <charconv>

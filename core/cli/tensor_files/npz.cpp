@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cli/npy.hpp"
+#include "cli/tensor_files/npy.hpp"
 
 namespace fusewright::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/npy.hpp"
+#include "cli/tensor_files/npy.hpp"
 
 #include <sys/stat.h>
 

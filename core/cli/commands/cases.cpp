@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "cli/checking.hpp"
+#include "cli/check/checking.hpp"
 #include "cli/job.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"

@@ -1,8 +1,8 @@
-#include "cli/timing.hpp"
+#include "cli/commands/timing.hpp"
 
 #include <algorithm>
 
-#include "cli/checking.hpp"
+#include "cli/check/checking.hpp"
 #include "cli/watcher.hpp"
 
 namespace fusewright::cli {

@@ -1,6 +1,6 @@
-#include "cli/blame.hpp"
+#include "cli/check/blame.hpp"
 
-#include "cli/checking.hpp"
+#include "cli/check/checking.hpp"
 #include "cli/summary.hpp"
 
 namespace fusewright::cli {

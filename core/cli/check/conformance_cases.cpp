@@ -1,4 +1,4 @@
-#include "cli/conformance_cases.hpp"
+#include "cli/check/conformance_cases.hpp"
 
 #include <fusewright/types.hpp>
 

@@ -8,7 +8,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "cli/explanation.hpp"
+#include "cli/explain/explanation.hpp"
 #include "cli/summary.hpp"
 
 namespace fusewright::cli {

@@ -1,8 +1,8 @@
 // The command `check-backend`: every primitive in every type, against the interpreter.
 #include <algorithm>
 
-#include "cli/checking.hpp"
-#include "cli/conformance_cases.hpp"
+#include "cli/check/checking.hpp"
+#include "cli/check/conformance_cases.hpp"
 #include "cli/job.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"

@@ -5,11 +5,11 @@
 #include <set>
 #include <unordered_map>
 
-#include "cli/checking.hpp"
-#include "cli/explanation.hpp"
+#include "cli/check/checking.hpp"
+#include "cli/commands/timing.hpp"
+#include "cli/explain/explanation.hpp"
 #include "cli/job.hpp"
 #include "cli/summary.hpp"
-#include "cli/timing.hpp"
 #include "common/files.hpp"
 
 namespace fusewright::cli {

@@ -3,9 +3,9 @@
 
 #include <numeric>
 
+#include "cli/commands/timing.hpp"
 #include "cli/job.hpp"
 #include "cli/summary.hpp"
-#include "cli/timing.hpp"
 
 namespace fusewright::cli {
 namespace {
