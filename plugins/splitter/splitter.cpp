@@ -74,8 +74,8 @@ void copy_free_views(fw::Graph graph, Regions& regions, fw::PassContext context)
 }
 
 void choose_kernels(Partition& partition, fw::Graph graph, fw::PassContext context) {
-  bundle_by_rule(partition);
-  merge_long_stretches(partition);
+  merge_single_use_trees(partition);
+  merge_contraction_free_regions(partition);
   merge_pairs(partition, Links::Private);
   merge_sets(partition);
   if (merge_pairs(partition, Links::All)) merge_sets(partition);

@@ -8,10 +8,10 @@ namespace splitter {
 // Sparing a smaller value a trip through memory is not worth a price.
 constexpr int64_t kLargeValueBytes = 4096;
 
-// Merges what plainly belongs together, with one price for each result. (seeds.cpp)
-void bundle_by_rule(Partition& partition);
-// Cuts long stretches without contractions into regular pieces, priced whole. (seeds.cpp)
-void merge_long_stretches(Partition& partition);
+// Merges what plainly belongs together, with one price for each result. (coarsening.cpp)
+void merge_single_use_trees(Partition& partition);
+// Cuts large regions without contractions into regular pieces, priced whole. (coarsening.cpp)
+void merge_contraction_free_regions(Partition& partition);
 
 // Each of these three says whether it merged anything. (merging.cpp)
 enum class Links { Private, All };

@@ -126,7 +126,7 @@ TEST_F(Passes, DumpListsEachRegionAndAppends) {
                        "cannot write"));
 }
 
-TEST_F(Passes, BackendThatDeclinesCutsABundle) {
+TEST_F(Passes, BackendThatDeclinesCutsASingleUseTree) {
   const auto graph = test::parse(R"(
     input x: float32[8]
     a = Abs(x)

@@ -11,16 +11,16 @@ namespace splitter {
 namespace {
 
 // Up to this many nodes, weighing each merge on its own is affordable.
-constexpr int64_t kShortStretch = 64;
-// Well under a kernel's size, so that the scraps between two full bundles can still join one.
-constexpr int64_t kMaxBundle = 32;
-// The readers of a value with more uses than this make a stretch, though none reads another.
+constexpr int64_t kSmallRegion = 64;
+// Well under a kernel's size, so that the scraps between two full trees can still join one.
+constexpr int64_t kMaxTreeNodes = 32;
+// The readers of a value with more uses than this make a region, though none reads another.
 constexpr size_t kManyUses = 16;
 // What one more operand costs a kernel, whatever its size.
 constexpr int64_t kBytesPerOperand = 1024;
 
 // A node, and producers that no other node reads.
-struct Bundle {
+struct SingleUseTree {
   Kernels parts;
   int64_t weight = 0;
   bool only_views = true;
@@ -33,9 +33,9 @@ int64_t loop_elements(fw::Node node) {
   return node.op() == "Reduce" ? node.input(0).elements() : -1;
 }
 
-class Bundler {
+class TreeMerger {
 public:
-  explicit Bundler(Partition& partition) : partition_(partition) {
+  explicit TreeMerger(Partition& partition) : partition_(partition) {
     for (const fw::Node node : partition.nodes()) {
       if (!is_view(node)) continue;
       const auto source = node.input(0).producer();
@@ -45,61 +45,61 @@ public:
 
   void run() {
     for (const fw::Node node : partition_.nodes() | std::views::reverse) {
-      Bundle* bundle = sole_reader(node);
-      if (bundle == nullptr || !belongs(node, *bundle)) {
-        bundle = &bundles_.emplace_back();
-        bundle->elements = loop_elements(node);
+      SingleUseTree* tree = sole_reader(node);
+      if (tree == nullptr || !belongs(node, *tree)) {
+        tree = &trees_.emplace_back();
+        tree->elements = loop_elements(node);
       }
-      bundle->parts.push_back(partition_.kernel_of(node));
-      bundle->weight += weight_of(node);
-      bundle->only_views &= is_view(node);
-      owners_[node] = bundle;
+      tree->parts.push_back(partition_.kernel_of(node));
+      tree->weight += weight_of(node);
+      tree->only_views &= is_view(node);
+      owners_[node] = tree;
     }
-    for (const Bundle& bundle : bundles_ | std::views::reverse) {
-      if (bundle.parts.size() < 2) continue;
-      const Verdict verdict = partition_.judge_legality(bundle.parts);
-      if (verdict.decision) partition_.merge(bundle.parts, verdict);
+    for (const SingleUseTree& tree : trees_ | std::views::reverse) {
+      if (tree.parts.size() < 2) continue;
+      const Verdict verdict = partition_.judge_legality(tree.parts);
+      if (verdict.decision) partition_.merge(tree.parts, verdict);
     }
   }
 
 private:
-  Bundle* sole_reader(fw::Node node) const {
+  SingleUseTree* sole_reader(fw::Node node) const {
     if (node.output_count() != 1) return nullptr;
-    Bundle* reader = nullptr;
+    SingleUseTree* reader = nullptr;
     for (const fw::Use& use : node.output().uses()) {
       if (!use.node && node.op_class() == fw::OpClass::Elementwise) continue;
-      Bundle* bundle = use.node ? owners_.get(use.node) : nullptr;
-      if (bundle == nullptr || (reader != nullptr && reader != bundle)) return nullptr;
-      reader = bundle;
+      SingleUseTree* tree = use.node ? owners_.get(use.node) : nullptr;
+      if (tree == nullptr || (reader != nullptr && reader != tree)) return nullptr;
+      reader = tree;
     }
     return reader;
   }
 
-  bool belongs(fw::Node node, const Bundle& bundle) const {
-    if (bundle.parts.front()->region != partition_.kernel_of(node)->region) return false;
-    if (bundle.weight + weight_of(node) > std::min(kMaxBundle, partition_.options().max_nodes))
+  bool belongs(fw::Node node, const SingleUseTree& tree) const {
+    if (tree.parts.front()->region != partition_.kernel_of(node)->region) return false;
+    if (tree.weight + weight_of(node) > std::min(kMaxTreeNodes, partition_.options().max_nodes))
       return false;
     if (is_reshape(node) || views_constant_.get(node) != 0) return true;
-    if (is_view(node))
-      return bundle.only_views || (node.op() == "Broadcast" && bundle.elements >= 0);
+    if (is_view(node)) return tree.only_views || (node.op() == "Broadcast" && tree.elements >= 0);
     if (node.op_class() != fw::OpClass::Elementwise) return false;
     const auto in_step = [&](const fw::Use& use) {
-      return !use.node || loop_elements(use.node) == bundle.elements;
+      return !use.node || loop_elements(use.node) == tree.elements;
     };
-    return node.output().elements() == bundle.elements &&
+    return node.output().elements() == tree.elements &&
            std::ranges::all_of(node.output().uses(), in_step);
   }
 
   Partition& partition_;
   NodeTable<char> views_constant_;
-  NodeTable<Bundle*> owners_;
-  std::deque<Bundle> bundles_;
+  NodeTable<SingleUseTree*> owners_;
+  std::deque<SingleUseTree> trees_;
 };
 
 // The kernels in an order with producers first, and the links between them by position.
-class Stretches {
+class ContractionFreeRegions {
 public:
-  explicit Stretches(Partition& partition) : partition_(partition), kernels_(partition.kernels()) {
+  explicit ContractionFreeRegions(Partition& partition)
+      : partition_(partition), kernels_(partition.kernels()) {
     NodeTable<size_t> places;
     for (size_t i = 0; i < kernels_.size(); ++i) places[kernels_[i]->nodes.back()] = i;
     const auto place = [&](fw::Node node) {
@@ -125,8 +125,8 @@ public:
       if (!kernels_[i]->contracts && !kernels_[i]->opaque) by_stage[stages[i]].push_back(i);
     }
     for (const Places& stage : by_stage | std::views::values) {
-      for (const Places& stretch : connected_parts(stage)) {
-        if (weight(stretch) > kShortStretch) merge_pieces(stretch);
+      for (const Places& region : connected_parts(stage)) {
+        if (weight(region) > kSmallRegion) merge_pieces(region);
       }
     }
   }
@@ -224,9 +224,9 @@ private:
     return pieces;
   }
 
-  // A piece that is refused is cut again, until it is short enough for the steps that follow.
-  void merge_pieces(const Places& stretch) {
-    std::vector<std::pair<Places, int64_t>> work{{stretch, partition_.options().max_nodes}};
+  // A piece that is refused is cut again, until it is small enough for the steps that follow.
+  void merge_pieces(const Places& region) {
+    std::vector<std::pair<Places, int64_t>> work{{region, partition_.options().max_nodes}};
     while (!work.empty()) {
       const auto [places, limit] = std::move(work.back());
       work.pop_back();
@@ -235,7 +235,7 @@ private:
           Kernels members;
           for (const size_t place : part) members.push_back(kernels_[place]);
           const int64_t size = weight(part);
-          if (!partition_.merge_if_faster(members) && 2 * size > kShortStretch)
+          if (!partition_.merge_if_faster(members) && 2 * size > kSmallRegion)
             work.emplace_back(std::move(part), size / 2);
         }
       }
@@ -250,8 +250,10 @@ private:
 
 }  // namespace
 
-void bundle_by_rule(Partition& partition) { Bundler(partition).run(); }
+void merge_single_use_trees(Partition& partition) { TreeMerger(partition).run(); }
 
-void merge_long_stretches(Partition& partition) { Stretches(partition).run(); }
+void merge_contraction_free_regions(Partition& partition) {
+  ContractionFreeRegions(partition).run();
+}
 
 }  // namespace splitter
