@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base.hpp"
+#include "common/merge_test.hpp"
 
 namespace fusewright::ascend_fusion {
 namespace {
@@ -100,7 +101,7 @@ private:
 
   void propose(const Nodes& parts) {
     const int64_t size = size_of(parts);
-    if (size < 0 || size > max_nodes_ || !groups_.can_merge(parts)) return;
+    if (size < 0 || !merge_test::is_legal(groups_, parts, size, {"ub_grow", max_nodes_})) return;
     Nodes members;
     int64_t bytes = 0;
     double seconds = 0;
@@ -111,12 +112,11 @@ private:
     }
     std::ranges::sort(members, {}, [this](Node node) { return order_.at(node); });
     const Price price = price_expanded(context_, members);
-    Decision decision = price.possible;
+    Decision decision = merge_test::is_possible(price);
     if (decision && price.global_bytes >= bytes)
       decision =
           refuse("global traffic would go from ", bytes, " to ", price.global_bytes, " bytes");
-    if (decision && price.seconds > seconds * max_slowdown_)
-      decision = refuse("the estimated time would grow ", price.seconds / seconds, " times");
+    if (decision) decision = merge_test::is_faster(price, seconds, max_slowdown_ - 1);
     if (!decision) return context_.remark(parts.back(), decision);
     const int64_t saved = bytes - price.global_bytes;
     queue_.emplace(saved, Merge{parts, {price, size}, saved});

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "accumulators.hpp"
+#include "common/merge_test.hpp"
 #include "passes.hpp"
 
 namespace atomic_clean {
@@ -131,17 +132,12 @@ private:
 
     int64_t weight = 0;
     for (const fw::Node member : all) weight += member.body() ? weights_[member] : 1;
-    if (weight > max_nodes_)
-      return fw::refuse("the kernel would have ", weight,
-                        " nodes, over stitch_atomic_clean.max_nodes");
-    if (!groups_->can_merge(all))
-      return fw::refuse("a path through another kernel would make a cycle");
-    const fw::Price together = context_.price(all);
-    if (!together.possible) return fw::refuse("the backend declines: ", together.possible.reason);
+    fw::Decision decision =
+        fw::merge_test::is_legal(*groups_, all, weight, {"stitch_atomic_clean", max_nodes_});
+    if (!decision) return decision;
     const double apart = context_.price(first).seconds + context_.price(second).seconds;
-    if (together.seconds >= apart)
-      return fw::refuse("one kernel would take ", together.seconds * 1e6, " us, against ",
-                        apart * 1e6, " us apart");
+    decision = fw::merge_test::is_faster(context_.price(all), apart);
+    if (!decision) return decision;
     groups_->merge(all);
     return fw::allow("merged with the kernel that sums its total, across a barrier");
   }

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <fusewright/plugin.hpp>
 
+#include "common/merge_test.hpp"
+
 namespace splitter {
 
 namespace fw = fusewright;
@@ -62,10 +64,7 @@ inline int64_t positive_option(fw::PassContext context, const char* name) {
   return value;
 }
 
-inline std::string microseconds(double seconds) {
-  constexpr double kNanosecondsPerSecond = 1e9;
-  const auto nanoseconds = static_cast<int64_t>(std::min(seconds, 1e6) * kNanosecondsPerSecond);
-  return fw::text(static_cast<double>(nanoseconds) / 1000, " us");
-}
+namespace merge_test = fw::merge_test;
+using merge_test::microseconds;
 
 }  // namespace splitter

@@ -11,6 +11,7 @@ namespace {
 struct SmallKernel {
   fw::Node node;
   double seconds;
+  int64_t weight;
 };
 
 class Packer {
@@ -74,7 +75,7 @@ private:
         close(std::exchange(batch, {}));
         batch_weight = 0;
       }
-      batch.push_back({node, price.seconds});
+      batch.push_back({node, price.seconds, weight});
       batch_weight += weight;
     }
     close(batch);
@@ -84,23 +85,28 @@ private:
     if (batch.size() < 2) return;
     fw::Nodes nodes;
     double apart = 0;
+    int64_t weight = 0;
     for (const SmallKernel& kernel : batch) {
       nodes.push_back(kernel.node);
       apart += kernel.seconds;
+      weight += kernel.weight;
     }
-    const fw::Decision decision = try_merge(nodes, apart);
+    fw::Decision decision = try_merge(nodes, weight, apart);
+    decision.reason = fw::text(nodes.size(), " independent kernels ",
+                               decision ? "" : "stay apart: ", decision.reason);
     context_.remark(nodes.front(), decision);
     if (decision) launches_.push_back(nodes);
   }
 
-  fw::Decision try_merge(const fw::Nodes& nodes, double apart) {
-    const std::string subject = fw::text(nodes.size(), " independent kernels ");
+  fw::Decision try_merge(const fw::Nodes& nodes, int64_t weight, double apart) {
+    fw::Decision legal =
+        merge_test::is_legal(groups_, nodes, weight, {"parallel_fusion", max_nodes_});
+    if (!legal) return legal;
     const fw::Price price = context_.price(nodes);
-    if (!price.possible) return fw::refuse(subject, "stay apart: ", price.possible.reason);
-    if (price.barrier) return fw::refuse(subject, "stay apart: together they need a barrier");
-    if (price.seconds >= apart) return fw::refuse(subject, "stay apart: one launch is no faster");
-    if (!groups_.merge(nodes)) return fw::refuse(subject, "stay apart: they would make a cycle");
-    return fw::allow(subject, "share a launch, which saves ", microseconds(apart - price.seconds));
+    if (price.barrier) return fw::refuse("together they need a barrier");
+    if (fw::Decision faster = merge_test::is_faster(price, apart); !faster) return faster;
+    groups_.merge(nodes);
+    return fw::allow("share a launch, which saves ", microseconds(apart - price.seconds));
   }
 
   fw::Graph graph_;

@@ -133,10 +133,9 @@ fw::Decision Partition::check_structure(const Kernels& parts) const {
     if (part->region != parts.front()->region) return fw::refuse("they are in different regions");
     weight += part->weight;
   }
-  if (weight > options_.max_nodes)
-    return fw::refuse("the kernel would have ", weight, " nodes, over splitter.max_nodes");
-  if (!groups_->can_merge(one_node_of_each(parts)))
-    return fw::refuse("a path through another kernel would make a cycle");
+  const merge_test::SizeLimit limit{"splitter", options_.max_nodes};
+  fw::Decision legal = merge_test::is_legal(*groups_, one_node_of_each(parts), weight, limit);
+  if (!legal) return legal;
   if (!options_.stitch && broadcasts_a_reduction(nodes_of(parts)))
     return fw::refuse(
         "a reduction would be broadcast in its own kernel, and splitter.stitch is off");
@@ -164,9 +163,8 @@ Verdict Partition::judge_legality(const Kernels& parts) {
   Verdict verdict{check_structure(parts)};
   if (!verdict.decision || std::ranges::all_of(parts, &Kernel::only_reshapes)) return verdict;
   verdict.price = prices_.price(nodes_of(parts));
-  verdict.decision = verdict.price.possible
-                         ? check_barrier(parts, verdict.price)
-                         : fw::refuse("the backend declines: ", verdict.price.possible.reason);
+  verdict.decision = merge_test::is_possible(verdict.price);
+  if (verdict.decision) verdict.decision = check_barrier(parts, verdict.price);
   return verdict;
 }
 
@@ -180,10 +178,8 @@ Verdict Partition::weigh(const Kernels& parts) {
   }
   verdict.gain = apart - verdict.price.seconds;
   const bool takes_views = std::ranges::count(parts, false, &Kernel::only_reshapes) <= 1;
-  if (takes_views ? verdict.gain < -kSlackForViews * apart : verdict.gain <= 0) {
-    verdict.decision = fw::refuse("one kernel would take ", microseconds(verdict.price.seconds),
-                                  ", against ", microseconds(apart), " apart");
-  }
+  verdict.decision = merge_test::is_faster(
+      verdict.price, apart, takes_views ? std::optional(kSlackForViews) : std::nullopt);
   return verdict;
 }
 
