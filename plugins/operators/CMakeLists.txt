@@ -1,5 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp nn/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ascend/*.cpp nn/*.cpp tensor/*.cpp)
 fusewright_add_plugin(operators ${sources})
-set_target_properties(fusewright_operators PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-file(GLOB own_sources *.cpp)
-set_source_files_properties(${own_sources} PROPERTIES UNITY_GROUP recipes)
+target_include_directories(fusewright_operators PRIVATE .)
+set_target_properties(fusewright_operators PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)

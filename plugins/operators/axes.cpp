@@ -25,14 +25,24 @@ Ints checked_axes(const Ints& axes, int64_t rank) {
   return checked;
 }
 
-double count_over(Value x, const Ints& axes) {
+Value count_over(Value x, const Ints& axes) {
   double count = 1;
   for (const int64_t axis : axes) count *= static_cast<double>(x.dims()[axis]);
-  return count;
+  return scalar_like(x, count);
+}
+
+Value without_axes(Value x, const Ints& axes) {
+  Shape shape = x.shape();
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  return reshape(x, shape);
 }
 
 void expect_shape(const char* what, Value x, const Shape& shape) {
   if (x.shape() != shape) fail(what, " must have the shape ", shape, ", not ", x.dims());
+}
+
+void expect_image(const char* what, const Shape& shape) {
+  if (shape.size() != 4) fail(what, " must have rank 4, not the shape ", shape);
 }
 
 Channels::Channels(AttrsView attrs, Value x) {

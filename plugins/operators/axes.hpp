@@ -11,22 +11,28 @@ Ints axis_range(int64_t first, int64_t last);
 int64_t checked_axis(int64_t axis, int64_t rank);
 // Sorted and non-negative. An empty list means every axis.
 Ints checked_axes(const Ints& axes, int64_t rank);
-// The number of elements that a reduction over `axes` combines into one.
-double count_over(Value x, const Ints& axes);
+// The number of elements that a reduction over `axes` combines into one, in x's type.
+Value count_over(Value x, const Ints& axes);
 
 inline Value sum_keeping(Value x, const Ints& axes) { return reduce("sum", x, axes, true); }
 inline Value sum_dropping(Value x, const Ints& axes) { return reduce("sum", x, axes, false); }
 inline Value mean_keeping(Value x, const Ints& axes) {
   return sum_keeping(x, axes) / count_over(x, axes);
 }
+// Drops sorted axes of length 1.
+Value without_axes(Value x, const Ints& axes);
 
 void expect_shape(const char* what, Value x, const Shape& shape);
+void expect_image(const char* what, const Shape& shape);
 
 // The channel axis of a tensor: the last if the attribute `format` is NHWC, and axis 1 if NCHW.
 class Channels {
 public:
   Channels(AttrsView attrs, Value x);
+  // Axis 1.
+  explicit Channels(Value x) : Channels(Attrs(), x) {}
 
+  int64_t count() const { return count_; }
   const Ints& other_axes() const { return other_axes_; }
   // Checks that `vector` has one element for each channel, and lines it up with the channel axis.
   Value spread(const char* what, Value vector) const;

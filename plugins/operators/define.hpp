@@ -1,8 +1,8 @@
 // Turns a formula over values into an operator, with the checks that all recipes share.
 #pragma once
 
+#include <cstdint>
 #include <fusewright/plugin.hpp>
-#include <type_traits>
 
 namespace fusewright::operators {
 
@@ -16,6 +16,16 @@ enum class Precision {
   AsGiven,
 };
 
+// What becomes of an attribute that the operator does not take.
+enum class Unknown {
+  Refused,
+  // For operators that stored files may hold with such an attribute, since it was once ignored.
+  WarnedOf,
+};
+
+// In `typed_like`, a result that keeps the type that it was computed in.
+constexpr size_t kUnrounded = SIZE_MAX;
+
 struct Definition {
   const char* name;
   const char* summary;
@@ -23,7 +33,13 @@ struct Definition {
   Precision precision = Precision::Widened;
   // For each result, the operand whose element type it has. Operand 0 if not listed.
   std::vector<size_t> typed_like{};
+  Unknown unknown = Unknown::Refused;
 };
+
+inline Definition lenient(Definition definition) {
+  definition.unknown = Unknown::WarnedOf;
+  return definition;
+}
 
 // Checks the attributes' names and the operands' types, and gives the operands for the formula.
 Values prepare(const Definition& definition, const Values& operands, AttrsView attrs);
@@ -57,8 +73,12 @@ void define(const Registry& registry, const Definition& definition) {
 
 void register_activations(const Registry& registry);
 void register_arithmetic(const Registry& registry);
-void register_ascend(const Registry& registry);
+void register_ascend_batch_norm(const Registry& registry);
+void register_ascend_convolutions(const Registry& registry);
+void register_ascend_layouts(const Registry& registry);
+void register_attention(const Registry& registry);
 void register_contractions(const Registry& registry);
+void register_normalisation_gradients(const Registry& registry);
 void register_normalisations(const Registry& registry);
 void register_optimisers(const Registry& registry);
 void register_random(const Registry& registry);

@@ -40,8 +40,19 @@ TEST(OnnxFiles, WhatIsNoModelIsNamed) {
   EXPECT_TRUE(refused("\x08\x07", "no graph"));
 }
 
-TEST(OnnxFiles, AnOpsetFromTheFutureIsRefused) {
-  EXPECT_TRUE(TestModel(make_graph({"x"}, {}, {"x"}), 27).refuses({"int8[] (1)"}, "opset 27"));
+TEST(OnnxFiles, OnlyAnOpsetFromTheFarFutureIsRefused) {
+  const proto::Graph graph = make_graph({"x"}, {make_node("Neg", {"x"}, {"y"})}, {"y"});
+  EXPECT_TRUE(TestModel(graph, 29).gives({"int8[] (1)"}, {"int8[] (-1)"}));
+  EXPECT_TRUE(TestModel(graph, 31).gives({"int8[] (1)"}, {"int8[] (-1)"}));
+  EXPECT_TRUE(TestModel(graph, 99).refuses({"int8[] (1)"}, "opset 99"));
+}
+
+TEST(OnnxFiles, ARankOverTheLimitIsNamed) {
+  const TestModel model(make_graph({"x", "to"}, {make_node("Reshape", {"x", "to"}, {"y"})}, {"y"}));
+  EXPECT_TRUE(model.refuses({"int8[] (1)", "int64[33] (1)"}, "rank 33 exceeds the limit of 32"));
+  WeightModel weights(literal("int8[1] (1)"));
+  for (int axis = 1; axis < 33; ++axis) weights.weight.add_dims(1);
+  EXPECT_TRUE(weights.refuses({}, "rank 33 exceeds the limit of 32"));
 }
 
 TEST(OnnxFiles, LargeWeightsSurviveAnyAlignmentAndAreShared) {
@@ -125,6 +136,28 @@ TEST(OnnxFiles, ExternalDataStaysInTheModelsFolder) {
     model.store_outside(location);
     EXPECT_TRUE(model.refuses({}, "outside the model's folder")) << location;
   }
+}
+
+TEST(OnnxFiles, ADownloadCachesLinksAreFollowed) {
+  WeightModel model(literal("uint8[2] (0)"));
+  model.store_outside("w.bin");
+  const Scratch& cache = model.folder();
+  cache.write("blobs/aa", model.message().SerializeAsString());
+  cache.write("blobs/bb", "\x01\x02");
+  cache.write("blobs2/bb", "\x01\x02");
+  cache.write("snapshots/main/keep", "");
+  const auto link = [&](const char* target, const char* name) {
+    const std::string path = cache.path(text("snapshots/main/", name));
+    unlink(path.c_str());
+    EXPECT_EQ(symlink(target, path.c_str()), 0);
+    return path;
+  };
+  const std::string path = link("../../blobs/aa", "m.onnx");
+  const auto run = [&] { return Session(pipeline("passes: []"), Model(host(), path)).run({}); };
+  link("../../blobs/bb", "w.bin");
+  EXPECT_TRUE(close(run(), literals({"uint8[2] (1, 2)"})));
+  link("../../blobs2/bb", "w.bin");
+  EXPECT_TRUE(fails_with(run, "outside the model's folder"));
 }
 
 TEST(OnnxFiles, ATensorIsReadFromAPbFile) {

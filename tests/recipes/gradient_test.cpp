@@ -55,6 +55,29 @@ TEST(Gradient, OfOneOperand) {
     expect_gradients(kMatrix + nodes + "\noutput y\noutput dx");
 }
 
+TEST(Gradient, OfStandardize) {
+  expect_gradients(kCube + R"(
+      y, mean, s, variance = Standardize(x) {axis: [0, 2]}
+      dx = StandardizeGrad(dy, y, s) {axis: [0, 2]}
+      output y
+      output dx)");
+}
+
+TEST(Gradient, OfAttentionWithSharedHeads) {
+  expect_gradients(R"(
+      input dy: float64[1, 2, 3, 2]
+      input q: float64[1, 2, 3, 2]
+      input k: float64[1, 1, 4, 2]
+      input v: float64[1, 1, 4, 2]
+      input bias: float64[3, 4]
+      y, a, b, c, d, sums = Attention(q, k, v, bias) {causal: true, log_sum_exp: true}
+      dq, dk, dv = AttentionGrad(dy, q, k, v, y, sums, bias) {causal: true}
+      output y
+      output dq
+      output dk
+      output dv)");
+}
+
 TEST(Gradient, OfTheCrossEntropies) {
   expect_gradients(kMatrix + R"(
       input label: float64[3, 4]

@@ -42,6 +42,55 @@ TEST(Numerics, VarianceSurvivesALargeMean) {
   EXPECT_TRUE(is_near(got[2], {1}, {1}));
 }
 
+// Each normalisation of the one row of x, with neutral parameters.
+std::vector<std::pair<const char*, Numbers>> normalised(const Numbers& row) {
+  const int64_t n = std::ssize(row);
+  const Array x{{1, 1, n}, row, DType::Float32};
+  const Array one = floats({1});
+  const Array zero = floats({0});
+  const Array ones = floats(Numbers(n, 1));
+  const Attrs tiny{{"epsilon", 1e-12}};
+  std::vector<std::pair<const char*, Numbers>> results;
+  const auto add = [&](const char* op, const Arrays& operands, const Attrs& attrs) {
+    results.emplace_back(op, result_of(op, operands, attrs).values);
+  };
+  add("Standardize", {x}, tiny);
+  add("LayerNorm", {x, ones, floats(Numbers(n, 0))}, tiny);
+  add("LayerNormalization", {x, ones}, tiny);
+  add("InstanceNormalization", {x, one, zero}, tiny);
+  add("GroupNormalization", {x, one, zero}, {{"epsilon", 1e-12}, {"num_groups", 1}});
+  add("BatchNorm", {x, one, zero, zero, one}, {{"epsilon", 1e-12}, {"is_training", true}});
+  add("BatchNormalization", {x, one, zero, zero, one}, {{"epsilon", 1e-12}, {"training", true}});
+  add("MeanVarianceNormalization", {x}, {{"axes", Ints{2}}});
+  return results;
+}
+
+TEST(Numerics, AConstantRowNormalisesToZero) {
+  for (const double level : {3.3, -41.9, 1e30})
+    for (const auto& [op, y] : normalised(Numbers(768, level))) EXPECT_EQ(y, Numbers(768, 0)) << op;
+  EXPECT_EQ(results_of("Moments", {floats(Numbers(100, 0.7))})[2].values, Numbers{0});
+}
+
+TEST(Numerics, RowsMayBeFarFromZeroOrVeryLarge) {
+  const double root = std::sqrt(0.5);
+  for (const Numbers& row : {Numbers{1e7, 1e7, 1e7 + 1}, Numbers{-1e25, -1e25, 2e25}})
+    for (const auto& [op, y] : normalised(row))
+      EXPECT_TRUE(is_near(floats(y), {3}, {-root, -root, 2 * root}, 1e-6)) << op;
+  const Arrays rms = {floats({3e30, -3e30}), floats({1, 1})};
+  EXPECT_TRUE(is_near(result_of("RMSNormalization", rms), {2}, {1, -1}, 1e-6));
+  const Arrays moments = results_of("Moments", {floats({-1e25, 0, 1e25})}, {{"correction", 1}});
+  EXPECT_TRUE(is_near(moments[1], {}, {INFINITY}));
+  EXPECT_TRUE(is_near(moments[2], {}, {1e25}, 1e-6));
+  EXPECT_TRUE(
+      is_near(results_of("Moments", {floats({-1e200, 1e200}, DType::Float64)})[2], {}, {1e200}));
+}
+
+TEST(Numerics, AMaskedRowMayGiveZeros) {
+  const Array x{{2, 2}, {-INFINITY, -INFINITY, 0, -INFINITY}};
+  EXPECT_TRUE(is_near(result_of("Softmax", {x}, {{"zero_if_masked", true}}), {2, 2}, {0, 0, 1, 0}));
+  EXPECT_TRUE(std::isnan(result_of("Softmax", {x}).values[0]));
+}
+
 TEST(Numerics, HalvesAreWidenedInside) {
   const Arrays norm =
       results_of("LayerNorm", {halves({1000, -1000}), floats({1, 1}), floats({0, 0})});
@@ -85,6 +134,15 @@ TEST(Numerics, ComplexAbsAndDivDoNotOverflowInTheirSquares) {
     EXPECT_NEAR(got[1].get_float(i), ratio.real(), 1e-6);
     EXPECT_NEAR(got[2].get_float(i), ratio.imag(), 1e-6);
   }
+}
+
+TEST(Recipes, ThoseWithOnnxNamesWarnOfAMisspeltAttribute) {
+  ::testing::internal::CaptureStderr();
+  const Array y = result_of("LeakyRelu", {floats({-100})}, {{"alhpa", 0.5}});
+  const std::string warning = ::testing::internal::GetCapturedStderr();
+  EXPECT_TRUE(is_near(y, {1}, {-1}, 1e-6));
+  EXPECT_NE(warning.find("'alhpa'; it takes alpha; did you mean 'alpha'?"), std::string::npos)
+      << warning;
 }
 
 TEST(Recipes, RefuseBadNodesByName) {

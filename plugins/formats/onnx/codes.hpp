@@ -6,7 +6,11 @@
 
 namespace fusewright::onnx {
 
-constexpr int64_t kNewestOpset = 26;
+// The newest opset whose operators have been compared with their converters.
+constexpr int64_t kNewestOpset = 29;
+// A few later ones are read as that. An operator that changes nearly always gains a type, an
+// attribute or an input, and whatever a converter does not know is refused.
+constexpr int64_t kLastOpenedOpset = kNewestOpset + 10;
 constexpr int32_t kExternalLocation = 1;
 
 enum AttributeKind : int32_t {

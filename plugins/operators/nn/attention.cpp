@@ -1,8 +1,10 @@
+// Scaled dot-product attention, its gradient, and rotary embeddings.
 #include <cmath>
 
-#include "families.hpp"
+#include "define.hpp"
+#include "nn/softmaxes.hpp"
 
-namespace fusewright::operators::nn {
+namespace fusewright::operators {
 namespace {
 
 void expect_heads(Value x, const char* role) {
@@ -21,26 +23,88 @@ Value share_heads(Value x, int64_t heads) {
   return reshape(shared, {shape[0], heads, shape[2], shape[3]});
 }
 
-Values attention(Graph graph, const Values& operands, AttrsView attrs) {
-  expect_operands(operands, 3, 4);
-  expect_heads(operands[0], "the queries");
-  expect_heads(operands[1], "the keys");
-  expect_heads(operands[2], "the values");
-  const Value queries = working(operands[0]);
-  const Value keys = share_heads(working(operands[1]), queries.dims()[1]);
-  const Value values = share_heads(working(operands[2]), queries.dims()[1]);
-  const double scale = attrs.get_float("scale", 1 / std::sqrt(queries.dims()[3]));
-  const double cap = attrs.get_float("softcap", 0);
+// The gradient of share_heads.
+Value sum_over_sharers(Value gradient, Value x) {
+  const Shape shape = x.shape();
+  const int64_t heads = gradient.dims()[1];
+  if (shape[1] == heads) return gradient;
+  return sum_dropping(reshape(gradient, {shape[0], shape[1], heads / shape[1], shape[2], shape[3]}),
+                      {2});
+}
 
-  const Value scores = apply("MatMul", queries, transpose(keys, {0, 1, 3, 2})) * scale;
-  const Value biased = operands.size() == 4 ? scores + working(operands[3]) : scores;
-  expect_shape(biased, scores.shape(), "with the mask, the table of scores");
-  const Value capped = cap > 0 ? apply("Tanh", biased / cap) * cap : biased;
-  const Value weights = graph.add("Softmax", {capped}, {{"axis", Ints{3}}});
-  Values results{apply("MatMul", cast(weights, values.dtype()), values), scores, biased, capped,
-                 weights};
-  for (Value& result : results) result = cast(result, operands[0].dtype());
+Value turned(Value x) { return transpose(x, {0, 1, 3, 2}); }
+
+// Query i sees the keys up to i.
+Value hide_later_keys(Value scores) {
+  const auto positions = [&](int64_t axis) {
+    Shape shape{1, 1};
+    shape[axis] = scores.dims()[2 + axis];
+    return scores.graph().add("Iota", {},
+                              {{"dtype", DType::Int32}, {"shape", shape}, {"axis", axis}});
+  };
+  const Value query = positions(0);
+  const Value visible = apply("LessEqual", positions(1), query);
+  return select(visible, scores, scalar_like(scores, -HUGE_VAL));
+}
+
+// The cap comes before the masks, since it would make their -infinity finite.
+struct Scores {
+  Scores(AttrsView attrs, Value q, Value k, Value v, Value bias) {
+    expect_heads(q, "the queries");
+    expect_heads(k, "the keys");
+    expect_heads(v, "the values");
+    keys = share_heads(k, q.dims()[1]);
+    values = share_heads(v, q.dims()[1]);
+    scale = attrs.has("scale") ? attrs.get_float("scale") : 1 / std::sqrt(q.dims()[3]);
+    scaled = apply("MatMul", q, turned(keys)) * scale;
+    const double cap = attrs.get_float("softcap", 0);
+    capped = cap > 0 ? apply("Tanh", scaled / cap) * cap : scaled;
+    masked = attrs.get_bool("causal", false) ? hide_later_keys(capped) : capped;
+    if (bias) masked = masked + bias;
+    expect_shape("with the mask, the table of scores", masked, scaled.shape());
+  }
+
+  double scale;
+  Value keys, values, scaled, capped, masked;
+};
+
+Values attention(Graph, const Values& operands, AttrsView attrs) {
+  expect_operands(operands, 3, 4);
+  const Value bias = operands.size() == 4 ? operands[3] : Value();
+  const Scores scores(attrs, operands[0], operands[1], operands[2], bias);
+  const Exponentials exponentials(scores.masked, {3});
+  // Only a bias can leave a query without a key.
+  const auto guarded = [&](Value x) { return bias ? exponentials.unless_masked(x) : x; };
+  const Value weights = guarded(exponentials.probabilities());
+  const Value y = apply("MatMul", cast(weights, scores.values.dtype()), scores.values);
+  Values results{y, scores.scaled, scores.masked, scores.capped, weights};
+  if (attrs.get_bool("log_sum_exp", false))
+    results.push_back(without_axes(guarded(exponentials.log_sum()), {3}));
   return results;
+}
+
+// The weights are computed again from each row's log-sum-exp, so that nothing of their size is
+// kept.
+Values attention_grad(Graph, const Values& operands, AttrsView attrs) {
+  expect_operands(operands, 6, 7);
+  const Value dy = operands[0];
+  const Value q = operands[1];
+  const Value k = operands[2];
+  const Value v = operands[3];
+  const Value y = operands[4];
+  const Scores scores(attrs, q, k, v, operands.size() == 7 ? operands[6] : Value());
+  expect_shape("dy", dy, y.shape());
+  Shape rows = scores.masked.shape();
+  rows.pop_back();
+  expect_shape("the log-sum-exp", operands[5], rows);
+  rows.push_back(1);
+
+  const Value weights = apply("Exp", scores.masked - reshape(operands[5], rows));
+  const Value dweights = apply("MatMul", dy, turned(scores.values));
+  const Value dscores = weights * (dweights - sum_keeping(dy * y, {3})) * scores.scale;
+  return {apply("MatMul", dscores, scores.keys),
+          sum_over_sharers(apply("MatMul", turned(dscores), q), k),
+          sum_over_sharers(apply("MatMul", turned(weights), dy), v)};
 }
 
 Value features(Value x, int64_t start, int64_t step, int64_t count) {
@@ -62,12 +126,8 @@ Value interleave(Value even, Value odd) {
   return reshape(even.graph().add("Concat", columns, {{"axis", -1}}), merged);
 }
 
-Values rotary_embedding(Graph graph, const Values& operands, AttrsView attrs) {
-  expect_operands(operands, 3, 3);
-  const Value x = working(operands[0]);
-  const Value cos = working(operands[1]);
-  const Value sin = working(operands[2]);
-  expect_shape(sin, cos.shape(), "the table of sines");
+Value rotary_embedding(AttrsView attrs, Value x, Value cos, Value sin) {
+  expect_shape("the table of sines", sin, cos.shape());
   if (x.rank() == 0 || cos.rank() == 0 || cos.dims().back() > x.dims().back() / 2)
     fail("angles of the shape ", cos.shape(), " do not fit the shape ", x.shape());
   const int64_t pairs = cos.dims().back();
@@ -80,21 +140,27 @@ Values rotary_embedding(Graph graph, const Values& operands, AttrsView attrs) {
   if (interleaved) parts = {interleave(parts[0], parts[1])};
   const int64_t untouched = x.dims().back() - 2 * pairs;
   if (untouched > 0) parts.push_back(features(x, 2 * pairs, 1, untouched));
-  const Value y = parts.size() == 1 ? parts[0] : graph.add("Concat", parts, {{"axis", -1}});
-  expect_shape(y, x.shape(), "with the angles, the result");
-  return {cast(y, operands[0].dtype())};
+  const Value y = parts.size() == 1 ? parts[0] : x.graph().add("Concat", parts, {{"axis", -1}});
+  expect_shape("with the angles, the result", y, x.shape());
+  return y;
 }
 
 }  // namespace
 
 void register_attention(const Registry& registry) {
-  registry.add_operator("Attention",
-                        "(q, k, v[, bias]) {scale, softcap}: gives y, then the scores as scaled, "
-                        "biased, capped and normalised",
-                        attention);
-  registry.add_operator("RotaryEmbedding",
-                        "(x, cos, sin) {interleaved}: turns pairs of the leading features",
-                        rotary_embedding);
+  define<attention>(
+      registry,
+      lenient({"Attention",
+               "(q, k, v, [bias]) -> y, and the scores as scaled, masked, capped and normalised",
+               {"scale", "softcap", "causal", "log_sum_exp"}}));
+  define<attention_grad>(registry,
+                         {.name = "AttentionGrad",
+                          .summary = "(dy, q, k, v, y, log_sum_exp, [bias]) -> (dq, dk, dv)",
+                          .attributes = {"scale", "causal"},
+                          .typed_like = {1, 2, 3}});
+  define<rotary_embedding>(registry, lenient({"RotaryEmbedding",
+                                              "(x, cos, sin): turns pairs of the leading features",
+                                              {"interleaved"}}));
 }
 
-}  // namespace fusewright::operators::nn
+}  // namespace fusewright::operators

@@ -124,7 +124,7 @@ Items Importer::convert(const Statement& statement, const Scope& scope) {
   const Function* function = model_.callee(statement);
   if (function == nullptr && statement.domain.empty()) {
     const Operator* op = find_operator(statement.op);
-    if (op == nullptr || scope.opset < op->since) fail(gaps_);
+    if (op == nullptr || !op->is_known_in(scope.opset)) fail(gaps_);
     Call call(*this, statement, scope, attrs, std::move(inputs));
     Results results = op->convert(call);
     call.expect_all_used();

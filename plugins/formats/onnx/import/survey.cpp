@@ -46,7 +46,7 @@ std::string lacking_operator(const Statement& statement, int64_t opset,
   if (opset == 0) fail("it uses ", statement.op, ", but states no opset for ONNX's operators");
   const Operator* op = find_operator(statement.op);
   if (op == nullptr) return statement.op.empty() ? "one without a name" : statement.op;
-  return opset < op->since ? text(statement.op, " before opset ", op->since) : "";
+  return op->is_known_in(opset) ? "" : text(statement.op, " before opset ", op->since);
 }
 
 std::string listing(const char* title, const std::set<std::string>& names) {

@@ -59,7 +59,10 @@ Results modulo(Call& call) {
   const Value opposed = apply("Xor", apply("Less", rest, 0.0), apply("Less", divisor, 0.0));
   const Value inexact = apply("Not", apply("Equal", rest, 0.0));
   const Value wraps = apply("And", opposed, inexact);
-  return select(wraps, rest + divisor, rest);
+  const Value result = select(wraps, rest + divisor, rest);
+  if (!is_float(rest.dtype())) return result;
+  const Value zero = apply("Sign", divisor) * 0.0;
+  return select(inexact, result, zero);
 }
 
 bool is_exact_in(Value number, DType dtype) {

@@ -22,6 +22,13 @@ Value by_head(Call& call, size_t index, const char* head_count) {
   return x.rank() == 4 ? x : transpose(split_heads(x, heads), {0, 2, 1, 3});
 }
 
+// How far a query may look in one direction. None if there is no bound.
+std::optional<int64_t> window_size(Call& call, const char* name) {
+  const int64_t size = call.opset() >= 25 ? call.get_int(name, -1) : -1;
+  if (size < -1) fail("'", name, "' is ", size, ", not -1 or more");
+  return size < 0 ? std::nullopt : std::optional(size);
+}
+
 // What is added to the scores: the mask, and -inf wherever a query may not look. Null if nothing.
 Value attention_bias(Call& call, Value queries, Value keys, int64_t past) {
   const Graph graph = call.graph();
@@ -40,12 +47,24 @@ Value attention_bias(Call& call, Value queries, Value keys, int64_t past) {
       bias = pad(bias, never, Ints(bias.rank(), 0), high);
     }
   }
-  const Value key_positions = iota(graph, total);
-  if (call.flag("is_causal"))
-    allow_only(
-        apply("LessEqual", key_positions, along(iota(graph, queries.dims()[2]) + past, 0, 2)));
-  if (call.opset() >= 24 && call.item(6))
-    allow_only(apply("Less", key_positions, along(call.input(6), 0, 4)));
+  // The queries follow the past, or are the last of the keys that a cache of fixed size holds.
+  const int64_t count = queries.dims()[2];
+  const Value key = iota(graph, total);
+  Value query = along(iota(graph, count), 0, 2);
+  if (call.opset() >= 24 && call.item(6)) {
+    if (call.item(4)) fail("'nonpad_kv_seqlen' does not go with a past");
+    const Value filled = along(call.input(6), 0, 4);
+    allow_only(apply("Less", key, filled));
+    query = query + (filled - count);
+  } else {
+    query = query + past;
+  }
+  const auto within = [&](Value distance, int64_t size) {
+    allow_only(apply("LessEqual", distance, int_constant(graph, size)));
+  };
+  if (call.flag("is_causal")) allow_only(apply("LessEqual", key, query));
+  if (const auto size = window_size(call, "left_window_size")) within(query - key, *size);
+  if (const auto size = window_size(call, "right_window_size")) within(key - query, *size);
   return bias;
 }
 
@@ -74,7 +93,8 @@ Results attention(Call& call) {
     const Shape shape = y.shape();
     y = reshape(transpose(y, {0, 2, 1, 3}), {shape[0], shape[2], checked_mul(shape[1], shape[3])});
   }
-  return Values{y, keys, values, cast(node.output(1 + stage), queries.dtype())};
+  constexpr std::array kResultOfStage{1, 3, 2, 4};
+  return Values{y, keys, values, cast(node.output(kResultOfStage[stage]), queries.dtype())};
 }
 
 Results rotary_embedding(Call& call) {
@@ -101,7 +121,8 @@ Results rotary_embedding(Call& call) {
 Family attention_family() {
   return {"Attention",
           {
-              {"Attention", 23, attention, "The causal mask is offset by the length of the past."},
+              {"Attention", 23, attention,
+               "As corrected in ONNX 1.24: a query with no key gives zeros."},
               {"RotaryEmbedding", 23, rotary_embedding},
           }};
 }

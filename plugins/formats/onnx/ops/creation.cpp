@@ -59,6 +59,7 @@ Results range(Call& call) {
   const Tensor limit = operand(1);
   const Tensor delta = operand(2);
   const Graph graph = call.graph();
+  if (call.opset() >= 27) call.ignore("stash_type");  // float32 holds every product of two halves.
   const DType working = is_half(start.dtype()) ? DType::Float32 : start.dtype();
   Value steps = iota(graph, range_length(start, limit, delta), working);
   if (delta.get_float(0) != 1) steps = steps * widened(graph.constant(delta));

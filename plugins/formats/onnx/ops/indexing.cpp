@@ -46,6 +46,7 @@ int64_t coordinate_count(Value x, Value indices, int64_t skipped) {
 }
 
 Value merge_coordinates(Value indices, std::span<const int64_t> extents) {
+  if (extents.empty()) return reduce("sum", indices, {-1}, false);
   if (extents.size() == 1) return drop_axis(indices, -1);
   FlatIndex flat;
   for (int64_t i = 0; i < std::ssize(extents); ++i)
@@ -90,7 +91,38 @@ Results gather_nd(Call& call) {
   return gather(merge_axes(x, batch, count), rows, batch, batch);
 }
 
+Value scatter_sum(Value base, Value rows, Value updates) {
+  return base.graph().add("Scatter", {base, rows, updates}, {{"kind", "sum"}});
+}
+
+// The mean of each element of `base` and its updates. No sum may overflow, so each term is divided
+// first. The remainders of integers are added up apart, and the result is rounded down.
+Value scatter_mean(Value base, Value rows, Value updates) {
+  const DType dtype = base.dtype();
+  if (!is_integer(dtype) && !is_float(dtype)) fail("there is no mean of ", dtype);
+  const DType wide = is_float(dtype)    ? DType::Float64
+                     : is_signed(dtype) ? DType::Int64
+                                        : DType::UInt64;
+  base = cast(base, wide);
+  updates = cast(updates, wide);
+  const Value one = scalar_like(base, 1);
+  const Shape column(base.rank() - 1, 1);
+  const Value ones = broadcast(one, joined(base.dims().first(1), column));
+  const Value counts = scatter_sum(ones, rows, broadcast(one, joined(rows.dims(), column)));
+  const Value shares = gather(counts, rows, 0);
+  const auto total = [&](const char* op) {
+    const Value own = apply(op, base, counts);
+    return scatter_sum(own, rows, apply(op, updates, shares));
+  };
+  const Value quotients = total("Div");
+  if (is_float(dtype)) return cast(quotients, dtype);
+  const Value rests = total("Rem");
+  const Value below = cast(apply("Less", apply("Rem", rests, counts), 0.0), wide);
+  return cast(quotients + rests / counts - below, dtype);
+}
+
 Value scatter_rows(Value base, Value rows, Value updates, std::string_view reduction) {
+  if (reduction == "mean") return scatter_mean(base, rows, updates);
   std::string kind(reduction);
   if (reduction == "none") kind = "replace";
   if (reduction == "add") kind = base.dtype() == DType::Bool ? "max" : "sum";
@@ -99,13 +131,16 @@ Value scatter_rows(Value base, Value rows, Value updates, std::string_view reduc
 }
 
 std::string_view reduction_of(Call& call) {
-  return call.choice("reduction", {"none", "add", "mul", "max", "min"});
+  if (call.opset() < 29) return call.choice("reduction", {"none", "add", "mul", "max", "min"});
+  return call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
 }
 
 Results scatter_nd(Call& call) {
   const Value x = call.input(0);
   const Value indices = index_input(call, 1);
-  const int64_t count = coordinate_count(x, indices, 0);
+  // With no coordinates, each update is for the whole of x.
+  const bool whole = indices.rank() > 0 && indices.dims().back() == 0;
+  const int64_t count = whole ? 0 : coordinate_count(x, indices, 0);
   const Value rows = merge_coordinates(indices, x.dims().first(count));
   const Value result =
       scatter_rows(merge_axes(x, 0, count), rows, call.input(2), reduction_of(call));

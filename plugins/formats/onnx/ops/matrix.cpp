@@ -11,13 +11,14 @@ Results gemm(Call& call) {
   const double beta = call.get_float("beta", 1);
   const auto factor = [&](size_t index, const char* flag) {
     Value x = call.input(index);
-    expect_rank(x, 2, 2);
+    const bool any_rank = index == 0 && call.opset() >= 29;
+    expect_rank(x, any_rank ? 1 : 2, any_rank ? INT64_MAX : 2);
     // A product that is still to be scaled might not fit a half type.
     if (alpha != 1) x = widened(x);
-    return call.flag(flag) ? transpose(x, {1, 0}) : x;
+    return call.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
   };
   const Value a = factor(0, "transA");
-  Value y = apply("MatMul", a, factor(1, "transB"));
+  Value y = numpy_matmul(a, factor(1, "transB"));
   const Shape shape = y.shape();
   Value bias = call.optional_input(2);
   if (beta == 0) bias = {};

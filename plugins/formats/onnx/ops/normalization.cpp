@@ -69,7 +69,8 @@ Results batch_norm(Call& call) {
 }
 
 Results mean_variance_norm(Call& call) {
-  return run_recipe(call, {call.input(0)}, call.forward({"axes"}));
+  return run_recipe(call, {call.input(0)},
+                    call.opset() < 29 ? call.forward({"axes"}) : call.forward({"axes", "epsilon"}));
 }
 
 Results lp_norm(Call& call) {

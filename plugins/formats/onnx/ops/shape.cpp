@@ -255,7 +255,8 @@ Results space_to_depth(Call& call) {
   const Shape in = x.shape();
   const int64_t depth = checked_mul(in[1], checked_mul(block, block));
   const Value blocks = reshape(x, {in[0], in[1], in[2] / block, block, in[3] / block, block});
-  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}),
+  const bool channel_first = call.opset() >= 28 && call.choice("mode", {"DCR", "CRD"}) == "CRD";
+  return reshape(transpose(blocks, channel_first ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4}),
                  {in[0], depth, in[2] / block, in[3] / block});
 }
 

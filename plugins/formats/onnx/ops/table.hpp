@@ -13,6 +13,12 @@ struct Operator {
   Results (*convert)(Call& call);
   // For the documentation: limits, and inputs that must be known when the graph is built.
   const char* notes = "";
+
+  // From opset 7 on, an operator that is too new had no other meaning, but for Scan in opset 8.
+  // Optimisers write such operators, LayerNormalization above all, without raising the opset.
+  bool is_known_in(int64_t opset) const {
+    return opset >= since || (opset >= 7 && std::string_view(name) != "Scan");
+  }
 };
 
 struct Family {

@@ -8,6 +8,8 @@ namespace {
 
 // Far above any real window, and small enough that products of two cannot overflow.
 constexpr int64_t kLargestSetting = int64_t{1} << 30;
+// Up to this size, a window costs little even if most of it lies in the padding.
+constexpr int64_t kWidestPlainWindow = 16;
 
 Ints bounded(Ints list, int64_t count, int64_t least, const char* name) {
   expect_count(list.size(), count, name);
@@ -153,24 +155,42 @@ public:
     sliding_.apply_auto_pad();
     const bool round_up =
         call.flag("ceil_mode") && !sliding_.same() && sliding_.auto_pad != "VALID";
-    reach_ = sliding_.high;
-    for (int64_t axis = 0; round_up && axis < sliding_.rank; ++axis) {
+    for (int64_t axis = 0; axis < sliding_.rank; ++axis) {
+      const int64_t stride = sliding_.strides[axis];
       const int64_t data_end = checked_add(sliding_.low[axis], sliding_.extents[axis]);
       const int64_t slack = checked_add(data_end, sliding_.high[axis]) - sliding_.span(axis);
-      int64_t last_start = ceil_div(slack, sliding_.strides[axis]) * sliding_.strides[axis];
+      int64_t last = round_up ? ceil_div(slack, stride) : -ceil_div(-slack, stride);
       // A window may not start in the padding at the end.
-      if (last_start >= data_end) last_start -= sliding_.strides[axis];
-      reach_[axis] += last_start - slack;
+      if (round_up && last * stride >= data_end) --last;
+      positions_.push_back(std::max<int64_t>(last + 1, 0));
     }
   }
 
-  // [N, C, positions..., kernel...]
+  // [N, C, positions..., taps...]. Along an axis where the window is far wider than the image, the
+  // taps are the image's elements, and those that a window does not cover are `fill`.
   Value windows(Value x, Value fill) const {
-    const Value padded = pad(x, fill, joined(Ints(2, 0), sliding_.low), joined(Ints(2, 0), reach_));
-    return x.graph().add("Window", {padded},
-                         {{"sizes", sliding_.kernel},
-                          {"strides", sliding_.strides},
-                          {"dilations", sliding_.dilations}});
+    Ints low(x.rank(), 0);
+    Ints high(x.rank(), 0);
+    Ints sizes = sliding_.kernel;
+    Ints dilations = sliding_.dilations;
+    for (int64_t axis = 0; axis < sliding_.rank; ++axis) {
+      if (is_wide(axis)) {
+        sizes[axis] = sliding_.extents[axis];
+        dilations[axis] = 1;
+        continue;
+      }
+      const int64_t reach = (positions_[axis] - 1) * sliding_.strides[axis] + sliding_.span(axis);
+      low[2 + axis] = sliding_.low[axis];
+      high[2 + axis] = std::max<int64_t>(reach - sliding_.low[axis] - sliding_.extents[axis], 0);
+    }
+    Value taps =
+        x.graph().add("Window", {pad(x, fill, low, high)},
+                      {{"sizes", sizes}, {"strides", sliding_.strides}, {"dilations", dilations}});
+    for (int64_t axis = 0; axis < sliding_.rank; ++axis) {
+      taps = is_wide(axis) ? select(covers(x.graph(), axis), taps, fill)
+                           : slice_axis(taps, 2 + axis, 0, positions_[axis]);
+    }
+    return taps;
   }
 
   Value combine(const char* kind, Value windows) const {
@@ -197,6 +217,24 @@ public:
   }
 
 private:
+  bool is_wide(int64_t axis) const {
+    return sliding_.kernel[axis] > kWidestPlainWindow && sliding_.extents[axis] > 0 &&
+           sliding_.kernel[axis] > sliding_.extents[axis];
+  }
+
+  // For each position and each element of the axis, whether the window has a tap there.
+  Value covers(Graph graph, int64_t axis) const {
+    const int64_t rank = 2 * sliding_.rank;
+    const Value start = iota(graph, positions_[axis]) * sliding_.strides[axis] - sliding_.low[axis];
+    const Value element = along(iota(graph, sliding_.extents[axis]), sliding_.rank + axis, rank);
+    const Value offset = element - along(start, axis, rank);
+    const Value after_start = apply("LessEqual", 0.0, offset);
+    const Value inside = apply("And", after_start, apply("Less", offset, sliding_.span(axis)));
+    if (sliding_.dilations[axis] == 1) return inside;
+    return apply("And", inside,
+                 apply("Equal", apply("Rem", offset, sliding_.dilations[axis]), 0.0));
+  }
+
   std::vector<double> counts_along(int64_t axis, int64_t positions, bool count_padding) const {
     if (positions > kLargestSetting / 64) fail("a pooled axis of ", positions, " is too large");
     const int64_t begin = count_padding ? -sliding_.low[axis] : 0;
@@ -214,7 +252,7 @@ private:
   }
 
   Sliding sliding_;
-  Ints reach_;  // The padding at the end of each axis, with the room that ceil_mode adds.
+  Ints positions_;
 };
 
 Results average_pool(Call& call) {

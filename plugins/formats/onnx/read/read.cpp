@@ -20,8 +20,8 @@ int64_t opset_among(const Repeated<proto::Opset>& imports, int64_t fallback) {
   for (const proto::Opset& opset : imports) {
     if (!canonical_domain(opset.domain()).empty()) continue;
     version = opset.version();
-    if (version < 1 || version > kNewestOpset)
-      fail("it uses opset ", version, ", and the newest that is supported is ", kNewestOpset);
+    if (version < 1 || version > kLastOpenedOpset)
+      fail("it uses opset ", version, ", and the newest that is known is ", kNewestOpset);
   }
   return version;
 }

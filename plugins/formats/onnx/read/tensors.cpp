@@ -1,11 +1,10 @@
 #include "read/tensors.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <filesystem>
 
 #include "codes.hpp"
 
@@ -61,26 +60,30 @@ struct DataFile {
   uint64_t size = 0;
 };
 
-// Goes step by step, since a link on the way could lead anywhere.
+bool lies_in(const std::filesystem::path& file, const std::filesystem::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+// Links are followed as far as the model's folder, or that of the file which the model's own link
+// leads to. A download cache keeps both files there, under other names.
 DataFile find_beside(const std::string& model, const std::string& location) {
+  namespace fs = std::filesystem;
   if (location.empty() || location.find('\0') != std::string::npos)
     fail("its external data has no valid location");
   const std::string subject = text("its external data '", location, "'");
   if (location.starts_with('/') || ('/' + location + '/').find("/../") != std::string::npos)
     fail(subject, " is absolute or has '..', and so may lie outside the model's folder");
-  const std::string folder = model.substr(0, model.rfind('/') + 1);
-  struct stat status{};
-  size_t end = 0;
-  while (end != std::string::npos) {
-    end = location.find('/', end + 1);
-    if (lstat((folder + location.substr(0, end)).c_str(), &status) != 0)
-      fail(subject, " is missing; it belongs in the model's folder");
-    if (S_ISLNK(status.st_mode))
-      fail(subject, " is behind a symbolic link, which may lead outside the model's folder; ",
-           "copy the file itself there");
-  }
-  if (!S_ISREG(status.st_mode)) fail(subject, " is not a regular file");
-  return {folder + location, static_cast<uint64_t>(status.st_size)};
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
+  const fs::path real_folder = fs::canonical(model, error).parent_path();
+  const fs::path file = fs::canonical(folder / location, error);
+  if (error) fail(subject, " is missing; it belongs in the model's folder");
+  if (!lies_in(file, folder) && !lies_in(file, real_folder))
+    fail(subject, " is behind a symbolic link that leads outside the model's folder; ",
+         "copy the file itself there");
+  const uint64_t size = fs::file_size(file, error);
+  if (error) fail(subject, " is not a regular file");
+  return {file, size};
 }
 
 Tensor from_external_data(const Type& type, const proto::Tensor& tensor, const std::string& model) {

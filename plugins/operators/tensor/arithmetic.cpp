@@ -42,6 +42,14 @@ Values square_sum_all(AttrsView attrs, Value x, Value y) {
   return {square_sum(attrs, x), square_sum(attrs, y)};
 }
 
+Value segment_sum(AttrsView attrs, Value x, Value ids) {
+  if (ids.rank() > x.rank()) fail("the ids ", ids.type(), " have more axes than ", x.type());
+  Shape shape{attrs.get_int("num_segments")};
+  shape.insert(shape.end(), x.dims().begin() + ids.rank(), x.dims().end());
+  const Value zeros = broadcast(scalar_like(x, 0), shape);
+  return x.graph().add("Scatter", {zeros, ids, x}, {{"kind", "sum"}});
+}
+
 // The gradient of broadcasting `operand` to the shape of `gradient`.
 Value unbroadcast(Value gradient, Value operand) {
   const int64_t added = gradient.rank() - operand.rank();
@@ -79,6 +87,10 @@ void register_arithmetic(const Registry& registry) {
   define<square_sum>(registry, {"SquareSumV1", "(x): the sum of squares along the axes", {"axis"}});
   define<square_sum_all>(
       registry, {"SquareSumAll", "(x, y): the sum of squares of each", {}, Widened, {0, 1}});
+  define<segment_sum>(registry, {"UnsortedSegmentSum",
+                                 "(x, ids): the sums of the rows that share an id",
+                                 {"num_segments"},
+                                 WidenedIfHalf});
   define<extreme_grad<true>>(
       registry, {"MaximumGrad", "(x, y, dout) -> (dx, dy)", {"grad_x", "grad_y"}, AsGiven});
   define<extreme_grad<false>>(

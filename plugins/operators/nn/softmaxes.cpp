@@ -1,5 +1,6 @@
 // Softmax, its logarithm, the loss built on them, and their gradients.
-#include "axes.hpp"
+#include "nn/softmaxes.hpp"
+
 #include "define.hpp"
 
 namespace fusewright::operators {
@@ -9,23 +10,10 @@ Ints softmax_axes(AttrsView attrs, Value x) {
   return checked_axes(attrs.get_ints("axis", {-1}), x.rank());
 }
 
-// What softmax and its logarithm share. Taking the largest element off keeps exp from overflowing.
-struct Exponentials {
-  Exponentials(Value x, const Ints& axes)
-      : shifted(x - reduce("max", x, axes, true)),
-        each(apply("Exp", shifted)),
-        total(sum_keeping(each, axes)) {}
-
-  Value probabilities() const { return each * (1 / total); }
-  Value log_probabilities() const { return shifted - apply("Log", total); }
-
-  Value shifted;
-  Value each;
-  Value total;
-};
-
 Value softmax(AttrsView attrs, Value x) {
-  return Exponentials(x, softmax_axes(attrs, x)).probabilities();
+  const Exponentials exponentials(x, softmax_axes(attrs, x));
+  const Value y = exponentials.probabilities();
+  return attrs.get_bool("zero_if_masked", false) ? exponentials.unless_masked(y) : y;
 }
 
 Value log_softmax(AttrsView attrs, Value x) {
@@ -57,7 +45,8 @@ Values softmax_cross_entropy(AttrsView, Value x, Value label) {
 }  // namespace
 
 void register_softmaxes(const Registry& registry) {
-  define<softmax>(registry, {"Softmax", "(x): exp(x) over its sum along the axes", {"axis"}});
+  define<softmax>(
+      registry, {"Softmax", "(x): exp(x) over its sum along the axes", {"axis", "zero_if_masked"}});
   define<log_softmax>(registry, {"LogSoftmax", "(x): the logarithm of Softmax", {"axis"}});
   define<log_softmax_grad>(registry,
                            {"LogSoftmaxGrad", "(y, dy): the gradient of LogSoftmax", {"axis"}});
