@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
-"""Put the results of speed.py into docs/benchmarks.md, and draw docs/benchmarks.svg.
+"""Put the results of speed.py into docs/benchmarks.md and the README, and draw docs/benchmarks.svg.
 
-Only the text between the page's two markers is replaced.
+Only the text between each page's two markers is replaced.
 """
 
 from __future__ import annotations
 
 import argparse
 import math
+import statistics
 import sys
 from html import escape
 from pathlib import Path
@@ -41,6 +42,16 @@ def table(rows: list[Row]) -> str:
         extras += map(three_digits, (row.compile_ms, row.warm_ms, row.ort_load_ms))
         lines.append([row.name, *map(three_digits, times), gain, *extras])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def headline(results: Results) -> str:
+    lines = ["| | Times as fast (geometric mean) | At worst |", "|---|--:|--:|"]
+    for suite, rows in results.suites().items():
+        if gains := [row.gain for row in rows if row.counts]:
+            title = SUITE_TITLES[suite].lower()
+            link = f"[{len(gains)} {title}](docs/benchmarks.md#{title.replace(' ', '-')})"
+            lines.append(f"| {link} | {statistics.geometric_mean(gains):.2f} | {min(gains):.2f} |")
+    return "\n".join(lines)
 
 
 def markdown(results: Results) -> str:
@@ -90,6 +101,14 @@ def chart(results: Results) -> str:
     return "\n".join([head, f'<rect {size} fill="#fff"/>', *shapes, "</svg>\n"])
 
 
+def with_results(page: Path, results: str) -> str:
+    before, _, rest = page.read_text().partition(START)
+    _, found, after = rest.partition(END)
+    if not found:
+        sys.exit(f"{page} lacks the markers {START} and {END}")
+    return f"{before}{START}\n\n{results}\n\n{END}{after}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="a JSON file from speed.py")
@@ -97,18 +116,18 @@ def main() -> None:
     args = parser.parse_args()
     page = args.docs / "benchmarks.md"
     try:
-        results, text = Results.load(args.results), page.read_text()
+        results = Results.load(args.results)
+        texts = {page: with_results(page, markdown(results))}
+        if (readme := args.docs.resolve().parent / "README.md").exists():
+            texts[readme] = with_results(readme, headline(results))
     except OSError as error:
         sys.exit(str(error))
     except (ValueError, KeyError, TypeError) as error:
         sys.exit(f"{args.results} is not from speed.py: {error!r}")
-    before, _, rest = text.partition(START)
-    _, found, after = rest.partition(END)
-    if not found:
-        sys.exit(f"{page} lacks the markers {START} and {END}")
-    page.write_text(f"{before}{START}\n\n{markdown(results)}\n\n{END}{after}")
+    for file, text in texts.items():
+        file.write_text(text)
     page.with_suffix(".svg").write_text(chart(results))
-    print(f"wrote {page} and its chart")
+    print(f"wrote {', '.join(map(str, texts))} and the chart")
 
 
 if __name__ == "__main__":
