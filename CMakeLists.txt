@@ -27,6 +27,10 @@ set(FUSEWRIGHT_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/fusewright)
 # The reference semantics round every operation, so the compiler must not contract them.
 add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${FUSEWRIGHT_WERROR}>:-Werror>)
 
+# Unlike a RUNPATH, an RPATH lets the program's own folders be searched too. So in conda's Python we
+# load its libstdc++, rather than an older one from the system that its other packages cannot use.
+add_link_options(LINKER:--disable-new-dtags)
+
 include(cmake/FusewrightPlugin.cmake)
 
 add_subdirectory(core)

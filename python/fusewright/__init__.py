@@ -3,6 +3,8 @@
 from pathlib import Path as _Path
 
 from . import _native
+from ._binding import IOBinding, OrtValue
+from ._metadata import ModelMetadata
 from ._native import (
     DeclinedError,
     Error,
@@ -18,33 +20,53 @@ from ._native import (
     Value,
     add_plugin_path,
 )
+from ._ort_options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 from ._pipeline import Pipeline
 from ._plugins import register_pass, register_recipe
-from ._session import NodeArg, Report, Session
+from ._session import InferenceSession, NodeArg, Report, Session
 
 __version__: str = _native.version
 
 __all__ = [
     "DeclinedError",
     "Error",
+    "ExecutionMode",
     "Graph",
+    "GraphOptimizationLevel",
     "Groups",
+    "IOBinding",
+    "InferenceSession",
     "InputError",
     "InternalError",
+    "ModelMetadata",
     "Node",
     "NodeArg",
+    "OrtValue",
     "PassContext",
     "Pipeline",
     "Price",
     "Program",
     "Report",
+    "RunOptions",
     "Session",
+    "SessionOptions",
     "Target",
     "Value",
     "add_plugin_path",
+    "get_available_providers",
+    "get_device",
     "get_prefix",
     "register_pass",
     "register_recipe",
+    "set_default_logger_severity",
 ]
 
 

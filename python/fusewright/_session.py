@@ -6,21 +6,29 @@ import html
 import operator
 import os
 import shutil
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from numpy.typing import NDArray
+
 from . import _native
+from ._binding import IOBinding, OrtValue, array_of, onnx_type
+from ._metadata import ModelMetadata, read_metadata
 from ._native import Graph, InputError
+from ._ort_options import (
+    CPU_PROVIDER,
+    Providers,
+    SessionOptions,
+    pipeline_options,
+    warn_of_providers,
+)
 from ._pipeline import Options, Pipeline
 
 _Bytes = bytes | bytearray | memoryview
-
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double", None: "undefined"}
-_CPU_PROVIDER = "CPUExecutionProvider"
 
 
 class _Serializable(Protocol):
@@ -64,34 +72,30 @@ def _node_arg(port: _native._Port) -> NodeArg:
         extent if extent >= 0 else extent_name or None
         for extent, extent_name in zip(extents or [], extent_names, strict=True)
     ]
-    return NodeArg(name, f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})", shape)
+    return NodeArg(name, onnx_type(dtype), shape)
 
 
 @contextmanager
 def _memory_file() -> Iterator[Path]:
     """A file that lives on only in what has been mapped of it."""
-    descriptor = os.memfd_create("fusewright-model")
+    descriptor = _native.memory_file()  # Conda's Python has no os.memfd_create.
     try:
         yield Path(f"/proc/self/fd/{descriptor}")
     finally:
         os.close(descriptor)
 
 
-def _serialized(model: _Bytes | _Serializable) -> _Bytes:
+def _serialized(model: _Bytes | _Serializable | None) -> _Bytes:
     if isinstance(model, _Bytes):
         return model
-    if hasattr(model, "SerializeToString"):
+    if model is not None and hasattr(model, "SerializeToString"):
         return model.SerializeToString()
     raise TypeError(
         f"a model is a path, bytes, an onnx.ModelProto or a Graph, not {type(model).__name__}"
     )
 
 
-def _pipeline_for(pipeline: object, options: Options | None, sess_options: object) -> Pipeline:
-    if pipeline is None or hasattr(pipeline, "intra_op_num_threads"):
-        pipeline, sess_options = "cpu", pipeline or sess_options
-    if threads := getattr(sess_options, "intra_op_num_threads", 0):
-        options = {"threads": threads, **(options or {})}
+def _pipeline_for(pipeline: object, options: Options) -> Pipeline:
     if isinstance(pipeline, str | os.PathLike):
         return Pipeline(pipeline, options)
     if not isinstance(pipeline, Pipeline):
@@ -101,14 +105,7 @@ def _pipeline_for(pipeline: object, options: Options | None, sess_options: objec
     return pipeline
 
 
-def _warn_of_providers(providers: Sequence[str | tuple[str, Any]]) -> None:
-    listed = [providers] if isinstance(providers, str) else providers
-    names = [provider if isinstance(provider, str) else provider[0] for provider in listed]
-    if others := [name for name in names if name != _CPU_PROVIDER]:
-        warnings.warn(
-            f"ignoring {', '.join(others)}: `pipeline` chooses the device, as in pipeline='cuda'",
-            stacklevel=3,
-        )
+_Model = str | os.PathLike[str] | _Bytes | _Serializable | Graph
 
 
 class Session(_native.Session):
@@ -118,44 +115,63 @@ class Session(_native.Session):
     those of Pipeline. The `capacity` most recently used shapes stay compiled.
 
     The other arguments are ONNX Runtime's, whose SessionOptions may also stand in the place of
-    `pipeline`. Only their `intra_op_num_threads` has an effect.
+    `pipeline`.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | _Bytes | _Serializable | Graph,
-        pipeline: str | os.PathLike[str] | Pipeline | None = "cpu",
-        providers: Sequence[str | tuple[str, Any]] | None = None,
+        model: _Model | None = None,
+        pipeline: str | os.PathLike[str] | Pipeline | SessionOptions | None = "cpu",
+        providers: Providers | None = None,
+        provider_options: object = None,
         *,
         options: Options | None = None,
         capacity: int = 32,
         sess_options: object = None,
-        provider_options: object = None,
+        path_or_bytes: _Model | None = None,
+        disabled_optimizers: object = None,
     ) -> None:
         if operator.index(capacity) < 1:
             raise InputError(f"`capacity` must be 1 or more, not {capacity}")
-        _warn_of_providers(providers or ())
-        chosen = _pipeline_for(pipeline, options, sess_options)
+        warn_of_providers(providers)
+        if pipeline is None or hasattr(pipeline, "intra_op_num_threads"):
+            pipeline, sess_options = "cpu", pipeline or sess_options
+        chosen = _pipeline_for(pipeline, {**pipeline_options(sess_options), **(options or {})})
+        self._sess_options = sess_options or SessionOptions()
+        self._metadata = ModelMetadata()
+        # Programs such as insightface and optimum read these three of ONNX Runtime's sessions.
+        self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
+        self._model_path: str | None = None
+
+        model = path_or_bytes if model is None else model
         if isinstance(model, Graph):
             super().__init__(chosen, model, capacity)
         elif isinstance(model, str | os.PathLike):
-            self._open_path(chosen, os.fspath(model), capacity)
+            self._model_path = os.fspath(model)
+            self._open_path(chosen, self._model_path, capacity)
         else:
             with _memory_file() as copy:
                 copy.write_bytes(_serialized(model))
-                super().__init__(chosen, str(copy), "onnx", "<model>", capacity)
+                self._open_onnx(chosen, copy, "<model>", capacity)
+
+    def _open_onnx(self, pipeline: Pipeline, path: Path, title: str, capacity: int) -> None:
+        super().__init__(pipeline, str(path), "onnx", title, capacity)
+        self._metadata = read_metadata(path)
 
     def _open_path(self, pipeline: Pipeline, path: str, capacity: int) -> None:
         title = os.fsencode(path).decode(errors="replace")
         # Weights are mapped, so a model that was saved over this one would change them. A copy is
         # safe from that. External data is only found from the file itself, which also reports any
         # other failure.
-        if Path(path).suffix.lower() == ".onnx" and Path(path).is_file():
+        is_onnx = Path(path).suffix.lower() == ".onnx" and Path(path).is_file()
+        if is_onnx:
             with suppress(OSError, InputError), _memory_file() as copy:
                 shutil.copyfile(path, copy)
-                super().__init__(pipeline, str(copy), "onnx", title, capacity)
+                self._open_onnx(pipeline, copy, title, capacity)
                 return
         super().__init__(pipeline, path, "", title, capacity)
+        if is_onnx:
+            self._metadata = read_metadata(Path(path))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that every run must be given."""
@@ -175,3 +191,70 @@ class Session(_native.Session):
         free extent is 1.
         """
         return Report(*self._explain(feeds))
+
+    # The rest is for programs that were written for ONNX Runtime.
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
+
+    def get_session_options(self) -> Any:
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        """Always the CPU's, since arrays are passed in its memory whichever device computes."""
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: object = None
+    ) -> None:
+        """Warns of any but the CPU's, since `pipeline` chooses the device."""
+        warn_of_providers(providers)
+
+    def disable_fallback(self) -> None:
+        """A session never changes its device after a failure, so this changes nothing."""
+
+    enable_fallback = disable_fallback
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[NDArray[Any]], Any, str], object],
+        user_data: object = None,
+        run_options: object = None,
+    ) -> None:
+        """Run on a new thread, which then calls `callback(results, user_data, error)`.
+
+        `error` is the message of a failure, and otherwise empty.
+        """
+        feeds = dict(input_feed)
+
+        def run_and_call_back() -> None:
+            try:
+                results, message = self.run(output_names, feeds, run_options), ""
+            except Exception as error:
+                results, message = [], str(error) or repr(error)
+            callback(results, user_data, message)
+
+        threading.Thread(target=run_and_call_back, name="fusewright-run").start()
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: object = None,
+    ) -> list[OrtValue]:
+        feeds = {name: array_of(value) for name, value in input_dict_ort_values.items()}
+        return [OrtValue(result) for result in self.run(output_names, feeds, run_options)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: object = None) -> None:
+        iobinding._run(self, run_options)
+
+
+InferenceSession = Session

@@ -87,18 +87,41 @@ void bind_labels(nb::class_<Held<Handle>>& type) {
           "name"_a, "value"_a.none(), "Set a label, or remove it with None.");
 }
 
-void bind_arithmetic(nb::class_<HeldValue>& type, const char* method, const char* op) {
-  for (const bool reflected : {false, true}) {
-    const auto combine = [op, reflected](const HeldValue& self, nb::handle other) -> nb::object {
+// Python calls `method` for `self OP other`, and `reflected` for `other OP self`.
+void bind_operator(nb::class_<HeldValue>& type, const char* op, const char* method,
+                   const char* reflected) {
+  for (const bool is_reflected : {false, true}) {
+    const auto combine = [=](const HeldValue& self, nb::handle other) -> nb::object {
       const bool is_value = nb::isinstance<HeldValue>(other);
       if (!is_value && !is_number(other)) return nb::borrow(Py_NotImplemented);
       const Value own = self.get();
       const Value second =
           is_value ? nb::cast<const HeldValue&>(other).get() : number_like(own, other);
-      return nb::cast(self.hold(reflected ? apply(op, second, own) : apply(op, own, second)));
+      return nb::cast(self.hold(is_reflected ? apply(op, second, own) : apply(op, own, second)));
     };
-    type.def(text(reflected ? "__r" : "__", method, "__").c_str(), combine, nb::is_operator());
+    type.def(is_reflected ? reflected : method, combine, nb::is_operator());
   }
+}
+
+void bind_operators(nb::class_<HeldValue>& type) {
+  bind_operator(type, "Add", "__add__", "__radd__");
+  bind_operator(type, "Sub", "__sub__", "__rsub__");
+  bind_operator(type, "Mul", "__mul__", "__rmul__");
+  bind_operator(type, "Div", "__truediv__", "__rtruediv__");
+  bind_operator(type, "Pow", "__pow__", "__rpow__");
+  bind_operator(type, "Less", "__lt__", "__gt__");
+  bind_operator(type, "LessEqual", "__le__", "__ge__");
+  const auto in_python = [](const char* function) {
+    return [function](const HeldValue& self, nb::handle other) {
+      return nb::module_::import_("fusewright._value_operators").attr(function)(self, other);
+    };
+  };
+  type.def("__matmul__", in_python("matmul"), nb::is_operator());
+  type.def("__getitem__", in_python("index"), "key"_a.none());
+  // Python would otherwise iterate by indexing.
+  type.attr("__iter__") = nb::none();
+  // NumPy's scalars then leave `scalar * value` to the Value.
+  type.attr("__array_ufunc__") = nb::none();
 }
 
 void bind_value(nb::class_<HeldValue>& type) {
@@ -138,12 +161,7 @@ void bind_value(nb::class_<HeldValue>& type) {
         const std::string name = self.get().name();
         return text("<Value ", name, name.empty() ? "" : ": ", self.get().type(), '>');
       });
-  // NumPy's scalars then leave `scalar * value` to the Value.
-  type.attr("__array_ufunc__") = nb::none();
-  bind_arithmetic(type, "add", "Add");
-  bind_arithmetic(type, "sub", "Sub");
-  bind_arithmetic(type, "mul", "Mul");
-  bind_arithmetic(type, "truediv", "Div");
+  bind_operators(type);
 }
 
 void bind_node(nb::class_<HeldNode>& type) {

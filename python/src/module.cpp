@@ -1,5 +1,6 @@
 // fusewright._native, over the public API and the commands. The package adds what is not hot.
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include "arrays.hpp"
 #include "cli/commands.hpp"
@@ -14,6 +15,12 @@ std::filesystem::path installation() {
   if (dladdr(reinterpret_cast<void*>(fw_version), &library) == 0)
     fail("cannot find where libfusewright was loaded from");
   return std::filesystem::canonical(library.dli_fname).parent_path().parent_path();
+}
+
+int memory_file() {
+  const int descriptor = memfd_create("fusewright-model", MFD_CLOEXEC);
+  if (descriptor < 0) checked(PyErr_SetFromErrno(PyExc_OSError));
+  return descriptor;
 }
 
 int run_command(const std::vector<nb::bytes>& arguments) {
@@ -33,6 +40,7 @@ NB_MODULE(_native, module) {
   import_numpy();
   module.attr("version") = fw_version();
   module.attr("prefix") = installation();
+  module.def("memory_file", memory_file);
   module.def("run_command", run_command);
   bind_interpreter(module);
   bind_graph(module);

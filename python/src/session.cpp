@@ -64,8 +64,10 @@ public:
         path_(std::move(path)),
         title_(std::move(title)) {}
 
-  nb::list run(nb::handle output_names, nb::handle feeds, nb::handle /*run_options*/,
+  nb::list run(nb::handle output_names, nb::handle feeds, nb::handle run_options,
                nb::handle buffers) {
+    if (!run_options.is_none() && nb::getattr(run_options, "terminate", nb::none()).is(Py_True))
+      decline("the run was cancelled: RunOptions.terminate is set");
     const std::vector<size_t> wanted = positions_of(output_names);
     Arguments arguments = bind(feeds);
     if (!buffers.is_none()) {

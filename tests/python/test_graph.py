@@ -185,3 +185,34 @@ def test_options_reach_the_pipeline():
     assert "cse" not in text
     with pytest.raises(InputError, match="did you mean 'stitch'"):
         Pipeline("cpu", {"splitter.stich": False})
+
+
+EXPRESSIONS = """
+    x**2  2**x  x**x  x<3  3<x  x<=x[0]  x>=7  x@x[0,0]  x[0,:,0]@x  x[0,0]@x[1,1]  x[:,:,:3]@x
+    x[1]  x[-1,1:]  x[...,::-2]  x[None,:,-9:9,None]  x[:,2:1]  x[:,5::-1]  x[:,:-9:-1]  x[()]
+    x[1,2,3]  x[rows]  x[None,1:,rows,::2]  x[...,rows]
+"""
+
+
+def test_operators_and_indexing_mean_what_they_do_in_numpy():
+    arrays = {"x": np.arange(24.0).reshape(2, 3, 4) / 2, "rows": np.array([[1, -2], [0, 1]])}
+    graph = fusewright.Graph()
+    values = {name: graph.add_input(name, x.dtype, x.shape) for name, x in arrays.items()}
+    for number, expression in enumerate(EXPRESSIONS.split()):
+        graph.add_output(f"y{number}", eval(expression, dict(values)))
+    results = fusewright.Pipeline("reference").compile(graph).run(list(arrays.values()))
+    for expression, result in zip(EXPRESSIONS.split(), results, strict=True):
+        expected = eval(expression, dict(arrays))
+        np.testing.assert_allclose(result, expected, strict=True, err_msg=expression)
+
+
+def test_a_value_is_no_container_and_refuses_wrong_indices():
+    graph = fusewright.Graph()
+    x, rows = graph.add_input("x", "float32", (2, 3)), graph.add_input("rows", "int64", (2,))
+    assert x and x == graph.inputs[0] and x != x[...] + 0 and x in {graph.inputs[0]}
+    for misuse in len, list, lambda x: 1 in x, lambda x: x[1.0], lambda x: x[True], lambda x: x @ 2:
+        with pytest.raises(TypeError):
+            misuse(x)
+    for key in 2, -3, (0, 0, 0), (..., ...), (rows, rows), (0, rows):
+        with pytest.raises(IndexError):
+            x[key]

@@ -13,7 +13,8 @@ from ._region import Region
 from ._report import GraphRecord
 from ._settings import Settings
 from ._specialise import Outline
-from ._translate import traced
+from ._traced import traced
+from ._walk import Memo
 
 
 def _outlines(placement: Placement) -> dict[int, Outline]:
@@ -49,27 +50,20 @@ def assemble(
     module: fx.GraphModule, placement: Placement, settings: Settings, record: GraphRecord
 ) -> Callable[[list[Any]], Any]:
     graph = fx.Graph()
-    copies: dict[fx.Node, fx.Node | None] = {}
-
-    def copy_of(node: fx.Node) -> Any:
-        if node not in copies:
-            copies[node] = graph.node_copy(node, copy_of)
-        return copies[node]
-
+    copies = Memo(graph.node_copy)
     outlines = _outlines(placement)
     for number, nodes in enumerate(placement.stages):
         outline = outlines.get(number)
         if outline is None:
-            for node in nodes:
-                copy_of(node)
+            copies.fill(nodes)
             continue
         region = Region(outline, settings, record, number // 2)
-        results = graph.call_function(_named(region), tuple(map(copy_of, outline.inputs)))
+        results = graph.call_function(_named(region), tuple(copies[x] for x in outline.inputs))
         copies.update(dict.fromkeys(nodes))
         for index, node in enumerate(outline.outputs):
             copies[node] = graph.call_function(operator.getitem, (results, index))
-        copies.update({node: copy_of(argument(node, 0)) for node in outline.updates})
-    copy_of(placement.output)
+        copies.update({node: copies[argument(node, 0)] for node in outline.updates})
+    copies.fill([placement.output])
 
     # The function empties its list of arguments, so each is freed after its last use.
     graph.set_codegen(fx.graph._BoxedCodeGen())

@@ -15,12 +15,17 @@ from ._decompositions import decompositions
 from ._placement import Placement
 from ._report import record
 from ._settings import Settings
+from ._strides import needs_eager_strides
 
 
 def _compile(
-    kind: str, settings: Settings, module: fx.GraphModule, example_inputs: Sequence[Any]
+    kind: str,
+    settings: Settings,
+    doubts_strides: bool,
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
 ) -> Callable[[list[Any]], Any]:
-    placement = Placement(module, settings.leave)
+    placement = Placement(module, settings.leave, doubts_strides)
     return assemble(module, placement, settings, record(kind, placement))
 
 
@@ -35,11 +40,13 @@ def backend(
     if mode is not None:
         raise ValueError(f"fusewright has no mode '{mode}': choose its settings with options=")
     settings = Settings.parse(options or {})
+    doubts_strides = needs_eager_strides(module)
     compiler = aot_autograd(
-        fw_compiler=partial(_compile, "forward", settings),
-        bw_compiler=partial(_compile, "backward", settings),
-        inference_compiler=partial(_compile, "inference", settings),
-        decompositions=decompositions(settings.leave),
+        fw_compiler=partial(_compile, "forward", settings, doubts_strides),
+        bw_compiler=partial(_compile, "backward", settings, False),
+        inference_compiler=partial(_compile, "inference", settings, doubts_strides),
+        # A decomposition need not give its operator's strides.
+        decompositions={} if doubts_strides else decompositions(settings.leave),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )

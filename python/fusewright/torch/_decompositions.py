@@ -16,10 +16,10 @@ _NAMES = """
     _unsafe_masked_index _unsafe_masked_index_put_accumulate _weight_norm_interface addr aminmax
     binary_cross_entropy_backward binary_cross_entropy_with_logits celu channel_shuffle
     count_nonzero deg2rad diag_embed diagonal_backward elu elu_backward eye glu glu_backward
-    hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh_backward
+    hardshrink hardsigmoid hardsigmoid_backward hardswish_backward hardtanh_backward
     heaviside huber_loss huber_loss_backward im2col isneginf isposinf
     leaky_relu_backward linalg_cross linspace log_sigmoid_backward log_sigmoid_forward logaddexp
-    logaddexp2 logit logit_backward logsumexp mish mish_backward mse_loss mse_loss_backward
+    logaddexp2 logit logit_backward logsumexp mish_backward mse_loss mse_loss_backward
     nan_to_num nansum pixel_shuffle pixel_unshuffle rad2deg reflection_pad1d reflection_pad2d
     reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward
     reflection_pad3d replication_pad1d replication_pad2d replication_pad3d roll rot90 sinc

@@ -34,7 +34,15 @@ def dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
 
 def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """Whether the elements fill their memory, in some order of the axes."""
-    dense = dense_strides(shape, memory_order(strides))
+    return _has_order(shape, strides, memory_order(strides))
+
+
+def is_row_major(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    return _has_order(shape, strides, range(len(shape)))
+
+
+def _has_order(shape: Sequence[int], strides: Sequence[int], order: Sequence[int]) -> bool:
+    dense = dense_strides(shape, order)
     return 0 in shape or all(
         n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True)
     )

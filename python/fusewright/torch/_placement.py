@@ -10,8 +10,10 @@ import torch
 from torch import fx
 
 from ._layout import has_gaps
+from ._strides import exposed, is_view, only_eager_knows
 from ._tensor import Unsupported, require
-from ._translate import check_tensor, is_size_arithmetic, rehearse, results_of, traced
+from ._traced import results_of, traced
+from ._translate import check_tensor, is_size_arithmetic, rehearse
 
 aten = torch.ops.aten
 
@@ -37,28 +39,14 @@ def argument(node: fx.Node, index: int) -> fx.Node:
     return source
 
 
-def is_view(node: fx.Node) -> bool:
-    return getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default
-
-
 def _mutates(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-
-
-def _exposes_layout(node: fx.Node) -> bool:
-    """Whether anything can observe the node's strides and offset."""
-    return any(
-        user.op == "output"
-        or "as_strided" in str(user.target)
-        or (is_view(user) and _exposes_layout(user))
-        for user in node.users
-    )
 
 
 class Placement:
     """Even stages are PyTorch's and odd ones ours. Derived nodes belong to no stage."""
 
-    def __init__(self, module: fx.GraphModule, leave: frozenset[str]) -> None:
+    def __init__(self, module: fx.GraphModule, leave: frozenset[str], doubts_strides: bool) -> None:
         self.module = module
         self.roles: dict[fx.Node, Role] = {}
         self.reasons: dict[fx.Node, str] = {}
@@ -66,6 +54,8 @@ class Placement:
         self._leave = leave
         self._roots: dict[fx.Node, dict[fx.Node, None]] = {}
         *self._nodes, self.output = module.graph.nodes
+        self._exposed = exposed([*self._nodes, self.output])
+        self._eager = only_eager_knows(self._nodes) if doubts_strides else set()
         # After `set_` or a resize, a view that is derived late would see other memory.
         self._rebinds = any(_mutates(n) and n.target is not aten.copy_.default for n in self._nodes)
         for node in self._nodes:
@@ -98,12 +88,13 @@ class Placement:
             return Role.PYTORCH
         require(operator_name(node) not in self._leave, "the option 'leave' names it")
         require(not _mutates(node), "it changes a tensor in place")
+        require(node not in self._eager, "as_strided sees strides that only eager knows")
         rehearse(node)
         if is_view(node):
             require(not self._rebinds, "the graph replaces a tensor's storage")
             return Role.DERIVED
         if isinstance(traced(node), torch.Tensor) and has_gaps(traced(node)):
-            require(not _exposes_layout(node), "its result has gaps in memory")
+            require(node not in self._exposed, "its result has gaps in memory")
         return Role.OURS
 
     def _find_updates(self) -> None:

@@ -12,19 +12,31 @@ from torch import fx
 
 import fusewright
 
+from ._alignment import aligned_copy, is_aligned, move_weight
+from ._placement import argument
 from ._report import GraphRecord
 from ._settings import Settings
 from ._specialise import Outline, Specialisation
 from ._tensor import Unsupported
-from ._translate import traced
+from ._traced import traced
+from ._walk import Memo
 
 # torch.empty_strided without the dispatcher.
 _allocate: Callable[..., torch.Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
 
 
+_COSTLY_COPY_BYTES = 1 << 20
+
+
 def _is_addressable(x: torch.Tensor) -> bool:
-    """Autograd may pass zeros that have no memory, and `frombuffer` takes any address."""
-    return not x._is_zerotensor() and x.data_ptr() % x.element_size() == 0
+    """Autograd may pass zeros that have no memory."""
+    return not x._is_zerotensor() and is_aligned(x)
+
+
+def _call_operator(node: fx.Node, value_of: Callable[[fx.Node], Any]) -> Any:
+    assert callable(node.target)
+    operands, options = fx.node.map_arg((node.args, node.kwargs), value_of)
+    return node.target(*operands, **options)
 
 
 class _Compiled:
@@ -57,18 +69,10 @@ class _Interpreted:
         self._outline = outline
 
     def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        values = dict(zip(self._outline.inputs, arguments, strict=True))
-
-        def value_of(node: fx.Node) -> Any:
-            if node not in values:
-                assert callable(node.target)
-                operands, options = fx.node.map_arg((node.args, node.kwargs), value_of)
-                values[node] = node.target(*operands, **options)
-            return values[node]
-
-        for node in self._outline.nodes:
-            value_of(node)
-        return [values[node] for node in self._outline.outputs]
+        values = Memo(_call_operator)
+        values.update(zip(self._outline.inputs, arguments, strict=True))
+        values.fill(self._outline.nodes)
+        return values.fill(self._outline.outputs)
 
 
 class Region:
@@ -104,11 +108,30 @@ class Region:
             if "out of range" in str(error):
                 raise IndexError(str(error)) from error
             if not all(map(_is_addressable, tensors)):
-                return self._leave("a tensor is unaligned or has no memory").run(arguments)
+                return self._run_on_copies(arguments)
             if "shares memory" not in str(error):
                 raise
         # An updated argument overlaps another, and nothing has run: write the updates afterwards.
         return self._switch(key, arguments, in_place=False).run(arguments)
+
+    def _run_on_copies(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
+        """Weights are moved once. Other tensors that a kernel cannot address are copied."""
+        copies = {
+            i: aligned_copy(arguments[i])
+            for i in self._tensors
+            if not _is_addressable(arguments[i])
+            and (arguments[i]._is_zerotensor() or not move_weight(arguments[i]))
+        }
+        if any(
+            not is_aligned(arguments[i]) and copies[i].nbytes >= _COSTLY_COPY_BYTES for i in copies
+        ):
+            self._record.note_copy()
+        results = self.run([copies.get(i, given) for i, given in enumerate(arguments)])
+        updated = {argument(node, 0) for node in self._outline.updates}
+        for i, copy in copies.items():
+            if self._outline.inputs[i] in updated:
+                arguments[i].detach().copy_(copy)
+        return results
 
     def _switch(
         self, key: Hashable, arguments: Sequence[Any], in_place: bool = True

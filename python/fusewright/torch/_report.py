@@ -123,6 +123,7 @@ class GraphRecord:
         for node, reason in placement.reasons.items():
             self._left[operator_name(node), reason] += _weight(node, placement.module)
             _warn_once(f"{operator_name(node)} stays with PyTorch: {reason}")
+        self._check_share()
 
     def note_refusal(self, nodes: Iterable[fx.Node], reason: str) -> None:
         _warn_once(f"a region of the {self._kind} graph stays with PyTorch: {reason}")
@@ -130,6 +131,20 @@ class GraphRecord:
             if node.name in self._ours:
                 self._ours.remove(node.name)
                 self._left[operator_name(node), reason] += 1
+        self._check_share()
+
+    def _check_share(self) -> None:
+        if len(self._ours) < self._left.total():
+            _warn_once(
+                "less than half of a graph's operators run in Fusewright, so expect little gain: "
+                "print(fusewright.torch.report()) says why"
+            )
+
+    def note_copy(self) -> None:
+        _warn_once(
+            "a large tensor is not aligned to its elements, and is copied on every call: "
+            "clone() it once, before compiling"
+        )
 
     def note_eviction(self, limit: int) -> None:
         _warn_once(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import Any
 import torch
 
 import fusewright
+
+_CPU_BACKEND = re.compile(r"^backend: (\{name: )?cpu\b", re.MULTILINE)
 
 
 def _operator_names(names: str | list[str]) -> frozenset[str]:
@@ -55,7 +58,10 @@ class Settings:
         if isinstance(self.source, fusewright.Pipeline):
             return self.source
         if threads not in self._pipelines:
-            pool = {"backend.thread_pool": "openmp"} if self.source == "cpu" else {}
-            options = {"threads": threads, **pool, **self.pipeline_options}
-            self._pipelines[threads] = fusewright.Pipeline(self.source, options)
+            options = {"threads": threads, **self.pipeline_options}
+            pipeline = fusewright.Pipeline(self.source, options)
+            if _CPU_BACKEND.search(str(pipeline)):  # A second pool would compete with PyTorch's.
+                options = {"backend.thread_pool": "openmp", **options}
+                pipeline = fusewright.Pipeline(self.source, options)
+            self._pipelines[threads] = pipeline
         return self._pipelines[threads]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +20,9 @@ from ._layout import (
 )
 from ._placement import argument
 from ._tensor import Builder, Tensor, require
-from ._translate import check_tensor, number_input, traced, translate
+from ._traced import traced
+from ._translate import check_tensor, number_input, translate
+from ._walk import Memo
 
 
 @dataclass(frozen=True)
@@ -53,25 +56,18 @@ class Specialisation:
         self.staged: list[int] = []
         self.written: list[int] = []
         self._builder = Builder()
-        self._values: dict[fx.Node, Any] = {}
+        self._values = Memo(partial(translate, self._builder))
         self._memory: dict[fx.Node, Tensor] = {}
         self.graph = self._builder.graph
 
         self._add_inputs(outline.inputs, arguments)
         updates = set(outline.updates)
-        for node in outline.nodes:
-            if node not in updates:
-                self._value_of(node)
+        self._values.fill(node for node in outline.nodes if node not in updates)
         for node in outline.outputs:
             value = self._values[node]
             self._add_buffer(node.name, value, promised_strides(traced(node), value.shape))
         self._add_updates(outline, arguments, in_place)
         self.is_random = self._builder.random_step is not None
-
-    def _value_of(self, node: fx.Node) -> Any:
-        if node not in self._values:
-            self._values[node] = translate(self._builder, node, self._value_of)
-        return self._values[node]
 
     def _add_inputs(self, nodes: list[fx.Node], arguments: Sequence[Any]) -> None:
         for index, (node, given) in enumerate(zip(nodes, arguments, strict=True)):
@@ -103,7 +99,7 @@ class Specialisation:
         for node in outline.updates:
             target = argument(node, 0)
             given = arguments[positions[target]]
-            value = self._value_of(argument(node, 1)).cast(given.dtype).expand(given.shape)
+            value = self._values[argument(node, 1)].cast(given.dtype).expand(given.shape)
             if in_place and target in self._memory and is_dense(given.shape, given.stride()):
                 direct.append((target, in_memory_order(value, given.stride())))
             else:

@@ -139,8 +139,11 @@ class Tensor:
     def like(self, other: Operand) -> Tensor:
         return self.builder.convert(other, self.dtype)
 
-    def apply(self, primitive: str, *others: Operand) -> Tensor:
-        return self.builder.add(primitive, self, *map(self.like, others))
+    def apply(self, operator: str, *others: Operand, **attributes: Any) -> Tensor:
+        return self.apply_many(operator, *others, **attributes)[0]
+
+    def apply_many(self, operator: str, *others: Operand, **attributes: Any) -> list[Tensor]:
+        return self.builder.add_many(operator, self, *map(self.like, others), **attributes)
 
     def cast(self, dtype: torch.dtype) -> Tensor:
         if dtype == self.dtype:
@@ -316,7 +319,7 @@ class Tensor:
         return math.prod(self.shape[axis] for axis in axes)
 
     def mean(self, axes: Sequence[int], keep: bool = True) -> Tensor:
-        return self.sum(axes, keep) / self.count(axes)
+        return self.apply("ReduceMean", axis=list(axes), keep_dims=bool(keep)) if axes else self
 
     def __matmul__(self, other: Tensor) -> Tensor:
         return self.builder.add("MatMul", self, other)

@@ -14,6 +14,7 @@ from torch import fx
 from ._layout import example, example_layout
 from ._lowerings import Call, find_lowering
 from ._tensor import DTYPE_NAMES, Builder, Tensor, Unsupported, require
+from ._traced import results_of, traced
 
 _IN_METADATA = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 """Keyword arguments whose whole effect is on the type and layout that PyTorch inferred."""
@@ -23,17 +24,9 @@ _SHAPE_QUERIES: dict[Any, Callable[..., int]] = {
     torch.ops.aten.sym_numel.default: lambda x: x.size,
 }
 
+_MAX_RANK = 32
+
 _signature = functools.cache(inspect.signature)
-
-
-def traced(node: fx.Node) -> Any:
-    """What the node gave when it was traced: fake tensors, or symbolic numbers."""
-    return node.meta.get("val")
-
-
-def results_of(node: fx.Node) -> list[Any]:
-    value = traced(node)
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def is_size_arithmetic(node: fx.Node) -> bool:
@@ -87,6 +80,7 @@ def check_tensor(tensor: Any) -> None:
     require(tensor.device.type == "cpu", f"a tensor is on the device '{tensor.device.type}'")
     require(tensor.layout == torch.strided and not tensor.is_nested, "a tensor is not strided")
     require(tensor.dtype in DTYPE_NAMES, f"a tensor has the type {tensor.dtype}")
+    require(tensor.dim() <= _MAX_RANK, f"a tensor has more than {_MAX_RANK} axes")
     require(not tensor.is_neg(), "a tensor is a negated view")
     require(None not in example_layout(tensor)[0], "a shape depends on data")
     require(None not in example_layout(tensor)[1], "a stride depends on data")

@@ -70,6 +70,14 @@ def test_fallbacks_share_cuts_and_are_counted_and_logged_once(caplog):
     assert caplog.text.count("aten.lgamma stays with PyTorch") == 1
 
 
+def test_a_graph_that_is_mostly_pytorchs_warns_once(caplog):
+    check(lambda x: x.lgamma() + 1, torch.rand(3), left=["aten.lgamma"])
+    assert "less than half" not in caplog.text
+    for function in lambda x: x.lgamma().digamma() + 1, lambda x: x.digamma():
+        compiled(function)(torch.rand(3))
+    assert caplog.text.count("less than half") == 1
+
+
 def test_gradients_pass_through_a_fallback():
     left = ["aten.lgamma", "aten.digamma"]
     check(lambda x: torch.lgamma(x * x + 1).sum(0), randn(3, 4), left=left)
@@ -147,9 +155,9 @@ def test_a_region_that_refuses_a_later_shape_goes_to_pytorch(caplog):
 
 
 THREADS = """
-import os, torch
+import os, threading, torch
 def threads():
-    return len(os.listdir("/proc/self/task"))
+    return len(os.listdir("/proc/self/task")) - threading.active_count()
 ours = torch.compile(lambda x: (x @ x).softmax(1), backend="fusewright")
 torch.set_num_threads(1)
 x = torch.ones(512, 512)

@@ -7,6 +7,8 @@ import torch
 from beside_eager import assert_agree, check, compiled, randn
 from torch.nn import functional
 
+import fusewright.torch
+
 LAYOUTS = {
     "transposed": lambda x: x.permute(2, 0, 1),
     "gaps": lambda x: x[1:, ::2, 1:4],
@@ -41,6 +43,57 @@ def test_as_strided_sees_the_memory_that_eager_has():
     check(function, torch.randn(3, 4))
     shifted = torch.arange(9.0)[2:]
     check(lambda x: x.as_strided((3,), (1,), 1) + 1, shifted, left=["aten.as_strided"])
+
+
+@pytest.mark.parametrize(
+    "piece", [lambda x: x.split(10)[0], lambda x: x.view(2, 10).unbind()[0], lambda x: x[:10]]
+)
+def test_an_explicit_offset_counts_from_the_start_of_the_storage(piece):
+    def function(x):
+        return piece(x).as_strided((3, 3), (2, 1), 1) + 1
+
+    ours, base = compiled(function), torch.randn(30)
+    for start in 0, 7:
+        assert_agree(ours, function, base[start : start + 20])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: x.roll(1, 1),
+        lambda x: (x.roll(1, 1) * 2).relu(),
+        lambda x: functional.pixel_shuffle(x, 2),
+        lambda x: functional.pad(x, (1, 1, 1, 1), "reflect"),
+        lambda x: functional.group_norm(x, 2),
+        lambda x: torch.cat([x, x], 1).flip(0),
+    ],
+)
+def test_as_strided_sees_eagers_layout_where_the_trace_has_another(step):
+    def function(x):
+        return step(x + 1).as_strided((4, 6), (5, 1), 2) * 2
+
+    x = torch.randn(2, 4, 4, 5).to(memory_format=torch.channels_last)
+    assert_agree(compiled(function), function, x)
+    assert fusewright.torch.report().ours >= 2
+
+
+@pytest.mark.parametrize("last", [lambda x: x * 2, lambda x: x, torch.lgamma])
+def test_a_long_chain_of_views(last):
+    def function(x):
+        x = x + 1
+        for _ in range(400):
+            x = x[1:]
+        return last(x)
+
+    assert_agree(compiled(function), function, torch.rand(410))
+
+
+def test_a_rank_past_the_limit_stays_with_pytorch():
+    def function(x, y):
+        return x * 2, y.exp().view(x.shape) + 1
+
+    left = ["aten.mul", "aten.view", "aten.add"]
+    check(function, torch.randn([2] * 3 + [1] * 30), torch.randn(8), left=left)
 
 
 def test_views_stay_views_and_copies_stay_copies():
@@ -124,11 +177,42 @@ def test_a_gradient_of_zeros_that_has_no_memory():
     assert_agree(lambda x: ours(x).sgn(), lambda x: function(x).sgn(), randn(2, 2))
 
 
-def test_an_unaligned_argument_is_left_to_pytorch(caplog):
-    x = torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1)
-    ours = compiled(lambda x: x.add_(1) * 2)
+def unaligned(values):
+    memory = torch.frombuffer(bytearray(values.nbytes + 1), dtype=values.dtype, offset=1)
+    return memory.resize_(values.shape).copy_(values)
+
+
+def test_an_unaligned_argument_is_read_and_updated_where_it_lies():
+    x = unaligned(torch.zeros(2))
+    address, ours = x.data_ptr(), compiled(lambda x: x.add_(1) * 2)
     assert ours(x).tolist() == [2, 2] and ours(x).tolist() == [4, 4] and x.tolist() == [2, 2]
-    assert caplog.text.count("a tensor is unaligned") == 1
+    assert x.data_ptr() == address and fusewright.torch.report().share == 1
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_unaligned_weights_are_moved_once(mode, caplog):
+    layer, x = torch.nn.Linear(600, 600), torch.randn(2, 600)
+    layer.weight = torch.nn.Parameter(unaligned(layer.weight.detach()))
+    ours, addresses = compiled(layer), set()
+    for _ in range(3):
+        with mode():
+            torch.testing.assert_close(ours(x), layer(x))
+        addresses.add(layer.weight.data_ptr())
+        layer.weight.data.mul_(0.5)
+    assert [address % 4 for address in addresses] == [0]
+    assert fusewright.torch.report().share == 1 and "copied" not in caplog.text
+    assert_agree(ours, layer, randn(2, 600), tolerance=1e-5)
+
+
+def test_an_unaligned_weight_that_has_a_view_stays_shared(caplog):
+    layer, x = torch.nn.Linear(600, 600), torch.randn(2, 600)
+    view = unaligned(layer.weight.detach())
+    layer.weight = torch.nn.Parameter(view)
+    ours = compiled(layer)
+    for _ in range(2):
+        torch.testing.assert_close(ours(x), functional.linear(x, view, layer.bias))
+        view.mul_(0.5)
+    assert caplog.text.count("copied on every call") == 1
 
 
 def test_autograd_notices_an_update():

@@ -1,11 +1,14 @@
 """Each family of operators: values, types, strides and gradients."""
 
 import math
+import re
 
 import pytest
 import torch
 from beside_eager import check, compiled, randn
 from torch.nn import functional
+
+import fusewright.torch
 
 
 def test_reductions():
@@ -114,6 +117,22 @@ def test_pooling():
     check(function, randn(2, 3, 9, 8), tolerance=1e-5)
 
 
+def test_windows_wider_than_the_image_are_trimmed(tmp_path):
+    def function(x):
+        return (
+            functional.avg_pool2d(x, 1280, ceil_mode=True),
+            functional.avg_pool2d(x, 1001, 1, 500),
+            functional.avg_pool2d(x, (1000, 2), (3, 1), (500, 0), count_include_pad=False),
+            functional.max_pool2d(x, 1280, ceil_mode=True, return_indices=True),
+            functional.max_pool2d(x, 1001, 2, 500),
+            functional.max_pool2d(x, (6, 2), 1, (3, 0), (2, 1), return_indices=True),
+        )
+
+    check(function, randn(1, 2, 7, 6), tolerance=1e-5, save_graphs=tmp_path)
+    graphs = "".join(path.read_text() for path in tmp_path.iterdir())
+    assert max(int(size) for size in re.findall(r"sizes: \[(\d+)", graphs)) < 14
+
+
 def test_max_pooling_picks_the_position_that_eager_does():
     x = torch.tensor([[[-math.inf, -math.inf, 1, 1], [-math.inf, -math.inf, math.nan, math.nan]]])
     check(lambda x: functional.max_pool2d(x, 2, 1, 1, return_indices=True), x)
@@ -141,6 +160,25 @@ def test_other_norms():
     check(function, randn(2, 6, 6), randn(6), randn(6), tolerance=1e-4)
 
 
+@pytest.mark.parametrize(("offset", "spread"), [(0.7, 0), (-41.9, 0), (1e4, 1), (0, 1e25)])
+def test_statistics_of_constant_offset_and_huge_rows(offset, spread):
+    def function(x):
+        return (
+            x.std(2) / max(spread, 1),
+            torch.std_mean(x, (0, 2), correction=0)[0] / max(spread, 1),
+            x.var(2) == 0,
+            functional.layer_norm(x, [100], eps=1e-12),
+            functional.group_norm(x, 2, eps=1e-12),
+            functional.instance_norm(x, eps=1e-12),
+            functional.batch_norm(x, None, None, training=True, eps=1e-12),
+        )
+
+    x = torch.randn(3, 4, 100) * spread + offset
+    for ours, exact in zip(compiled(function)(x), function(x.double()), strict=True):
+        torch.testing.assert_close(ours, exact.to(ours.dtype), atol=1e-5, rtol=1e-5)
+    assert fusewright.torch.report().share == 1
+
+
 def test_indexing():
     def function(x, rows, places):
         reads = x[rows - 2], x[:, rows, rows], x[rows, :, rows[:, None]], x.index_select(2, rows)
@@ -150,6 +188,23 @@ def test_indexing():
 
     places = torch.randint(4, (2, 3, 2))
     check(function, randn(4, 4, 5), torch.tensor([3, 0, 3]), places, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_sums_by_index_do_not_stall(dtype):
+    def function(total, index, rows):
+        spread = index[:, None].expand(rows.shape)
+        return (
+            total.index_add(0, index, rows),
+            total.index_put((index,), rows, accumulate=True),
+            total.scatter_add(0, spread, rows),
+            total.scatter_reduce(0, spread, rows, "sum", include_self=False),
+        )
+
+    index, rows = torch.randint(2, (12_000,)), torch.rand(12_000, 3).to(dtype)
+    exact = torch.zeros(2, 3).index_add(0, index, rows.float()).to(dtype)
+    for result in compiled(function)(torch.zeros(2, 3, dtype=dtype), index, rows):
+        torch.testing.assert_close(result, exact)
 
 
 @pytest.mark.parametrize(

@@ -104,9 +104,14 @@ def test_logarithms_are_exact_at_powers_of_their_base(dtype):
         lambda x: x.masked_fill(x > 0, 1000),
     ],
 )
-def test_a_scalar_that_eager_refuses_does_not_wrap(function):
-    with pytest.raises(RuntimeError, match="without overflow"):
-        torch.compile(function, backend="fusewright")(torch.arange(3, dtype=torch.int8))
+def test_a_scalar_that_its_type_cannot_hold_does_not_wrap(function):
+    def outcome(each):
+        try:
+            return each(torch.arange(3, dtype=torch.int8)).tolist()
+        except RuntimeError as error:  # Whether eager refuses it depends on PyTorch's version.
+            return "without overflow" in str(error)
+
+    assert outcome(torch.compile(function, backend="fusewright")) == outcome(function)
 
 
 def test_a_scalar_that_eager_wraps_stays_with_pytorch():
@@ -131,3 +136,9 @@ def test_factories():
         return ranges, filled, torch.eye(3), torch.linspace(0, 1, 5)
 
     check(function, torch.randn(3, 4).t())
+
+
+def test_the_fused_multiply_add_of_dynamo():
+    from torch._inductor.inductor_prims import fma
+
+    check(lambda a, b, c: fma(a, b, c), torch.randn(3, 4), torch.tensor(0.3), torch.randn(4))

@@ -1,6 +1,7 @@
 """Short training runs beside eager, with the optimiser compiled too."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -104,3 +105,37 @@ def test_autocast():
             return functional.linear(x, weight).relu()
 
     check(function, randn(3, 8), randn(4, 8), tolerance=2e-2)
+
+
+DISTRIBUTED = """
+import copy, sys, torch
+from torch import distributed, nn
+import fusewright.torch
+
+rank = int(sys.argv[1])
+torch.set_num_threads(1)
+distributed.init_process_group("gloo", f"file://{sys.argv[2]}", rank=rank, world_size=2)
+torch.manual_seed(0)
+class Network(nn.Sequential):
+    def forward(self, x):
+        return self[1](self[0](x).tanh())
+alone = Network(nn.Linear(6, 64), nn.Linear(64, 3))
+shared = copy.deepcopy(alone)
+ours = torch.compile(nn.parallel.DistributedDataParallel(shared), backend="fusewright")
+for x in torch.randn(3, 8, 6):
+    ours(x.chunk(2)[rank]).square().mean().backward()
+    alone(x).square().mean().backward()
+    for model in alone, shared:
+        torch.optim.SGD(model.parameters(), 0.5).step()
+        model.zero_grad()
+torch.testing.assert_close(shared.state_dict(), alone.state_dict())
+report = fusewright.torch.report()
+assert report.share == 1 and report.graphs[-1].kind == "backward", report
+distributed.destroy_process_group()
+"""
+
+
+def test_two_processes_train_as_one_does_on_both_their_batches(python, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda rank: python("-c", DISTRIBUTED, rank, tmp_path / "meeting"), "01"))

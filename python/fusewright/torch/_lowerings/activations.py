@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import torch
 
 from .._tensor import Operand, Tensor, require
 from .table import Call, lowers
 
-_GELU_CUBIC = 0.044715
-_GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
+_SAME_AS_IN_LIBRARY = {"hardswish": "HardSwish", "mish": "Mish", "silu": "Swish"}
 
 
 @lowers("relu")
 def relu(call: Call, x: Tensor) -> Tensor:
-    return x.apply("Max", 0)
+    return x.apply("ReLU")
 
 
 @lowers("threshold_backward")
@@ -25,7 +25,9 @@ def threshold_backward(call: Call, grad: Tensor, x: Tensor, threshold: Operand) 
 
 @lowers("leaky_relu")
 def leaky_relu(call: Call, x: Tensor, slope: Operand = 0.01) -> Tensor:
-    return (x > 0).select(x.widen(), x.widen() * slope)
+    if isinstance(slope, Tensor):  # Known only at run time, so it cannot be an attribute.
+        return (x < 0).select(x.widen() * slope, x.widen())
+    return x.apply("LeakyRelu", alpha=float(slope))
 
 
 @lowers("hardtanh")
@@ -35,17 +37,20 @@ def hardtanh(call: Call, x: Tensor, low: Operand = -1, high: Operand = 1) -> Ten
 
 @lowers("sigmoid_backward")
 def sigmoid_backward(call: Call, grad: Tensor, y: Tensor) -> Tensor:
-    return call.promote(grad) * (1 - call.promote(y)) * call.promote(y)
+    return call.promote(y).apply("SigmoidGrad", call.promote(grad))
 
 
 @lowers("tanh_backward")
 def tanh_backward(call: Call, grad: Tensor, y: Tensor) -> Tensor:
-    return call.promote(grad) * (1 - call.promote(y) * call.promote(y))
+    return call.promote(y).apply("TanhGrad", call.promote(grad))
 
 
-@lowers("silu")
-def silu(call: Call, x: Tensor) -> Tensor:
-    return x.widen() * x.widen().apply("Sigmoid")
+def _from_library(operator: str, call: Call, x: Tensor) -> Tensor:
+    return x.apply(operator)
+
+
+for _name, _operator in _SAME_AS_IN_LIBRARY.items():
+    lowers(_name)(partial(_from_library, _operator))
 
 
 @lowers("silu_backward")
@@ -55,68 +60,46 @@ def silu_backward(call: Call, grad: Tensor, x: Tensor) -> Tensor:
     return call.promote(grad) * gate * (1 + x * (1 - gate))
 
 
-def _gelu_gate(x: Tensor, approximate: str) -> Tensor:
-    if approximate == "tanh":
-        return (x * (_GELU_SLOPE + _GELU_SLOPE * _GELU_CUBIC * (x * x))).apply("Sigmoid")
-    return 0.5 * (1 + (x * math.sqrt(0.5)).apply("Erf"))
-
-
 @lowers("gelu")
 def gelu(call: Call, x: Tensor, approximate: str = "none") -> Tensor:
-    return x.widen() * _gelu_gate(x.widen(), approximate)
+    return x.apply("GeLU" if approximate == "tanh" else "Gelu")
 
 
 @lowers("gelu_backward")
 def gelu_backward(call: Call, grad: Tensor, x: Tensor, approximate: str = "none") -> Tensor:
-    x = call.promote(x)
-    gate = _gelu_gate(x, approximate)
+    grad, x = call.promote(grad), call.promote(x)
     if approximate == "tanh":
-        slope = gate * (1 - gate) * (_GELU_SLOPE + 3 * _GELU_SLOPE * _GELU_CUBIC * (x * x))
-    else:
-        slope = (x * x * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
-    return call.promote(grad) * (gate + x * slope)
-
-
-def softmax_parts(x: Tensor, axes: list[int], is_safe: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """The softmax, the largest elements, and the sums of the shifted exponentials.
-
-    If `is_safe`, a row that is all -inf gives zeros rather than NaN.
-    """
-    peak = x.reduce("max", axes)
-    is_masked = peak.equals(-math.inf)
-    peak = is_masked.select(0, peak) if is_safe else peak
-    weights = (x - peak).exp()
-    total = is_masked.select(1, weights.sum(axes)) if is_safe else weights.sum(axes)
-    return weights * (1 / total), peak, total
+        return grad.apply("GeLUGrad", x)
+    odds = 0.5 * (1 + (x * math.sqrt(0.5)).apply("Erf"))
+    density = (x * x * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
+    return grad * (odds + x * density)
 
 
 @lowers("_softmax")
 def softmax(call: Call, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return softmax_parts(x.widen(), x.axes(dim), is_safe=False)[0]
+    return x.widen().apply("Softmax", axis=x.axes(dim))
 
 
 @lowers("_safe_softmax")
 def safe_softmax(call: Call, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    return softmax_parts(call.promote(x), x.axes(dim), is_safe=True)[0]
+    return call.promote(x).apply("Softmax", axis=x.axes(dim), zero_if_masked=True)
 
 
 @lowers("_log_softmax")
 def log_softmax(call: Call, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    shifted = x.widen() - x.widen().reduce("max", x.axes(dim))
-    return shifted - shifted.exp().sum(x.axes(dim)).log()
+    return x.widen().apply("LogSoftmax", axis=x.axes(dim))
 
 
 @lowers("_softmax_backward_data")
 def softmax_backward(call: Call, grad: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    grad, y = grad.widen(), y.widen()
-    return y * (grad - (grad * y).sum(y.axes(dim)))
+    return grad.widen().apply("SoftmaxGradExt", y, 1, axis=y.axes(dim))
 
 
 @lowers("_log_softmax_backward_data")
 def log_softmax_backward(
     call: Call, grad: Tensor, y: Tensor, dim: int, dtype: torch.dtype
 ) -> Tensor:
-    return grad.widen() - y.widen().exp() * grad.widen().sum(y.axes(dim))
+    return y.widen().apply("LogSoftmaxGrad", grad, axis=y.axes(dim))
 
 
 @lowers("native_dropout")

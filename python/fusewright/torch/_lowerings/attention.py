@@ -1,50 +1,27 @@
-"""Scaled dot-product attention, written out so that the compiler can stitch it.
-
-As in eager, the backward pass computes the weights again from each row's log-sum-exp, so nothing
-of the size of the scores is kept between the passes.
-"""
+"""Scaled dot-product attention. Only each row's log-sum-exp is kept for the backward pass."""
 
 from __future__ import annotations
 
-import math
-
 from .._tensor import Tensor, require
-from .activations import softmax_parts
-from .movement import diagonal_numbers
 from .table import Call, lowers
 
 
-def _for_each_query_head(x: Tensor, query: Tensor) -> Tensor:
-    """Repeats the heads of keys or values that a group of query heads shares."""
-    batch, heads, length, width = x.shape
-    if heads == query.shape[1]:
-        return x.widen()
-    grouped = x.widen().unsqueeze(2).expand([batch, heads, query.shape[1] // heads, length, width])
-    return grouped.reshape([batch, query.shape[1], length, width])
+def _apply(
+    operator: str,
+    operands: list[Tensor],
+    dropout: float,
+    mask: Tensor | None,
+    **attributes: bool | float | None,
+) -> list[Tensor]:
+    require(dropout == 0, "it has dropout")
+    require(all(x.size for x in operands), "the input is empty")
+    require(mask is None or mask.is_float, "the mask is not floating point")
+    first, *others = operands if mask is None else [*operands, mask]
+    return first.widen().apply_many(operator, *others, **attributes)
 
 
-def _summed_over_groups(grad: Tensor, x: Tensor) -> Tensor:
-    batch, heads, length, width = x.shape
-    if heads == grad.shape[1]:
-        return grad
-    return grad.reshape([batch, heads, -1, length, width]).sum([2], keep=False)
-
-
-def _scale(query: Tensor, scale: float | None) -> float:
-    return 1 / math.sqrt(query.shape[-1]) if scale is None else scale
-
-
-def _scores(
-    query: Tensor, key: Tensor, is_causal: bool, mask: Tensor | None, scale: float | None
-) -> Tensor:
-    require(query.size and key.size, "the input is empty")
-    scores = (query.widen() @ _for_each_query_head(key, query).swap()) * _scale(query, scale)
-    if is_causal:
-        scores = (diagonal_numbers(scores) <= 0).select(scores, -math.inf)
-    if mask is None:
-        return scores
-    require(mask.is_float, "the mask is not floating point")
-    return scores + mask
+def _number(scale: float | None) -> float | None:
+    return None if scale is None else float(scale)
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu")
@@ -59,10 +36,9 @@ def attention(
     attn_mask: Tensor | None = None,
     scale: float | None = None,
 ) -> list[Tensor]:
-    require(dropout == 0, "it has dropout")
-    scores = _scores(query, key, is_causal, attn_mask, scale)
-    weights, peak, total = softmax_parts(scores, [3], is_safe=True)
-    return [weights @ _for_each_query_head(value, query), (peak + total.log()).without_axes([3])]
+    settings = {"causal": is_causal, "scale": _number(scale), "log_sum_exp": True}
+    results = _apply("Attention", [query, key, value], dropout, attn_mask, **settings)
+    return [results[0], results[-1]]
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -80,13 +56,6 @@ def attention_backward(
     attn_mask: Tensor | None = None,
     scale: float | None = None,
 ) -> list[Tensor]:
-    require(dropout == 0, "it has dropout")
-    grad = grad.widen()
-    weights = (_scores(query, key, is_causal, attn_mask, scale) - log_sum_exp.unsqueeze(3)).exp()
-    weights_grad = grad @ _for_each_query_head(value, query).swap()
-    scores_grad = weights * (weights_grad - (grad * result).sum([3])) * _scale(query, scale)
-    return [
-        scores_grad @ _for_each_query_head(key, query),
-        _summed_over_groups(scores_grad.swap() @ query.widen(), key),
-        _summed_over_groups(weights.swap() @ grad, value),
-    ]
+    operands = [grad, query, key, value, result, log_sum_exp]
+    settings = {"causal": is_causal, "scale": _number(scale)}
+    return _apply("AttentionGrad", operands, dropout, attn_mask, **settings)

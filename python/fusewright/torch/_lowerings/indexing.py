@@ -30,6 +30,8 @@ def gather_along(x: Tensor, axis: int, index: Tensor) -> Tensor:
 def scatter_rows(base: Tensor, rows: Tensor, updates: Operand, kind: str) -> Tensor:
     if base.dtype == torch.bool:
         kind = {"sum": "max", "prod": "min"}.get(kind, kind)
+    elif kind in ("sum", "prod"):  # Scatter rounds at each step, so a half type would stall.
+        base = base.widen()
     spread = base.builder.full([*rows.shape, *base.shape[1:]], updates, base.dtype)
     return base.builder.add("Scatter", base, rows, spread, kind=kind)
 
@@ -104,8 +106,7 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Operand, kind: str) -> 
         source = _corner(source, index.shape)
     indices = [x.builder.positions(n, index.rank - 1 - i) for i, n in enumerate(index.shape)]
     indices[axis] = without_negatives(index, shape[axis])
-    base = x.flatten() if kind == "replace" else x.flatten().widen()
-    return scatter_rows(base, _flat_index(indices, shape), source, kind).reshape(x.shape)
+    return scatter_rows(x.flatten(), _flat_index(indices, shape), source, kind).reshape(x.shape)
 
 
 @lowers("scatter")
@@ -200,7 +201,7 @@ def _write_slices(x: Tensor, dim: int, index: Tensor, source: Tensor, kind: str)
 def index_add(
     call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Operand = 1
 ) -> Tensor:
-    return _write_slices(x, dim, index, source.scaled(alpha), "sum")
+    return _write_slices(x, dim, index, source.widen().scaled(alpha), "sum")
 
 
 @lowers("index_copy")

@@ -8,15 +8,10 @@ from .._tensor import Tensor, require
 from .table import Call, lowers
 
 
-def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+def _standardise(x: Tensor, axes: Sequence[int], epsilon: float) -> list[Tensor]:
+    """The standardised `x`, its mean and its inverse deviation."""
     require(x.size, "the input is empty")
-    mean = x.mean(axes)
-    deviation = x - mean
-    return mean, (deviation * deviation).mean(axes)
-
-
-def _inverse_spread(variance: Tensor, epsilon: float) -> Tensor:
-    return (variance + epsilon).apply("Rsqrt")
+    return x.widen().apply_many("Standardize", axis=list(axes), epsilon=float(epsilon))[:3]
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None = None) -> Tensor:
@@ -24,17 +19,8 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None = None) -> Ten
     return x if bias is None else x + bias
 
 
-def _through_statistics(grad: Tensor, normal: Tensor, axes: Sequence[int]) -> Tensor:
-    """The gradient of standardising over `axes`, before its scale."""
-    return grad - grad.mean(axes) - normal * (grad * normal).mean(axes)
-
-
 def _per_channel(vector: Tensor | None, x: Tensor) -> Tensor | None:
-    return None if vector is None else _along_channels(vector, x)
-
-
-def _along_channels(vector: Tensor, x: Tensor) -> Tensor:
-    return x.like(vector).reshape([vector.size] + [1] * (x.rank - 2))
+    return None if vector is None else vector.reshape([vector.size] + [1] * (x.rank - 2))
 
 
 def _all_but_channels(x: Tensor) -> list[int]:
@@ -50,10 +36,8 @@ def layer_norm(
     bias: Tensor | None,
     epsilon: float,
 ) -> list[Tensor]:
-    x = x.widen()
-    mean, variance = _moments(x, range(x.rank - len(shape), x.rank))
-    scale = _inverse_spread(variance, epsilon)
-    return [_affine((x - mean) * scale, weight, bias), mean, scale]
+    normal, mean, scale = _standardise(x, range(x.rank - len(shape), x.rank), epsilon)
+    return [_affine(normal, weight, bias), mean, scale]
 
 
 @lowers("native_layer_norm_backward")
@@ -70,7 +54,7 @@ def layer_norm_backward(
 ) -> list[Tensor]:
     grad, normal = grad.widen(), (x.widen() - mean) * scale
     rows, features = range(x.rank - len(shape)), range(x.rank - len(shape), x.rank)
-    x_grad = _through_statistics(_affine(grad, weight), normal, features) * scale
+    x_grad = _affine(grad, weight).apply("StandardizeGrad", normal, scale, axis=list(features))
     return [x_grad, (grad * normal).sum(rows, keep=False), grad.sum(rows, keep=False)]
 
 
@@ -87,10 +71,8 @@ def group_norm(
     epsilon: float,
 ) -> list[Tensor]:
     grouped = x.widen().reshape([batch, groups, channels // groups * area])
-    mean, variance = _moments(grouped, [2])
-    scale = _inverse_spread(variance, epsilon)
-    normal = ((grouped - mean) * scale).reshape(x.shape)
-    y = _affine(normal, _per_channel(weight, normal), _per_channel(bias, normal))
+    normal, mean, scale = _standardise(grouped, [2], epsilon)
+    y = _affine(normal.reshape(x.shape), _per_channel(weight, x), _per_channel(bias, x))
     return [y, mean.without_axes([2]), scale.without_axes([2])]
 
 
@@ -111,17 +93,25 @@ def group_norm_backward(
     grad, shape = grad.widen(), [batch, groups, channels // groups * area]
     normal = (x.widen().reshape(shape) - mean.unsqueeze(2)) * scale.unsqueeze(2)
     weighted = _affine(grad, _per_channel(weight, grad)).reshape(shape)
-    x_grad = _through_statistics(weighted, normal, [2]) * scale.unsqueeze(2)
+    x_grad = weighted.apply("StandardizeGrad", normal, scale.unsqueeze(2), axis=[2])
     axes = _all_but_channels(x)
     weight_grad = (grad * normal.reshape(x.shape)).sum(axes, keep=False)
     return [x_grad.reshape(x.shape), weight_grad, grad.sum(axes, keep=False)]
 
 
-def _normalise_channels(
-    x: Tensor, mean: Tensor, scale: Tensor, weight: Tensor | None, bias: Tensor | None
-) -> Tensor:
-    factor = _affine(_along_channels(scale, x), _per_channel(weight, x))
-    return _affine(x - _along_channels(mean, x), factor, _per_channel(bias, x))
+def _or_filled(vector: Tensor | None, x: Tensor, fill: float) -> Tensor:
+    return x.builder.full([x.shape[1]], fill, x.dtype) if vector is None else vector
+
+
+def _batch_norm(
+    x: Tensor, vectors: Sequence[Tensor | None], training: bool, momentum: float, epsilon: float
+) -> list[Tensor]:
+    """The result; in training also the new mean and variance, and the batch's mean and scale."""
+    require(x.size or not training, "the input is empty")
+    x = x.widen()
+    operands = (_or_filled(v, x, fill) for v, fill in zip(vectors, (1, 0, 0, 1), strict=True))
+    settings = {"momentum": float(momentum), "epsilon": float(epsilon)}
+    return x.apply_many("BatchNorm", *operands, is_training=training, **settings)
 
 
 @lowers("_native_batch_norm_legit_no_training")
@@ -135,21 +125,9 @@ def batch_norm_inference(
     momentum: float,
     epsilon: float,
 ) -> list[Tensor]:
-    x = x.widen()
-    y = _normalise_channels(x, mean, _inverse_spread(x.like(variance), epsilon), weight, bias)
-    nothing = call.builder.full([0], 0, x.dtype)
+    (y,) = _batch_norm(x, [weight, bias, mean, variance], False, 0, epsilon)
+    nothing = call.builder.full([0], 0, y.dtype)
     return [y, nothing, nothing]
-
-
-def _batch_norm_training(
-    x: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float
-) -> list[Tensor]:
-    """The result, and the batch's mean, inverse spread and unbiased variance."""
-    x, axes = x.widen(), _all_but_channels(x)
-    mean, variance = (moment.flatten() for moment in _moments(x, axes))
-    scale, count = _inverse_spread(variance, epsilon), x.count(axes)
-    unbiased = variance * count / (count - 1)
-    return [_normalise_channels(x, mean, scale, weight, bias), mean, scale, unbiased]
 
 
 @lowers("_native_batch_norm_legit.no_stats")
@@ -163,7 +141,8 @@ def batch_norm_without_history(
     epsilon: float,
 ) -> list[Tensor]:
     require(training, "it has no statistics to use")
-    return _batch_norm_training(x, weight, bias, epsilon)[:3]
+    y, _, _, mean, scale = _batch_norm(x, [weight, bias, None, None], True, 0, epsilon)
+    return [y, mean, scale]
 
 
 @lowers("_native_batch_norm_legit_functional")
@@ -182,9 +161,8 @@ def batch_norm(
         history = [old_mean, old_variance]
         results = batch_norm_inference(call, x, weight, bias, old_mean, old_variance, 0, epsilon)
         return results + history
-    y, mean, scale, variance = _batch_norm_training(x, weight, bias, epsilon)
-    new_mean = mean * momentum + mean.like(old_mean) * (1 - momentum)
-    new_variance = variance * momentum + variance.like(old_variance) * (1 - momentum)
+    vectors = [weight, bias, old_mean, old_variance]
+    y, new_mean, new_variance, mean, scale = _batch_norm(x, vectors, True, momentum, epsilon)
     return [y, mean, scale, new_mean, new_variance]
 
 
@@ -202,12 +180,9 @@ def batch_norm_backward(
     epsilon: float,
     wanted: Sequence[bool],
 ) -> list[Tensor]:
-    grad, x, axes = grad.widen(), x.widen(), _all_but_channels(x)
-    if not training:
-        assert running_variance is not None
-        mean, scale = running_mean, _inverse_spread(x.like(running_variance), epsilon)
-    assert mean is not None and scale is not None
-    normal = _normalise_channels(x, mean, scale, None, None)
-    factor = _affine(_along_channels(scale, x), _per_channel(weight, x))
-    x_grad = (_through_statistics(grad, normal, axes) if training else grad) * factor
-    return [x_grad, (grad * normal).sum(axes).flatten(), grad.sum(axes).flatten()]
+    centre, spread = (mean, scale) if training else (running_mean, running_variance)
+    assert centre is not None and spread is not None
+    operands = x, _or_filled(weight, x, 1), centre, spread
+    return grad.widen().apply_many(
+        "BatchNormGrad", *operands, is_training=training, epsilon=float(epsilon)
+    )

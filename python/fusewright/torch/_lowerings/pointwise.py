@@ -238,6 +238,11 @@ def addcmul(call: Call, x: Tensor, a: Tensor, b: Tensor, value: Operand = 1) -> 
     return call.promote(x) + call.promote(a).scaled(value) * call.promote(b)
 
 
+@lowers("prims.fma")
+def fma(call: Call, a: Operand, b: Operand, c: Operand) -> Tensor:
+    return call.precise(a) * call.precise(b) + call.precise(c)
+
+
 @lowers("addcdiv")
 def addcdiv(call: Call, x: Tensor, a: Tensor, b: Tensor, value: Operand = 1) -> Tensor:
     return call.promote(x) + call.promote(a).scaled(value) / call.promote(b)

@@ -16,6 +16,8 @@ from .indexing import scatter_rows
 from .table import Call, Lowering, lowers
 
 _NOWHERE = 2**31 - 1
+_MAX_OVERHANG = 4
+"""How many times as long as the image a window may be, once trimmed, before eager is cheaper."""
 
 
 class _Windows:
@@ -34,18 +36,30 @@ class _Windows:
         require(x.size, "the input is empty")
         self.rank, self.builder = rank, x.builder
         self.batch, self.extents = x.shape[:-rank], x.shape[-rank:]
-        self.sizes, self.strides = per_axis(sizes, rank), per_axis(strides or sizes, rank)
-        self.low, self.dilations = per_axis(padding, rank), per_axis(dilations, rank)
-        self.counts: list[int] = []
+        self.kernel, self.strides = per_axis(sizes, rank), per_axis(strides or sizes, rank)
+        self.padding, self.dilations = per_axis(padding, rank), per_axis(dilations, rank)
+        self.counts = [self._count(i, ceil_mode) for i in range(rank)]
+        # The kernel and the padding, less the taps that fall outside the image in every window.
+        self.sizes: list[int] = []
+        self.low: list[int] = []
         self.high: list[int] = []
         for i, extent in enumerate(self.extents):
-            stride, low = self.strides[i], self.low[i]
-            reach = self.dilations[i] * (self.sizes[i] - 1) + 1
-            steps = (extent + 2 * low - reach + (stride - 1 if ceil_mode else 0)) // stride
-            if ceil_mode and steps * stride >= extent + low:  # No window starts in the padding.
-                steps -= 1
-            self.counts.append(steps + 1)
-            self.high.append(steps * stride + reach - extent - low)
+            step, padded = self.dilations[i], self.padding[i]
+            travel = (self.counts[i] - 1) * self.strides[i]
+            first = (padded - travel) // step if padded > travel else 0
+            is_wide = step * (self.kernel[i] - 1) >= extent + padded
+            end = (extent + padded - 1) // step + 1 if is_wide else self.kernel[i]
+            require(end - first <= _MAX_OVERHANG * extent, "a window lies mostly in the padding")
+            self.sizes.append(end - first)
+            self.low.append(padded - first * step)
+            self.high.append(travel + step * (end - 1) + 1 - extent - padded)
+
+    def _count(self, i: int, ceil_mode: bool) -> int:
+        extent, stride, padded = self.extents[i], self.strides[i], self.padding[i]
+        reach = self.dilations[i] * (self.kernel[i] - 1) + 1
+        steps = (extent + 2 * padded - reach + (stride - 1 if ceil_mode else 0)) // stride
+        starts_in_padding = ceil_mode and steps * stride >= extent + padded
+        return steps if starts_in_padding else steps + 1
 
     @property
     def are_tiles(self) -> bool:
@@ -75,17 +89,16 @@ class _Windows:
     def divisor(self, count_padding: bool, override: int | None) -> Operand:
         if override:
             return override
-        reaches_out = max(self.high) > 0 or max(self.low) > 0
-        if not reaches_out:
+        if self.sizes == self.kernel and all(n <= 0 for n in (*self.low, *self.high)):
             return math.prod(self.sizes)
         covered = []
         for i, extent in enumerate(self.extents):
-            margin = self.low[i] if count_padding else 0
+            margin = self.padding[i] if count_padding else 0
             steps = self.builder.positions(self.counts[i], self.rank - 1 - i, torch.int32)
-            starts = steps * self.strides[i] - self.low[i]
-            ends = (starts + self.sizes[i]).apply("Min", extent + margin)
+            starts = steps * self.strides[i] - self.padding[i]
+            ends = (starts + self.kernel[i]).apply("Min", extent + margin)
             covered.append(ends - starts.apply("Max", -margin))
-        return reduce(mul, covered)
+        return reduce(mul, (length.cast(torch.int64) for length in covered))
 
 
 def _max_pool(rank: int, call: Call, x: Tensor, *settings: Any) -> list[Tensor]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 
@@ -65,37 +65,24 @@ def mean(call: Call, x: Tensor, dims: Dims = None, keep: bool = False) -> Tensor
     return x.cast(wide_type(call.dtype)).mean(x.axes(dims), keep)
 
 
-@lowers("var_mean.correction")
-def var_mean(
+def _moments(
+    wanted: Sequence[int],
     call: Call,
     x: Tensor,
     dims: Dims = None,
     *,
     correction: float | None = None,
     keepdim: bool = False,
-) -> list[Tensor]:
-    x, axes = x.widen(), x.axes(dims)
-    centre = x.mean(axes)
-    deviation = x - centre
-    freedom = max(x.count(axes) - (1 if correction is None else float(correction)), 0)
-    variance = (deviation * deviation).sum(axes, keepdim) / freedom
-    return [variance, centre.reshape(variance.shape)]
+) -> Tensor | list[Tensor]:
+    lost = 1.0 if correction is None else float(correction)
+    moments = x.widen().apply_many("Moments", axis=x.axes(dims), keep_dims=keepdim, correction=lost)
+    return [moments[i] for i in wanted] if len(wanted) > 1 else moments[wanted[0]]
 
 
-@lowers("var.correction")
-def var(call: Call, x: Tensor, dims: Dims = None, **options: Any) -> Tensor:
-    return var_mean(call, x, dims, **options)[0]
-
-
-@lowers("std_mean.correction")
-def std_mean(call: Call, x: Tensor, dims: Dims = None, **options: Any) -> list[Tensor]:
-    variance, centre = var_mean(call, x, dims, **options)
-    return [variance.apply("Sqrt"), centre]
-
-
-@lowers("std.correction")
-def std(call: Call, x: Tensor, dims: Dims = None, **options: Any) -> Tensor:
-    return std_mean(call, x, dims, **options)[0]
+_MEAN, _VARIANCE, _DEVIATION = range(3)
+for _name, _spread in ("var", _VARIANCE), ("std", _DEVIATION):
+    lowers(f"{_name}.correction")(partial(_moments, [_spread]))
+    lowers(f"{_name}_mean.correction")(partial(_moments, [_spread, _MEAN]))
 
 
 @lowers("linalg_vector_norm")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._layout import from_memory_order, has_gaps, in_memory_order, is_dense, promised_strides, span
+from .._strides import is_view
 from .._tensor import Tensor, concat, require
 from .table import Call, lowers
 
@@ -15,7 +16,7 @@ def _memory(call: Call, x: Tensor, end: int, offset: int | None) -> tuple[Tensor
     source: Any = call.node.args[0]
     traced = source.meta["val"]
     require(not has_gaps(traced) and end <= x.size, "it reaches memory outside its input")
-    while getattr(source.target, "is_view", False):
+    while is_view(source):
         source = source.args[0]
     is_relative = offset is None or source.op == "call_function"
     require(is_relative, "its offset counts from the start of an argument's storage")
