@@ -32,26 +32,47 @@ public:
         attr_.data = tensor_.handle();
     }
   }
+  AttrEntry(const char* name, fw_attr_kind kind, Extents extents)
+      : AttrEntry({name, kind, extents.size(), hints_of(extents).data()}) {
+    if (Symbols* symbols = symbols_of(extents)) {
+      symbols_ = symbols->shared_from_this();
+      extents_ = std::move(extents);
+    }
+  }
   AttrEntry(const AttrEntry&) = delete;
   AttrEntry& operator=(const AttrEntry&) = delete;
 
   std::string_view name() const { return name_; }
+  // Symbolic extents appear as their hints.
   fw_attr attr() const { return attr_; }
+  fw_attr pinned() const {
+    for (const Extent extent : extents_) extent.pin();
+    return attr_;
+  }
+  Symbols* symbols() const { return symbols_.get(); }
+  Extents extents() const {
+    return symbols_ ? extents_ : to_extents({static_cast<const int64_t*>(attr_.data), attr_.count});
+  }
 
   bool operator==(const AttrEntry& other) const {
     if (name_ != other.name_ || attr_.kind != other.attr_.kind) return false;
+    if (symbols_ || other.symbols_) return extents() == other.extents();
     if (!tensor_) return bytes_ == other.bytes_;
     if (tensor_.type() != other.tensor_.type()) return false;
     return compares_by_identity() ? tensor_.id() == other.tensor_.id() : bits() == other.bits();
   }
 
-  void append_key(std::string& key) const {
+  void append_key(const FormulaNumber& number, std::string& key) const {
     key += text(name_.size(), ':', name_, attr_.kind);
     if (tensor_) key += text(tensor_.type());
     if (compares_by_identity()) {
       key += text('#', tensor_.id(), ';');
     } else {
       key += text(bits().size(), ':', bits());
+    }
+    for (size_t i = 0; i < extents_.size(); ++i) {
+      if (const fw_formula* formula = fw_extent_simplify(extents_[i].c()).formula)
+        key += text(i, '=', number(*formula), ';');
     }
   }
 
@@ -89,10 +110,28 @@ private:
   std::vector<char> bytes_;  // From operator new, so aligned for any number.
   std::vector<const char*> strings_;
   Tensor tensor_;
+  SymbolsRef symbols_;
+  Extents extents_;  // Only with symbols.
 };
 
-void append_attrs_key(const fw_attrs& attrs, std::string& key) {
-  for (const auto& entry : attrs.entries) entry->append_key(key);
+void append_attrs_key(const fw_attrs& attrs, const FormulaNumber& number, std::string& key) {
+  for (const auto& entry : attrs.entries) entry->append_key(number, key);
+}
+
+Symbols* symbols_of(const fw_attrs& attrs) {
+  for (const auto& entry : attrs.entries) {
+    if (entry->symbols() != nullptr) return entry->symbols();
+  }
+  return nullptr;
+}
+
+void map_extents(fw_attrs& attrs, const std::function<Extent(Extent)>& map) {
+  for (auto& entry : attrs.entries) {
+    if (entry->symbols() == nullptr) continue;
+    Extents extents = entry->extents();
+    std::ranges::transform(extents, extents.begin(), map);
+    entry = std::make_shared<const AttrEntry>(entry->attr().name, entry->attr().kind, extents);
+  }
 }
 
 namespace {
@@ -106,6 +145,23 @@ size_t entry_place(const fw_attrs* attrs, std::string_view name) {
 
 bool has_entry_at(const fw_attrs* attrs, size_t place, std::string_view name) {
   return place < attrs->entries.size() && attrs->entries[place]->name() == name;
+}
+
+const AttrEntry* find_entry(const fw_attrs* attrs, std::string_view name) {
+  if (attrs == nullptr) return nullptr;
+  const size_t place = entry_place(attrs, name);
+  return has_entry_at(attrs, place, name) ? attrs->entries[place].get() : nullptr;
+}
+
+void put_entry(fw_attrs* attrs, const std::shared_ptr<const AttrEntry>& entry) {
+  const size_t place = entry_place(attrs, entry->name());
+  if (!has_entry_at(attrs, place, entry->name())) {
+    attrs->entries.insert(attrs->entries.begin() + static_cast<ptrdiff_t>(place), entry);
+  } else {
+    if (attrs->labelled != nullptr && *attrs->entries[place] == *entry) return;
+    attrs->entries[place] = entry;
+  }
+  count_edit(attrs->labelled);
 }
 
 bool is_well_formed(fw_attr attr) {
@@ -127,15 +183,16 @@ void fw_attrs_free(fw_attrs* attrs) { delete attrs; }
 
 void fw_attrs_set(fw_attrs* attrs, fw_attr attr) {
   if (!core::is_well_formed(attr)) return;  // Whoever needs the entry reports it as missing.
-  auto entry = std::make_shared<const core::AttrEntry>(attr);
-  const size_t place = core::entry_place(attrs, entry->name());
-  if (!core::has_entry_at(attrs, place, entry->name())) {
-    attrs->entries.insert(attrs->entries.begin() + static_cast<ptrdiff_t>(place), entry);
-  } else {
-    if (attrs->labelled != nullptr && *attrs->entries[place] == *entry) return;
-    attrs->entries[place] = entry;
-  }
-  core::count_edit(attrs->labelled);
+  core::put_entry(attrs, std::make_shared<const core::AttrEntry>(attr));
+}
+
+void fw_attrs_set_extents(fw_attrs* attrs, const char* name, fw_attr_kind kind,
+                          const fw_extent* extents, size_t count) {
+  if (name == nullptr || (kind != FW_ATTR_INTS && (kind != FW_ATTR_INT || count != 1))) return;
+  fusewright::Extents list(extents, extents + count);
+  // A label is a note, which outlives the symbols when its graph is copied.
+  if (attrs->labelled != nullptr) list = fusewright::to_extents(fusewright::pin_all(list));
+  core::put_entry(attrs, std::make_shared<const core::AttrEntry>(name, kind, std::move(list)));
 }
 
 void fw_attrs_erase(fw_attrs* attrs, const char* name) {
@@ -150,13 +207,27 @@ size_t fw_attrs_count(const fw_attrs* attrs) {
 }
 
 fw_attr fw_attrs_at(const fw_attrs* attrs, size_t index) {
-  return index < fw_attrs_count(attrs) ? attrs->entries[index]->attr() : fw_attr{};
+  return index < fw_attrs_count(attrs) ? attrs->entries[index]->pinned() : fw_attr{};
+}
+
+const char* fw_attrs_name(const fw_attrs* attrs, size_t index) {
+  return index < fw_attrs_count(attrs) ? attrs->entries[index]->attr().name : nullptr;
 }
 
 fw_attr fw_attrs_find(const fw_attrs* attrs, const char* name) {
-  if (attrs == nullptr) return {};
-  const size_t place = core::entry_place(attrs, name);
-  return core::has_entry_at(attrs, place, name) ? attrs->entries[place]->attr() : fw_attr{};
+  const core::AttrEntry* entry = core::find_entry(attrs, name);
+  return entry != nullptr ? entry->pinned() : fw_attr{};
+}
+
+fw_attr fw_attrs_peek(const fw_attrs* attrs, const char* name) {
+  const core::AttrEntry* entry = core::find_entry(attrs, name);
+  if (entry == nullptr) return {};
+  return {entry->attr().name, entry->attr().kind, entry->attr().count, nullptr};
+}
+
+void fw_attrs_extents(const fw_attrs* attrs, const char* name, fw_extent* extents) {
+  for (const fusewright::Extent extent : core::find_entry(attrs, name)->extents())
+    *extents++ = fw_extent_simplify(extent.c());
 }
 
 bool fw_attrs_equal(const fw_attrs* a, const fw_attrs* b) {
@@ -169,6 +240,6 @@ bool fw_attrs_equal(const fw_attrs* a, const fw_attrs* b) {
 
 uint64_t fw_attrs_hash(const fw_attrs* attrs) {
   std::string key;
-  if (attrs != nullptr) core::append_attrs_key(*attrs, key);
+  if (attrs != nullptr) core::append_attrs_key(*attrs, &fw_formula::id, key);
   return std::hash<std::string>()(key);
 }

@@ -3,6 +3,8 @@
 
 #include <fusewright/c/graph.h>
 
+#include <functional>
+#include <fusewright/extents.hpp>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,9 +12,16 @@
 namespace fusewright::core {
 
 class AttrEntry;
+class Symbols;
 
-// Appends bytes that are equal exactly when the dictionaries are.
-void append_attrs_key(const fw_attrs& attrs, std::string& key);
+// Stands for a formula in a key.
+using FormulaNumber = std::function<size_t(const fw_formula&)>;
+// Appends bytes that are equal when the dictionaries are.
+void append_attrs_key(const fw_attrs& attrs, const FormulaNumber& number, std::string& key);
+
+// Null if no entry has a symbolic extent.
+Symbols* symbols_of(const fw_attrs& attrs);
+void map_extents(fw_attrs& attrs, const std::function<Extent(Extent)>& map);
 
 }  // namespace fusewright::core
 

@@ -68,6 +68,7 @@ fw_node* copy_node(fw_graph& graph, const fw_node& node, ValueSpan operands) {
   fw_node* twin = node.body ? append_fused(graph, operands, clone_graph(*node.body))
                             : append_node(graph, node.operation, operands, result_types(node));
   twin->attrs.entries = node.attrs.entries;
+  if (node.graph->symbols) adopt_symbols(Graph(&graph), symbols_of(node.attrs));
   twin->labels.entries = node.labels.entries;
   twin->sources = node.sources;
   if (twin->results.size() != node.results.size()) check_body_signature(node);
@@ -77,6 +78,7 @@ fw_node* copy_node(fw_graph& graph, const fw_node& node, ValueSpan operands) {
 
 GraphPtr clone_graph(const fw_graph& source) {
   auto clone = std::make_unique<fw_graph>(source.host);
+  clone->symbols = source.symbols;
   clone->labels.entries = source.labels.entries;
   ValueList inputs;
   inputs.reserve(source.inputs.size());

@@ -14,7 +14,8 @@ void free_removed(Graph graph);
 // The body that Graph::fuse would give these nodes, leaving their graph as it is.
 OwnedGraph extract_kernel(const Nodes& nodes);
 
-// Equal for kernels that differ at most in names, labels and the values of their Constants.
+// Equal for kernels that differ at most in names, symbols, labels and the values of their
+// Constants.
 std::string kernel_key(Graph kernel);
 
 }  // namespace fusewright::core

@@ -26,7 +26,7 @@ void unlink_use(Link link) {
 
 void check_replacement(const fw_value& old_value, const fw_value* new_value) {
   check_belongs(*old_value.graph, new_value);
-  if (new_value->type != old_value.type)
+  if (!types_agree(new_value->type, old_value.type))
     fail("a value of type ", new_value->type, " cannot replace one of type ", old_value.type);
 }
 
@@ -53,19 +53,41 @@ void spread_sources(const SourceNames& sources, const fw_value& start, uint64_t 
   }
 }
 
-void check_update(const fw_graph& graph, const std::string& name, const Type& type,
+void check_update(const fw_graph& graph, const std::string& name, const SymbolicType& type,
                   int64_t updates) {
   if (updates < 0 || updates >= std::ssize(graph.inputs))
     fail("output '", name, "' updates input ", updates, ", which does not exist");
   const fw_value& input = *graph.inputs[updates];
   if (input.is_updated) fail("input '", input.name, "' is updated by two outputs");
-  if (input.type != type) {
+  if (!types_agree(input.type, type)) {
     fail("output '", name, "' has the type ", type, ", but it updates '", input.name, "', of type ",
          input.type);
   }
 }
 
+void set_type(fw_value& value, SymbolicType type) {
+  for (const Extent extent : type.shape) adopt_symbols(Graph(value.graph), symbols_of(extent));
+  value.hints = hints_of(type.shape);
+  value.type = std::move(type);
+}
+
 }  // namespace
+
+void admit_type(SymbolicType& type) {
+  std::array<int64_t, kMaxRank> hints{};
+  for (size_t i = 0; i < std::min(kMaxRank, type.shape.size()); ++i)
+    hints[i] = type.shape[i].hint();
+  check_type({static_cast<fw_dtype>(type.dtype), type.shape.size(), hints.data()});
+  for (Extent& extent : type.shape) {
+    if (extent.c().formula == nullptr) continue;
+    if (extent.hint() >= FW_LEAST_SYMBOL) {
+      holds(extent >= FW_LEAST_SYMBOL);
+    } else {
+      holds(equal(extent, extent.hint()));
+      extent = extent.hint();
+    }
+  }
+}
 
 void count_edit(fw_graph* graph) {
   for (; graph != nullptr; graph = graph->parent != nullptr ? graph->parent->graph : nullptr)
@@ -74,13 +96,12 @@ void count_edit(fw_graph* graph) {
 
 uint64_t edit_count(Graph graph) { return graph.handle()->edits; }
 
-fw_value* add_input(fw_graph& graph, const std::string& name, const Type& type) {
-  check_type(type.c());
+fw_value* add_input(fw_graph& graph, const std::string& name, const SymbolicType& type) {
   if (!name.empty() && graph.input_names.contains(name)) fail("two inputs are named '", name, "'");
   auto value = std::make_unique<fw_value>();
   value->graph = &graph;
   value->index = graph.inputs.size();
-  value->type = type;
+  set_type(*value, type);
   value->name = name;
   if (!name.empty()) graph.input_names.insert(name);
   count_edit(&graph);
@@ -104,8 +125,9 @@ void check_room(const fw_graph& graph, size_t nodes) {
 }
 
 fw_node* append_node(fw_graph& graph, const Operation& operation, ValueSpan operands,
-                     const std::vector<Type>& results) {
+                     std::vector<SymbolicType> results) {
   check_room(graph, 1);
+  for (const SymbolicType& type : results) adopt_symbols(Graph(&graph), symbols_of(type.shape));
   fw_node* node = graph.nodes.emplace_back(std::make_unique<fw_node>()).get();
   node->graph = &graph;
   node->id = graph.next_id++;
@@ -118,7 +140,7 @@ fw_node* append_node(fw_graph& graph, const Operation& operation, ValueSpan oper
     result.graph = &graph;
     result.producer = node;
     result.index = i;
-    result.type = results[i];
+    set_type(result, std::move(results[i]));
   }
   node->operands.resize(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) link_use(*operands[i], {node, i});
@@ -127,10 +149,11 @@ fw_node* append_node(fw_graph& graph, const Operation& operation, ValueSpan oper
 }
 
 fw_node* append_fused(fw_graph& graph, ValueSpan operands, GraphPtr body) {
-  std::vector<Type> results;
+  adopt_symbols(Graph(&graph), body->symbols.get());
+  std::vector<SymbolicType> results;
   results.reserve(body->outputs.size());
   for (const GraphOutput& output : body->outputs) results.push_back(output.link.value->type);
-  fw_node* node = append_node(graph, Operation{}, operands, results);
+  fw_node* node = append_node(graph, Operation{}, operands, std::move(results));
   body->parent = node;
   node->body = std::move(body);
   check_body_signature(*node);
@@ -171,8 +194,16 @@ namespace fw = fusewright;
 namespace core = fusewright::core;
 
 fw_error* fw_graph_add_input(fw_graph* graph, const char* name, fw_type type, fw_value** value) {
+  const fw::SymbolicType given = fw::SymbolicType::of(fw::Type::from_c(type));
+  return fw_graph_add_symbolic_input(graph, name, given.c(), value);
+}
+
+fw_error* fw_graph_add_symbolic_input(fw_graph* graph, const char* name, fw_symbolic_type type,
+                                      fw_value** value) {
   return fw::detail::guarded([&] {
-    *value = core::add_input(*graph, name != nullptr ? name : "", fw::Type::from_c(type));
+    fw::SymbolicType given = fw::SymbolicType::from_c(type);
+    core::admit_type(given);
+    *value = core::add_input(*graph, name != nullptr ? name : "", given);
   });
 }
 

@@ -40,12 +40,13 @@ Tensors evaluate_graph(const fw_graph& graph, const Tensors& inputs) {
 Tensors allocate_results(const fw_node& node) {
   Tensors results;
   results.reserve(node.results.size());
-  for (const fw_value& value : node.results) results.emplace_back(value.type);
+  for (const fw_value& value : node.results) results.emplace_back(hinted_type(value));
   return results;
 }
 
 Tensors evaluate_node(const fw_node& node, const Tensors& operands) {
   const Operation& operation = node.operation;
+  pin_node(node);
   if (node.body) {
     check_body_signature(node);
     return evaluate_graph(*node.body, operands);
@@ -61,7 +62,7 @@ Tensors evaluate_node(const fw_node& node, const Tensors& operands) {
                                  &node.attrs, detail::handles(results).data(), results.size()));
       return results;
     }
-    const Type& type = node.results[0].type;
+    const Type type = hinted_type(node.results[0]);
     if (type.elements() == 0) return allocate_results(node);
     return operation.primitive->evaluate(
         {*operation.primitive, operands, AttrsView(&node.attrs), type});
@@ -74,7 +75,7 @@ void check_operands(const fw_node& node, const Tensors& operands) {
   if (operands.size() != node.operands.size())
     fail(describe_node(node), " has ", node.operands.size(), " operands, not ", operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
-    const Type& wanted = node.operands[i].value->type;
+    const Type wanted = hinted_type(*node.operands[i].value);
     if (!operands[i]) fail("operand ", i, " of ", describe_node(node), " is null");
     if (operands[i].type() != wanted) {
       fail("operand ", i, " of ", describe_node(node), " has the type ", wanted, ", not ",

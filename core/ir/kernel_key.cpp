@@ -11,13 +11,17 @@ void append_number(std::string& key, uint64_t number) {
   key += static_cast<char>(number);
 }
 
-void append_type(std::string& key, const Type& type) {
+void append_type(std::string& key, const SymbolicType& type, const FormulaNumber& number) {
   append_number(key, static_cast<uint64_t>(type.dtype));
   append_number(key, type.shape.size());
-  for (const int64_t extent : type.shape) append_number(key, extent);
+  for (const Extent extent : type.shape) {
+    const fw_formula* formula = fw_extent_simplify(extent.c()).formula;
+    append_number(key, 2 * extent.hint() + (formula != nullptr ? 1 : 0));
+    if (formula != nullptr) append_number(key, number(*formula));
+  }
 }
 
-void append_graph(std::string& key, const fw_graph& graph) {
+void append_graph(std::string& key, const fw_graph& graph, const FormulaNumber& number) {
   std::vector<size_t> ordinals(graph.nodes.size());
   const auto append_value = [&](const fw_value& value) {
     append_number(key, value.producer != nullptr ? ordinals[value.producer->place] : 0);
@@ -25,7 +29,7 @@ void append_graph(std::string& key, const fw_graph& graph) {
   };
 
   append_number(key, graph.inputs.size());
-  for (const auto& input : graph.inputs) append_type(key, input->type);
+  for (const auto& input : graph.inputs) append_type(key, input->type, number);
   const NodeList nodes = sorted_nodes(graph);
   append_number(key, nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
@@ -35,12 +39,12 @@ void append_graph(std::string& key, const fw_graph& graph) {
     append_number(key, node.operands.size());
     for (const Link& operand : node.operands) append_value(*operand.value);
     if (is_constant(node)) {
-      append_type(key, node.results[0].type);
+      append_type(key, node.results[0].type, number);
     } else if (node.body) {
-      append_graph(key, *node.body);
+      append_graph(key, *node.body, number);
     } else {
       append_number(key, node.attrs.entries.size());
-      append_attrs_key(node.attrs, key);
+      append_attrs_key(node.attrs, number, key);
     }
   }
   append_number(key, graph.outputs.size());
@@ -54,7 +58,11 @@ void append_graph(std::string& key, const fw_graph& graph) {
 
 std::string kernel_key(Graph kernel) {
   std::string key;
-  append_graph(key, *kernel.handle());
+  // By first appearance, so that layers with symbols of their own still have one key.
+  std::map<size_t, size_t> numbers;
+  append_graph(key, *kernel.handle(), [&](const fw_formula& formula) {
+    return numbers.emplace(formula.id, numbers.size()).first->second;
+  });
   return key;
 }
 

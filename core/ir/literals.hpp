@@ -1,13 +1,34 @@
 // Types, numbers, tensors and dictionaries in .fwir text.
 #pragma once
 
+#include <functional>
+#include <map>
+
 #include "ir/scanner.hpp"
 
 namespace fusewright::core {
 
-// read_literals.cpp
-Type read_type(Scanner& in);
-void read_dictionary(Scanner& in, AttrsRef into);
+// The symbols of a text of version 2.
+struct TextSymbols {
+  // For a symbol that an input mentions with no `extent` statement before it.
+  static constexpr int64_t kDefaultHint = 16;
+
+  Extent find(const std::string& name);
+
+  std::function<Extent(const std::string& name, int64_t hint)> declare;
+  bool may_declare = false;
+  std::map<std::string, Extent> known{};
+};
+
+// read_extents.cpp
+Extent read_extent(Scanner& in, TextSymbols& symbols);
+ExtentCondition read_condition(Scanner& in, TextSymbols& symbols);
+// Whether the list that comes next mentions a symbol.
+bool at_list_of_extents(Scanner& in, const TextSymbols& symbols);
+
+// read_literals.cpp. `symbols` is null where only numbers are allowed.
+SymbolicType read_type(Scanner& in, TextSymbols* symbols);
+void read_dictionary(Scanner& in, AttrsRef into, TextSymbols* symbols = nullptr);
 
 // write_literals.cpp
 void write_dictionary(std::string& out, AttrsView dictionary, bool abridge);

@@ -24,8 +24,17 @@ public:
       append_dictionary("labels ", graph_.labels);
       end_line();
     }
+    Symbols* symbols = indent_.empty() ? graph_.symbols.get() : nullptr;
+    for (size_t i = 0; symbols != nullptr && i < symbols->count(); ++i) {
+      line_ += text("extent ", symbols->name(i), " = ", symbols->symbol(i).hint());
+      end_line();
+    }
     for (const auto& input : graph_.inputs) {
       line_ += text("input ", define(*input));
+      end_line();
+    }
+    for (const Guard& guard : symbols != nullptr ? symbols->guards() : std::vector<Guard>()) {
+      line_ += text("guard ", guard_text(guard), " from ", quoted_string(guard.asker));
       end_line();
     }
     for (const fw_node* node : sorted_nodes(graph_)) print_node(*node);
@@ -45,7 +54,13 @@ private:
     const size_t namesakes = ++name_counts_[value.name];
     std::string spelling = value.name.empty() ? "" : written_name(value.name);
     if (value.name.empty() || namesakes > 1) spelling += text('%', namesakes);
-    return text(spellings_[&value] = spelling, ": ", value.type);
+    spellings_[&value] = spelling;
+    if (value.producer != nullptr || !indent_.empty()) return text(spelling, ": ", value.type);
+    // The graph's inputs give the symbols their values, so these stay as they were written.
+    std::string extents;
+    for (const Extent extent : value.type.shape)
+      extents += text(extents.empty() ? "" : ", ", written_text(extent));
+    return text(spelling, ": ", value.type.dtype, '[', extents, ']');
   }
 
   void append_dictionary(const char* prefix, const fw_attrs& dictionary) {
@@ -96,10 +111,20 @@ private:
 }  // namespace
 }  // namespace fusewright::core
 
-fw_error* fw_graph_print(const fw_graph* graph, bool abridge, fw_text_sink sink, void* self) {
+fw_error* fw_graph_print_symbolic(const fw_graph* graph, bool abridge, fw_text_sink sink,
+                                  void* self) {
   return fusewright::detail::guarded([&] {
-    constexpr std::string_view kVersionLine = "fwir 1\n";
-    sink(self, kVersionLine.data(), kVersionLine.size());
+    const std::string_view version_line = graph->symbols ? "fwir 2\n" : "fwir 1\n";
+    sink(self, version_line.data(), version_line.size());
     fusewright::core::GraphPrinter(*graph, {sink, self, abridge}, "").print();
+  });
+}
+
+fw_error* fw_graph_print(const fw_graph* graph, bool abridge, fw_text_sink sink, void* self) {
+  if (!graph->symbols) return fw_graph_print_symbolic(graph, abridge, sink, self);
+  return fusewright::detail::guarded([&] {
+    const auto pinned =
+        fusewright::core::pinned_copy(fusewright::Graph(const_cast<fw_graph*>(graph)));
+    fusewright::detail::check(fw_graph_print_symbolic(pinned.handle(), abridge, sink, self));
   });
 }

@@ -176,7 +176,13 @@ void read_list_entry(Scanner& in, std::string_view kind, const char* name, Attrs
   into.set(name, items.integers);
 }
 
-void read_entry_value(Scanner& in, const char* name, AttrsRef into) {
+void read_entry_value(Scanner& in, const char* name, AttrsRef into, TextSymbols* symbols) {
+  if (symbols != nullptr && in.peek() == '(') return into.set(name, read_extent(in, *symbols));
+  if (symbols != nullptr && in.peek() == '[' && at_list_of_extents(in, *symbols)) {
+    Extents extents;
+    in.read_list('[', ']', [&] { extents.push_back(read_extent(in, *symbols)); });
+    return into.set(name, extents);
+  }
   const size_t start = in.position();
   const std::string_view word = in.read_word();
   if (word == "true" || word == "false") return into.set(name, word == "true");
@@ -185,7 +191,7 @@ void read_entry_value(Scanner& in, const char* name, AttrsRef into) {
     return read_list_entry(in, word, name, into);
   in.rewind(start);
   if (has_brackets) {
-    const Type type = read_type(in);
+    const Type type = read_type(in, nullptr).hinted();
     const bool is_base64 = in.accept_word("base64");
     return into.set(name, is_base64 ? read_base64_tensor(in, type) : read_listed_tensor(in, type));
   }
@@ -198,23 +204,26 @@ void read_entry_value(Scanner& in, const char* name, AttrsRef into) {
 
 }  // namespace
 
-Type read_type(Scanner& in) {
+SymbolicType read_type(Scanner& in, TextSymbols* symbols) {
   const size_t start = in.position();
-  Type type{dtype_named(in.read_name("a type, such as float32[2, 3]")), {}};
+  SymbolicType type{dtype_named(in.read_name("a type, such as float32[2, 3]")), {}};
   in.read_list('[', ']', [&] {
-    type.shape.push_back(static_cast<int64_t>(integer_bits(in.read_number(), DType::Int64)));
+    if (symbols != nullptr) return type.shape.push_back(read_extent(in, *symbols));
+    if (in.at_name())
+      fail("'", in.read_number(), "' is not an integer; a value of 'fwir 2' may have symbols");
+    type.shape.emplace_back(static_cast<int64_t>(integer_bits(in.read_number(), DType::Int64)));
   });
   in.blame(start);
-  check_type(type.c());
+  check_type(type.hinted().c());
   return type;
 }
 
-void read_dictionary(Scanner& in, AttrsRef into) {
+void read_dictionary(Scanner& in, AttrsRef into, TextSymbols* symbols) {
   in.read_list('{', '}', [&] {
     const std::string name = in.read_name("a name");
     if (into.has(name.c_str())) fail("'", name, "' is given twice");
     in.expect(':');
-    read_entry_value(in, name.c_str(), into);
+    read_entry_value(in, name.c_str(), into, symbols);
   });
 }
 

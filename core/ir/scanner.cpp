@@ -110,6 +110,13 @@ std::string_view Scanner::read_number() {
   return source_.substr(start, offset_ - start);
 }
 
+std::string_view Scanner::read_digits() {
+  const size_t start = position();
+  while (offset_ < source_.size() && is_digit(source_[offset_])) ++offset_;
+  if (offset_ == start) fail_expecting("an integer or a symbol");
+  return source_.substr(start, offset_ - start);
+}
+
 std::string_view Scanner::read_suffix() {
   if (offset_ == source_.size() || source_[offset_] != '%') return {};
   const size_t start = ++offset_;

@@ -22,6 +22,7 @@ public:
   std::string read_name(const char* what);
   // A word that may also hold signs, as numbers do.
   std::string_view read_number();
+  std::string_view read_digits();
   // The digits of a "%12" that follows at once, or nothing.
   std::string_view read_suffix();
 

@@ -26,10 +26,14 @@ ValueList operands_of(const fw_node& node) {
   return values;
 }
 
-std::vector<Type> result_types(const fw_node& node) {
-  std::vector<Type> types(node.results.size());
+std::vector<SymbolicType> result_types(const fw_node& node) {
+  std::vector<SymbolicType> types(node.results.size());
   for (size_t i = 0; i < types.size(); ++i) types[i] = node.results[i].type;
   return types;
+}
+
+bool types_agree(const SymbolicType& a, const SymbolicType& b) {
+  return a == b || (a.dtype == b.dtype && holds_equal(a.shape, b.shape));
 }
 
 std::string describe_node(const fw_node& node) {
@@ -161,7 +165,18 @@ const char* fw_node_source(const fw_node* node, size_t index) {
   return index < fw_node_source_count(node) ? node->sources.names()[index].c_str() : "";
 }
 
-fw_type fw_value_type(const fw_value* value) { return value->type.c(); }
+fw_type fw_value_type(const fw_value* value) {
+  for (const fusewright::Extent extent : value->type.shape) extent.pin();
+  return {fw_value_dtype(value), value->hints.size(), value->hints.data()};
+}
+
+void fw_value_extents(const fw_value* value, fw_extent* extents) {
+  for (const fusewright::Extent extent : value->type.shape)
+    *extents++ = fw_extent_simplify(extent.c());
+}
+
+fw_dtype fw_value_dtype(const fw_value* value) { return static_cast<fw_dtype>(value->type.dtype); }
+size_t fw_value_rank(const fw_value* value) { return value->hints.size(); }
 fw_graph* fw_value_graph(const fw_value* value) { return value->graph; }
 fw_node* fw_value_producer(const fw_value* value) { return value->producer; }
 size_t fw_value_index(const fw_value* value) { return value->index; }

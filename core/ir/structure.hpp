@@ -9,6 +9,7 @@
 
 #include "ir/attrs.hpp"
 #include "ir/sources.hpp"
+#include "ir/symbolic.hpp"
 
 namespace fusewright::core {
 
@@ -40,7 +41,8 @@ struct fw_value {
   fw_graph* graph = nullptr;
   fw_node* producer = nullptr;
   size_t index = 0;
-  fusewright::Type type;
+  fusewright::SymbolicType type;  // As first written: a guard may have rewritten it since.
+  fusewright::Shape hints;
   std::string name;
   std::vector<fw_use> uses;
   bool is_updated = false;  // An input that has an output as its new value.
@@ -67,7 +69,8 @@ struct fw_graph {
   ~fw_graph();
 
   fw_host* host;
-  fw_node* parent = nullptr;  // The Fused node whose body this is.
+  fusewright::core::SymbolsRef symbols;  // Null until it has a symbolic extent.
+  fw_node* parent = nullptr;             // The Fused node whose body this is.
   fw_attrs labels;
   std::vector<std::unique_ptr<fw_value>> inputs;
   std::unordered_multiset<std::string> input_names;
@@ -94,7 +97,10 @@ template <class... Parts>
 
 bool is_constant(const fw_node& node);
 ValueList operands_of(const fw_node& node);
-std::vector<Type> result_types(const fw_node& node);
+std::vector<SymbolicType> result_types(const fw_node& node);
+inline Type hinted_type(const fw_value& value) { return {value.type.dtype, value.hints}; }
+// Whether the types are equal now. A guard keeps the answer true.
+bool types_agree(const SymbolicType& a, const SymbolicType& b);
 // For messages: the operator, with its result's name or its source.
 std::string describe_node(const fw_node& node);
 // Producers first, and otherwise by id. Throws on a cycle.
@@ -109,13 +115,15 @@ void check_belongs(const fw_graph& graph, const fw_node* node);
 
 // Counts an edit of `graph`, which may be null, and of the graphs around it.
 void count_edit(fw_graph* graph);
-fw_value* add_input(fw_graph& graph, const std::string& name, const Type& type);
+fw_value* add_input(fw_graph& graph, const std::string& name, const SymbolicType& type);
 void add_output(fw_graph& graph, const std::string& name, fw_value* value, int64_t updates = -1);
+// Checks the limits, and leaves each symbolic extent 2 or more: one that is 0 or 1 now is pinned.
+void admit_type(SymbolicType& type);
 // Throws if that many more nodes would pass the limit.
 void check_room(const fw_graph& graph, size_t nodes);
 // Trusts the caller about the types.
 fw_node* append_node(fw_graph& graph, const Operation& operation, ValueSpan operands,
-                     const std::vector<Type>& results);
+                     std::vector<SymbolicType> results);
 // Checks the body's inputs against the operands.
 fw_node* append_fused(fw_graph& graph, ValueSpan operands, GraphPtr body);
 void remove_node(fw_node& node);
@@ -143,6 +151,11 @@ public:
 
 // A graph from the operands to the results of a node of the recipe class.
 GraphPtr recipe_graph(const fw_node& node);
+
+// ---- Pinning (symbolic.cpp) ----
+
+// Pins its operands, its results and its attributes.
+void pin_node(const fw_node& node);
 
 // ---- Verifying (verify.cpp) ----
 

@@ -14,6 +14,8 @@
 #include <system_error>
 
 #include "ir/limits.hpp"
+#include "ir/recycling.hpp"
+#include "ir/tensor_link.hpp"
 #include "primitives/lanes.hpp"
 
 namespace fusewright::core {
@@ -35,6 +37,7 @@ struct TensorStorage {
   TensorStorage& operator=(const TensorStorage&) = delete;
   ~TensorStorage() {
     if (release != nullptr) release(owner);
+    if (recycled_bytes > 0) recycle(data, recycled_bytes);
     if (mapping != nullptr) munmap(mapping, mapping_bytes);
     allocated_bytes -= counted_bytes;
   }
@@ -43,7 +46,8 @@ struct TensorStorage {
   void* data = nullptr;
   void (*release)(void*) = nullptr;
   void* owner = nullptr;
-  int64_t counted_bytes = 0;  // Its share of the memory limit.
+  int64_t counted_bytes = 0;   // Its share of the memory limit.
+  int64_t recycled_bytes = 0;  // The size of its block, if that is to serve again.
   void* mapping = nullptr;
   size_t mapping_bytes = 0;
   // Where a file holds the elements at a misaligned offset, `data` is filled from here on first
@@ -68,7 +72,7 @@ Type checked_type(fw_type type) {
   return Type::from_c(type);
 }
 
-std::shared_ptr<TensorStorage> allocate_storage(const Type& type) {
+std::shared_ptr<TensorStorage> allocate_storage(const Type& type, bool recycles = false) {
   const int64_t bytes = type.bytes();
   auto storage = std::make_shared<TensorStorage>();
   if (bytes <= memory_limit()) storage->counted_bytes = bytes;
@@ -77,14 +81,19 @@ std::shared_ptr<TensorStorage> allocate_storage(const Type& type) {
     fail("a tensor of type ", type, " is too large: it needs ", bytes >> 20, " MiB of memory, and ",
          (memory_limit() - in_use) >> 20, " MiB are left");
   }
-  const bool is_large = bytes >= kHugePageBytes;
-  const int64_t alignment = is_large ? kHugePageBytes : kCacheLineBytes;
-  if (posix_memalign(&storage->data, alignment, std::max<int64_t>(bytes, 1)) != 0)
-    fail("out of memory: cannot allocate ", bytes, " bytes for a tensor of type ", type);
+  recycles &= bytes >= kSmallestRecycledBytes;
+  const int64_t size = recycles ? recycled_size(bytes) : std::max<int64_t>(bytes, 1);
+  storage->data = recycles ? take_recycled(size) : nullptr;
+  if (storage->data == nullptr) {
+    const bool is_large = size >= kHugePageBytes;
+    if (posix_memalign(&storage->data, is_large ? kHugePageBytes : kCacheLineBytes, size) != 0)
+      fail("out of memory: cannot allocate ", bytes, " bytes for a tensor of type ", type);
+    // Only a hint: small pages work too.
+    if (is_large) madvise(storage->data, size, MADV_HUGEPAGE);
+  }
   storage->owner = storage->data;
-  storage->release = std::free;
-  // Only a hint: small pages work too.
-  if (is_large) madvise(storage->data, bytes, MADV_HUGEPAGE);
+  storage->release = recycles ? nullptr : std::free;
+  storage->recycled_bytes = recycles ? size : 0;
   return storage;
 }
 
@@ -183,6 +192,20 @@ void write_element(fw_tensor* tensor, int64_t index, Lane lane, DType from) {
 }
 
 }  // namespace
+
+Tensor new_result(fw_type type) {
+  const Type checked = checked_type(type);
+  return Tensor::adopt(new fw_tensor{checked, allocate_storage(checked, true)});
+}
+
+void resize_tensor(fw_tensor* tensor, std::span<const int64_t> shape) {
+  const fw_type type{static_cast<fw_dtype>(tensor->type.dtype), shape.size(), shape.data()};
+  check_type(type);
+  if (element_count(shape) * bytes_of(tensor->type.dtype) > tensor->storage->counted_bytes)
+    tensor->storage = allocate_storage(Type::from_c(type));
+  tensor->type.shape.assign(shape.begin(), shape.end());
+}
+
 }  // namespace fusewright::core
 
 namespace fw = fusewright;

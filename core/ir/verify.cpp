@@ -23,8 +23,8 @@ void check_body_signature(const fw_node& fused) {
          body.outputs.size(), " outputs");
   }
   for (const auto& input : body.inputs) {
-    const Type& given = fused.operands[input->index].value->type;
-    if (given != input->type) {
+    const SymbolicType& given = fused.operands[input->index].value->type;
+    if (!types_agree(given, input->type)) {
       fail("operand ", input->index, " of ", describe_node(fused), " has the type ", given,
            ", but its body takes ", input->type);
     }

@@ -109,15 +109,21 @@ std::string list_text(fw_attr attr, const char* kind_if_empty, ItemText item_tex
   return out + ']';
 }
 
+// The brackets tell a symbol from a bare string.
+std::string extent_text(Extent extent) {
+  return extent.number() ? text(extent) : text('(', extent, ')');
+}
+
 void write_value(std::string& out, AttrsView dictionary, fw_attr attr, bool abridge) {
+  const auto listed = [&] { return fw_attrs_find(dictionary.handle(), attr.name); };
   switch (attr.kind) {
     case FW_ATTR_BOOL: out += dictionary.get_bool(attr.name) ? "true" : "false"; break;
-    case FW_ATTR_INT: out += text(dictionary.get_int(attr.name)); break;
+    case FW_ATTR_INT: out += extent_text(dictionary.get_extent(attr.name)); break;
     case FW_ATTR_FLOAT: out += float_attr_text(dictionary.get_float(attr.name)); break;
     case FW_ATTR_STRING: out += string_attr_text(dictionary.get_string(attr.name)); break;
-    case FW_ATTR_INTS: out += text(dictionary.get_ints(attr.name)); break;
-    case FW_ATTR_FLOATS: out += list_text<double>(attr, "floats", float_attr_text); break;
-    case FW_ATTR_STRINGS: out += list_text<const char*>(attr, "strings", quoted_string); break;
+    case FW_ATTR_INTS: out += text(dictionary.get_extents(attr.name)); break;
+    case FW_ATTR_FLOATS: out += list_text<double>(listed(), "floats", float_attr_text); break;
+    case FW_ATTR_STRINGS: out += list_text<const char*>(listed(), "strings", quoted_string); break;
     default: write_tensor(out, dictionary.get_tensor(attr.name), abridge);
   }
 }
@@ -127,7 +133,7 @@ void write_value(std::string& out, AttrsView dictionary, fw_attr attr, bool abri
 void write_dictionary(std::string& out, AttrsView dictionary, bool abridge) {
   out += '{';
   for (size_t i = 0; i < dictionary.size(); ++i) {
-    const fw_attr attr = dictionary.at(i);
+    const fw_attr attr = fw_attrs_peek(dictionary.handle(), dictionary.name(i));
     out += text(i > 0 ? ", " : "", written_name(attr.name), ": ");
     write_value(out, dictionary, attr, abridge);
   }

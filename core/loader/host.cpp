@@ -233,6 +233,10 @@ HostRef share(fw_host* host) {
   return {host, release_host};
 }
 
+bool has_operator(fw_host* host, std::string_view name) {
+  return host->try_find(Kind::Operator, name) != nullptr;
+}
+
 const fw_operator_def& find_operator(fw_host* host, std::string_view name) {
   return host->find(Kind::Operator, name).op;
 }

@@ -134,7 +134,9 @@ fw_error* fw_registry_add_operator(fw_registry* registry, const fw_operator_def*
   return detail::guarded([&] {
     const Definition definition = copy_definition(Kind::Operator, op, &Definition::op);
     const bool opaque = op->recipe == nullptr;
-    require((op->infer != nullptr) == opaque && (op->compute != nullptr) == opaque, definition,
+    const int rules =
+        (op->infer != nullptr ? 1 : 0) + (definition.op.infer_symbolic != nullptr ? 1 : 0);
+    require(rules == (opaque ? 1 : 0) && (op->compute != nullptr) == opaque, definition,
             "either a recipe, or both a type rule and a host function");
     add(registry, definition);
   });
@@ -147,6 +149,10 @@ fw_error* fw_registry_add_backend(fw_registry* registry, const fw_backend_def* b
                 backend->compile && backend->free_executable && backend->new_context &&
                 backend->free_context && backend->run,
             definition, "every callback except `report`");
+    require(!definition.backend.bind_symbols == !definition.backend.borrow_arena, definition,
+            "both `bind_symbols` and `borrow_arena`, or neither");
+    require(!definition.backend.takes_symbolic_extents || definition.backend.bind_symbols,
+            definition, "`bind_symbols` to take symbolic extents");
     add(registry, definition);
   });
 }

@@ -1,6 +1,7 @@
 #include "pipeline/backend.hpp"
 
 #include "ir/driver_link.hpp"
+#include "ir/symbolic.hpp"
 
 namespace fusewright::core {
 namespace {
@@ -17,6 +18,8 @@ Decision has_only_primitives(Graph kernel) {
   }
   return allow();
 }
+
+bool has_extent_node(Graph kernel) { return !kernel.nodes("Extent").empty(); }
 
 }  // namespace
 
@@ -43,6 +46,10 @@ Target BackendInstance::target() {
 }
 
 Price BackendInstance::price(Graph kernel) {
+  const Trial trial(symbols_of(kernel));
+  OwnedGraph pinned;
+  if (!calls().takes_symbolic_extents && (symbols_of(kernel) != nullptr || has_extent_node(kernel)))
+    kernel = pinned = pinned_copy(kernel);
   Price price;
   fw_error* error = calls().price(state(), kernel.handle(), &price);
   if (error != nullptr && fw_error_get_kind(error) == FW_ERROR_DECLINED) {
@@ -56,6 +63,7 @@ Price BackendInstance::price(Graph kernel) {
 
 std::shared_ptr<void> BackendInstance::compile(Graph plan) {
   void* executable = nullptr;
+  const Asking asking(symbols_of(plan), text("backend '", definition().name, "'"));
   const std::lock_guard lock(compiling_);
   check(calls().compile(state(), plan.handle(), &executable));
   return {executable, calls().free_executable};

@@ -5,6 +5,7 @@
 #include <fusewright/backend.hpp>
 
 #include "ir/driver_link.hpp"
+#include "ir/symbolic.hpp"
 
 struct fw_pass_context {
   fusewright::core::Driver& driver;
@@ -23,6 +24,7 @@ Driver::Driver(const fw_pipeline& pipeline, Graph graph, const fw_observer* obse
 void Driver::run_passes() {
   pipeline_.check_order();
   graph_.verify();
+  fold_pinned_extents(graph_);
   graph_.remove_dead();
   free_removed(graph_);
   run_steps(pipeline_.steps);
@@ -53,37 +55,55 @@ bool Driver::run_pass(const Step& step) {
 bool Driver::run_as_pass(const std::string& name, const std::string& culprit,
                          const std::function<void()>& work) {
   running_ = name;
-  if (observer_.before_pass != nullptr)
+  if (observer_.before_pass != nullptr) {
+    const Trial watching(symbols_of(graph_));
     detail::check(observer_.before_pass(observer_.self, name.c_str(), graph_.handle()));
+  }
   const auto start = std::chrono::steady_clock::now();
   const uint64_t edits = edit_count(graph_);
   const std::pair signature(graph_.input_count(), graph_.output_count());
 
-  work();
+  const bool has_pinned = run_and_remark_pins(name, work);
   detail::check(observer_error_.release());
 
-  const bool changed = edit_count(graph_) != edits;
-  if (changed) {
+  if (has_pinned || edit_count(graph_) != edits) {
     try {
       if (signature != std::pair(graph_.input_count(), graph_.output_count()))
         fail("it has gained inputs or outputs");
       graph_.remove_dead();
       graph_.verify();
+      if (has_pinned && name != "legalize") fold_pinned_extents(graph_);
     } catch (const Error& error) {
       throw Error(ErrorKind::Internal, text(culprit, " left an invalid graph: ", error.what()));
     }
     free_removed(graph_);
   }
+  const bool changed = edit_count(graph_) != edits;
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
   if (observer_.after_pass != nullptr) {
+    const Trial watching(symbols_of(graph_));
     detail::check(observer_.after_pass(observer_.self, name.c_str(), graph_.handle(), changed,
                                        seconds.count()));
   }
   return changed;
 }
 
+bool Driver::run_and_remark_pins(const std::string& name, const std::function<void()>& work) {
+  Symbols* symbols = symbols_of(graph_);
+  const size_t known = symbols != nullptr ? symbols->guards().size() : 0;
+  const Asking asking(symbols, text("pass '", name, "'"));
+  work();
+  if (symbols == nullptr) return false;
+  const std::vector<Guard> guards = symbols->guards();
+  for (const Guard& guard : std::span(guards).subspan(known)) {
+    if (guard.pins) remark({}, true, text(guard.asker, " pinned ", guard_text(guard)).c_str());
+  }
+  return guards.size() > known;
+}
+
 void Driver::remark(Node node, bool applied, const char* reason) noexcept {
   if (observer_.remark == nullptr || observer_error_) return;
+  const Trial watching(symbols_of(graph_));
   observer_error_.reset(observer_.remark(observer_.self, running_.c_str(), node.handle(), applied,
                                          reason != nullptr ? reason : ""));
 }

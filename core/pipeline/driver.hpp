@@ -24,6 +24,8 @@ public:
 private:
   bool run_steps(const Steps& steps);
   bool run_pass(const Step& step);
+  // Says whether the work recorded any guard.
+  bool run_and_remark_pins(const std::string& name, const std::function<void()>& work);
 
   const fw_pipeline& pipeline_;
   Graph graph_;

@@ -19,6 +19,8 @@ void set_setting(fw_pipeline& pipeline, const std::string& key, const Yaml& valu
     pipeline.fast_math = value.as_bool(key);
   } else if (key == "deterministic") {
     pipeline.deterministic = value.as_bool(key);
+  } else if (key == "pin_shapes") {
+    pipeline.pin_shapes = value.as_bool(key);
   } else if (key == "cache_directory") {
     pipeline.cache_directory = value.scalar.empty() ? "" : resolve_path(value.scalar);
   } else if (key == "threads") {
@@ -27,8 +29,8 @@ void set_setting(fw_pipeline& pipeline, const std::string& key, const Yaml& valu
     if (pipeline.fallback_choice) set_threads(*pipeline.fallback_choice, value.scalar, value.where);
   } else {
     value.refuse("unknown setting '", key, "'",
-                 suggestion(key, {"fast_math", "deterministic", "cache_directory", "threads",
-                                  "PASS.OPTION", "backend.OPTION"}));
+                 suggestion(key, {"fast_math", "deterministic", "pin_shapes", "cache_directory",
+                                  "threads", "extents.NAME", "PASS.OPTION", "backend.OPTION"}));
   }
 }
 
@@ -49,6 +51,11 @@ std::vector<Choice*> choices_named(fw_pipeline& pipeline, const std::string& own
 
 void set(fw_pipeline& pipeline, const std::string& key, const std::string& value) {
   const std::string origin = key + '=' + value;
+  if (constexpr std::string_view kPrefix = "extents."; key.starts_with(kPrefix)) {
+    const std::string list = value.starts_with('[') ? value : '[' + value + ']';
+    pipeline.extents[key.substr(kPrefix.size())] = read_extent_range(parse_yaml(list, origin));
+    return;
+  }
   const size_t dot = key.rfind('.');
   if (dot == std::string::npos) return set_setting(pipeline, key, scalar_at(origin, value));
   const std::string owner = key.substr(0, dot);
@@ -96,6 +103,9 @@ std::string yaml_of(const fw_pipeline& pipeline) {
     yaml += text("fallback: ", yaml_of(*pipeline.fallback_choice), '\n');
   if (pipeline.fast_math) yaml += "fast_math: true\n";
   if (pipeline.deterministic) yaml += "deterministic: true\n";
+  if (pipeline.pin_shapes)
+    yaml += *pipeline.pin_shapes ? "pin_shapes: true\n" : "pin_shapes: false\n";
+  if (!pipeline.extents.empty()) yaml += text("extents: ", ranges_text(pipeline.extents), '\n');
   Names libraries;
   for (const Library* library : pipeline.libraries) libraries.push_back(quoted_text(library->path));
   if (!libraries.empty()) yaml += text("plugins: [", join(libraries), "]\n");
@@ -115,6 +125,17 @@ Names fusewright::core::pass_names(const Steps& steps) {
 Attrs fw_pipeline::settings(const std::string& base_directory) const {
   return {
       {"fast_math", fast_math}, {"deterministic", deterministic}, {"directory", base_directory}};
+}
+
+// A symbolic program is tuned for the request that came first, and so its sums have another order
+// after another history.
+std::string fw_pipeline::why_shapes_are_pinned() const {
+  if (pin_shapes.value_or(false)) return "the pipeline sets pin_shapes";
+  if (!backend->calls().takes_symbolic_extents)
+    return text("backend '", backend->definition().name, "' takes only fixed shapes");
+  if (!pin_shapes && deterministic)
+    return "`deterministic` pins shapes, unless pin_shapes is false";
+  return "";
 }
 
 void fw_pipeline::renew_backends() {

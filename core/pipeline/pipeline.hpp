@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "pipeline/backend.hpp"
+#include "pipeline/extent_ranges.hpp"
 
 namespace fusewright::core {
 
@@ -46,6 +47,8 @@ struct fw_pipeline {
   std::map<std::string, fusewright::core::Choice> formats{};
   bool fast_math = false;
   bool deterministic = false;
+  std::optional<bool> pin_shapes{};
+  fusewright::core::ExtentRanges extents{};
   std::string directory{};
   std::string cache_directory{};
 
@@ -53,6 +56,8 @@ struct fw_pipeline {
   std::shared_ptr<fusewright::core::BackendInstance> fallback{};  // May be null.
 
   fusewright::Attrs settings(const std::string& base_directory) const;
+  // Why each set of input shapes gets a program of its own; empty if it does not.
+  std::string why_shapes_are_pinned() const;
   // Makes new backends from the present choices and settings.
   void renew_backends();
   // Fails with the reason if a pass stands where it cannot work.

@@ -34,8 +34,8 @@ Document parse_document(std::string_view source, const std::string& origin) {
   Document document{parse_yaml(source, origin), "", resolve_path(folder_of(origin))};
   if (document.root.form == Yaml::Form::Null) fail(origin, ": the pipeline is empty");
   document.root.require_map(
-      "a pipeline", {"backend", "fallback", "fast_math", "deterministic", "plugins", "passes",
-                     "extends", "insert", "remove", "replace"});
+      "a pipeline", {"backend", "fallback", "fast_math", "deterministic", "pin_shapes", "extents",
+                     "plugins", "passes", "extends", "insert", "remove", "replace"});
   return document;
 }
 
@@ -130,6 +130,8 @@ private:
       if (key == "fallback") fallback_ = &value;
       if (key == "fast_math") pipeline_.fast_math = value.as_bool("`fast_math`");
       if (key == "deterministic") pipeline_.deterministic = value.as_bool("`deterministic`");
+      if (key == "pin_shapes") pipeline_.pin_shapes = value.as_bool("`pin_shapes`");
+      if (key == "extents") read_extent_ranges(value, pipeline_.extents);
       if (key == "insert") insert_all(value);
       if (key == "remove") remove_all(value);
       if (key == "replace") replace_all(value);

@@ -1,5 +1,6 @@
 // Writes a graph through the format that claims the file's extension.
 #include "common/files.hpp"
+#include "ir/symbolic.hpp"
 #include "pipeline/pipeline.hpp"
 
 using namespace fusewright;
@@ -24,7 +25,9 @@ fw_error* fw_pipeline_write(const fw_pipeline* pipeline, const fw_graph* graph, 
     const auto chosen = pipeline->formats.find(writer.name);
     const bool has_options = chosen != pipeline->formats.end();
     const Attrs& options = has_options ? chosen->second.options : writer.defaults;
-    const OwnedGraph copy = Graph(const_cast<fw_graph*>(graph)).clone();
+    const Graph given(const_cast<fw_graph*>(graph));
+    const OwnedGraph copy =
+        writer.format.writes_symbolic_extents ? given.clone() : pinned_copy(given);
     fw_files files{file_name_of(path), StagedFiles(folder_of(path))};
     check_plugin(writer.format.write(writer.format.self, copy.handle(), options.handle(), &files),
                  writer);

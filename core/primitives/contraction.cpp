@@ -93,16 +93,20 @@ private:
   Tensor strip_;
 };
 
-Shape batch_shape(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
+template <class List>
+List batch_shape(const List& shape) {
+  return {shape.begin(), shape.end() - 2};
+}
 
 Types infer_matmul(const Signature& node) {
   const DType dtype = node.common_dtype();
-  const Shape& a = node.operand(0).shape;
-  const Shape& b = node.operand(1).shape;
+  const Extents& a = node.operand(0).shape;
+  const Extents& b = node.operand(1).shape;
   if (a.size() < 2 || b.size() < 2) fail("both operands must have rank 2 or more");
-  if (a.back() != b[b.size() - 2])
-    fail("the shapes differ in the inner dimension: ", a.back(), " and ", b[b.size() - 2]);
-  Shape shape = broadcast_together(batch_shape(a), batch_shape(b));
+  const Extent depth = b[b.size() - 2];
+  if (!holds(equal(a.back(), depth)))
+    fail("the shapes differ in the inner dimension: ", a.back().hint(), " and ", depth.hint());
+  Extents shape = broadcast_together(batch_shape(a), batch_shape(b));
   shape.push_back(a[a.size() - 2]);
   shape.push_back(b.back());
   return {{dtype, shape}};
@@ -135,28 +139,34 @@ Tensors evaluate_matmul(const Evaluation& node) {
 
 Types infer_conv(const Signature& node) {
   const DType dtype = node.common_dtype();
-  const Shape& x = node.operand(0).shape;
-  const Shape& w = node.operand(1).shape;
+  const Extents& x = node.operand(0).shape;
+  const Extents& w = node.operand(1).shape;
   if (x.size() < 3 || w.size() != x.size()) fail("both operands must have one rank, 3 or more");
   const int64_t groups = node.integer("groups", 1);
-  if (groups < 1 || x[1] % groups != 0 || w[0] % groups != 0)
-    fail(x[1], " input and ", w[0], " output channels do not divide into ", groups, " groups");
-  if (x[1] / groups != w[1])
-    fail("the weights' shape has ", w[1], " channels for a group of ", x[1] / groups);
+  const auto divides = [&](Extent channels) {
+    return holds(equal(floor_mod(channels, groups), 0));
+  };
+  if (groups < 1 || !divides(x[1]) || !divides(w[0])) {
+    fail(x[1].hint(), " input and ", w[0].hint(), " output channels do not divide into ", groups,
+         " groups");
+  }
+  if (!holds(equal(x[1], w[1] * groups))) {
+    fail("the weights' shape has ", w[1].hint(), " channels for a group of ", x[1].hint() / groups);
+  }
 
   const size_t count = x.size() - 2;
   const Ints strides = node.per_axis("strides", count, 1, 1);
   const Ints dilations = node.per_axis("dilations", count, 1, 1);
   const Ints input_dilations = node.per_axis("input_dilations", count, 1, 1);
-  const Ints low = node.per_axis("low", count, -kMaxElements, 0);
-  const Ints high = node.per_axis("high", count, -kMaxElements, 0);
-  Shape shape{x[0], w[0]};
+  const Extents low = node.extents_per_axis("low", count, -kMaxElements, 0);
+  const Extents high = node.extents_per_axis("high", count, -kMaxElements, 0);
+  Extents shape{x[0], w[0]};
   for (size_t i = 0; i < count; ++i) {
     if (w[i + 2] == 0) fail("the kernel is empty on axis ", i + 2);
-    if (std::max(low[i], high[i]) > kMaxElements)
+    if (std::max(low[i].hint(), high[i].hint()) > kMaxElements)
       fail("the padding on axis ", i + 2, " is too large");
-    const int64_t padded = dilated_extent(x[i + 2], input_dilations[i]) + low[i] + high[i];
-    if (padded < 0) fail("more than the whole of axis ", i + 2, " is cropped");
+    const Extent padded = dilated_extent(x[i + 2], input_dilations[i]) + low[i] + high[i];
+    if (holds(padded < 0)) fail("more than the whole of axis ", i + 2, " is cropped");
     shape.push_back(window_positions(padded, w[i + 2], strides[i], dilations[i]));
   }
   return {{dtype, shape}};

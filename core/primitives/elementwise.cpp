@@ -13,8 +13,8 @@ namespace {
 
 // ---- Type rules ----
 
-Shape broadcast_operands(const Signature& node) {
-  Shape shape = node.operand(0).shape;
+Extents broadcast_operands(const Signature& node) {
+  Extents shape = node.operand(0).shape;
   for (size_t i = 1; i < node.operand_count(); ++i)
     shape = broadcast_together(shape, node.operand(i).shape);
   return shape;

@@ -1,4 +1,5 @@
 // The primitives that move elements and change none of their bits.
+#include <algorithm>
 #include <cstring>
 
 #include "ir/limits.hpp"
@@ -8,16 +9,27 @@
 namespace fusewright::core {
 namespace {
 
-int64_t extent_sum(int64_t a, int64_t b) {
-  if (b > kMaxElements - a) fail("an extent of ", a, " + ", b, " is too large");
+Extent extent_sum(Extent a, Extent b) {
+  if (b.hint() > kMaxElements - a.hint())
+    fail("an extent of ", a.hint(), " + ", b.hint(), " is too large");
   return a + b;
 }
 
 Types infer_reshape(const Signature& node) {
-  const Type& x = node.operand(0);
-  const Type result{x.dtype, node.shape()};
-  if (result.elements() != x.elements()) {
-    fail("the shape ", result.shape, " has ", result.elements(), " elements, not ", x.elements());
+  const SymbolicType& x = node.operand(0);
+  const SymbolicType result{x.dtype, node.shape()};
+  // Common factors go first, so that [b, n] to [b, m] learns n == m.
+  Extents from = x.shape;
+  Extents to = result.shape;
+  std::erase_if(from, [&](Extent extent) {
+    const auto same = std::ranges::find(to, extent);
+    if (same == to.end() || extent == 0) return false;
+    to.erase(same);
+    return true;
+  });
+  if (!holds(equal(product_of(from), product_of(to)))) {
+    fail("the shape ", hints_of(result.shape), " has ", result.elements().hint(), " elements, not ",
+         x.elements().hint());
   }
   return {result};
 }
@@ -25,10 +37,10 @@ Types infer_reshape(const Signature& node) {
 Tensors evaluate_reshape(const Evaluation& node) { return {node.operands[0].view(node.result)}; }
 
 Types infer_transpose(const Signature& node) {
-  const Type& x = node.operand(0);
+  const SymbolicType& x = node.operand(0);
   const Ints perm = node.axis_list("perm", x.shape.size());
   if (perm.size() != x.shape.size()) fail("'perm' is ", perm, ", but must name every axis");
-  Type result{x.dtype, {}};
+  SymbolicType result{x.dtype, {}};
   for (const int64_t axis : perm) result.shape.push_back(x.shape[axis]);
   return {result};
 }
@@ -38,10 +50,10 @@ Tensors evaluate_transpose(const Evaluation& node) {
 }
 
 Types infer_broadcast(const Signature& node) {
-  const Type& x = node.operand(0);
-  const Shape shape = node.shape();
+  const SymbolicType& x = node.operand(0);
+  const Extents shape = node.shape();
   if (broadcast_together(x.shape, shape) != shape)
-    fail("the shape ", x.shape, " does not broadcast to ", shape);
+    fail("the shape ", hints_of(x.shape), " does not broadcast to ", hints_of(shape));
   return {{x.dtype, shape}};
 }
 
@@ -51,27 +63,30 @@ Tensors evaluate_broadcast(const Evaluation& node) {
   return {gather_strided(shape, {x, 0, broadcast_strides(x.shape(), shape.size())})};
 }
 
-bool slice_fits(int64_t extent, int64_t start, int64_t step, int64_t count) {
-  int64_t last = 0;
-  if (__builtin_mul_overflow(step, count - 1, &last) || __builtin_add_overflow(last, start, &last))
+bool slice_fits(Extent extent, Extent start, int64_t step, Extent count) {
+  int64_t hint = 0;
+  if (__builtin_mul_overflow(step, count.hint() - 1, &hint) ||
+      __builtin_add_overflow(hint, start.hint(), &hint))
     return false;
-  return start >= 0 && start < extent && last >= 0 && last < extent;
+  const Extent last = start + step * (count - 1);
+  return holds((step > 0 ? start : last) >= 0) && holds((step > 0 ? last : start) < extent);
 }
 
 Types infer_slice(const Signature& node) {
-  const Type& x = node.operand(0);
+  const SymbolicType& x = node.operand(0);
   const size_t rank = x.shape.size();
-  const Shape shape = node.per_axis("shape", rank, 0);
-  Ints starts = node.per_axis("starts", rank, INT64_MIN);
+  node.extents_per_axis("shape", rank, 0);
+  const Extents shape = node.shape();
+  Extents starts = node.extents_per_axis("starts", rank, INT64_MIN);
   Ints steps = node.per_axis("steps", rank, INT64_MIN, 1);
   for (size_t axis = 0; axis < rank; ++axis) {
     if (steps[axis] == 0) fail("the step on axis ", axis, " is 0");
-    if (shape[axis] > 0 && !slice_fits(x.shape[axis], starts[axis], steps[axis], shape[axis])) {
-      fail(shape[axis], " elements from ", starts[axis], " in steps of ", steps[axis],
+    if (shape[axis] != 0 && !slice_fits(x.shape[axis], starts[axis], steps[axis], shape[axis])) {
+      fail(shape[axis].hint(), " elements from ", starts[axis].hint(), " in steps of ", steps[axis],
            " are out of range on axis ", axis);
     }
     // Numbers that choose nothing could otherwise be of any size.
-    if (shape[axis] <= 1) steps[axis] = 1;
+    if (shape[axis] == 0 || shape[axis] == 1) steps[axis] = 1;
     if (shape[axis] == 0) starts[axis] = 0;
   }
   node.store("starts", starts);
@@ -95,10 +110,10 @@ Tensors evaluate_slice(const Evaluation& node) {
 }
 
 Types infer_pad(const Signature& node) {
-  Type result{node.common_dtype(), node.operand(0).shape};
+  SymbolicType result{node.common_dtype(), node.operand(0).shape};
   if (!node.operand(1).shape.empty()) fail("the fill value must have rank 0");
-  const Ints low = node.per_axis("low", result.shape.size(), 0);
-  const Ints high = node.per_axis("high", result.shape.size(), 0);
+  const Extents low = node.extents_per_axis("low", result.shape.size(), 0);
+  const Extents high = node.extents_per_axis("high", result.shape.size(), 0);
   for (size_t axis = 0; axis < low.size(); ++axis)
     result.shape[axis] = extent_sum(extent_sum(result.shape[axis], low[axis]), high[axis]);
   return {result};
@@ -116,14 +131,15 @@ Tensors evaluate_pad(const Evaluation& node) {
 }
 
 Types infer_concat(const Signature& node) {
-  Type result{node.common_dtype(), node.operand(0).shape};
+  SymbolicType result{node.common_dtype(), node.operand(0).shape};
   const int64_t axis = node.axis(result.shape.size());
-  int64_t total = 0;
+  Extent total = 0;
   for (size_t i = 0; i < node.operand_count(); ++i) {
-    const Shape& shape = node.operand(i).shape;
+    const Extents& shape = node.operand(i).shape;
     if (shape.size() == result.shape.size()) result.shape[axis] = shape[axis];
-    if (shape != result.shape) {
-      fail("the shapes ", node.operand(0).shape, " and ", shape, " may differ only on axis ", axis);
+    if (!holds_equal(shape, result.shape)) {
+      fail("the shapes ", hints_of(node.operand(0).shape), " and ", hints_of(shape),
+           " may differ only on axis ", axis);
     }
     total = extent_sum(total, shape[axis]);
   }
@@ -143,16 +159,18 @@ Tensors evaluate_concat(const Evaluation& node) {
 }
 
 Types infer_gather(const Signature& node) {
-  const Shape& x = node.operand(0).shape;
-  const Shape& indices = node.operand(1).shape;
+  const Extents& x = node.operand(0).shape;
+  const Extents& indices = node.operand(1).shape;
   require_type(node.operand(1).dtype, kIntegers, "the indices");
   const int64_t axis = node.axis(x.size(), 0);
   const int64_t batch_dims = node.integer("batch_dims", 0);
   if (batch_dims < 0 || batch_dims > axis || batch_dims > std::ssize(indices))
     fail("'batch_dims' is ", batch_dims, ", but must lie within the axis and the indices' rank");
-  if (!std::equal(x.begin(), x.begin() + batch_dims, indices.begin()))
-    fail("the shapes ", x, " and ", indices, " differ in their first ", batch_dims, " extents");
-  Shape shape(x.begin(), x.begin() + axis);
+  if (!holds_equal(std::span(x).first(batch_dims), std::span(indices).first(batch_dims))) {
+    fail("the shapes ", hints_of(x), " and ", hints_of(indices), " differ in their first ",
+         batch_dims, " extents");
+  }
+  Extents shape(x.begin(), x.begin() + axis);
   shape.insert(shape.end(), indices.begin() + batch_dims, indices.end());
   shape.insert(shape.end(), x.begin() + axis + 1, x.end());
   return {{node.operand(0).dtype, shape}};
@@ -181,15 +199,15 @@ Tensors evaluate_gather(const Evaluation& node) {
 }
 
 Types infer_window(const Signature& node) {
-  Type result = node.operand(0);
+  SymbolicType result = node.operand(0);
   const size_t count = node.shape("sizes").size();
   if (count > result.shape.size()) fail("'sizes' has more entries than the operand has axes");
-  const Ints sizes = node.per_axis("sizes", count, 1);
+  const Extents sizes = node.extents_per_axis("sizes", count, 1);
   const Ints strides = node.per_axis("strides", count, 1, 1);
   const Ints dilations = node.per_axis("dilations", count, 1, 1);
   const size_t leading = result.shape.size() - count;
   for (size_t i = 0; i < count; ++i) {
-    int64_t& extent = result.shape[leading + i];
+    Extent& extent = result.shape[leading + i];
     extent = window_positions(extent, sizes[i], strides[i], dilations[i]);
   }
   result.shape.insert(result.shape.end(), sizes.begin(), sizes.end());

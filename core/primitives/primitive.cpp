@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/limits.hpp"
+#include "ir/structure.hpp"
 
 namespace fusewright::core {
 namespace {
@@ -39,10 +40,10 @@ void check_arity(Arity arity, size_t count) {
 
 void reject_unknown_attrs(AttrsView given, AttrsView stored) {
   for (size_t i = 0; i < given.size(); ++i) {
-    if (stored.has(given.at(i).name)) continue;
+    if (stored.has(given.name(i))) continue;
     std::string known;
-    for (size_t j = 0; j < stored.size(); ++j) known += text(j > 0 ? ", " : "", stored.at(j).name);
-    fail("unknown attribute '", given.at(i).name, "'; it takes ", known.empty() ? "none" : known);
+    for (size_t j = 0; j < stored.size(); ++j) known += text(j > 0 ? ", " : "", stored.name(j));
+    fail("unknown attribute '", given.name(i), "'; it takes ", known.empty() ? "none" : known);
   }
 }
 
@@ -62,7 +63,7 @@ const Primitive* find_primitive(std::string_view name) {
   return found != table->end() ? &found->second : nullptr;
 }
 
-Types infer_types(const Primitive& primitive, std::span<const Type* const> operands,
+Types infer_types(const Primitive& primitive, std::span<const SymbolicType* const> operands,
                   AttrsView given, AttrsRef stored) {
   check_arity(primitive.arity, operands.size());
   if (!operands.empty()) {
@@ -79,28 +80,28 @@ void require_type(DType dtype, TypeSet allowed, const char* what) {
     fail("the element type of ", what, " must be ", describe_types(allowed), ", not ", dtype);
 }
 
-Shape broadcast_together(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
+Extents broadcast_together(const Extents& a, const Extents& b) {
+  Extents result = a.size() >= b.size() ? a : b;
+  const Extents& shorter = a.size() >= b.size() ? b : a;
   for (size_t i = 0; i < shorter.size(); ++i) {
-    int64_t& extent = result[result.size() - shorter.size() + i];
+    Extent& extent = result[result.size() - shorter.size() + i];
     if (extent == 1) extent = shorter[i];
-    if (shorter[i] != 1 && shorter[i] != extent)
-      fail("the shapes ", a, " and ", b, " do not broadcast");
+    if (shorter[i] != 1 && shorter[i] != extent && !holds(equal(shorter[i], extent)))
+      fail("the shapes ", hints_of(a), " and ", hints_of(b), " do not broadcast");
   }
   return result;
 }
 
-int64_t dilated_extent(int64_t count, int64_t step) {
-  if (count == 0) return 0;
-  if (count > 1 && step > kMaxElements / (count - 1))
-    fail("an extent of ", count, " is too large once dilated by ", step);
+Extent dilated_extent(Extent count, int64_t step) {
+  if (holds(equal(count, 0))) return 0;
+  if (count.hint() > 1 && step > kMaxElements / (count.hint() - 1))
+    fail("an extent of ", count.hint(), " is too large once dilated by ", step);
   return (count - 1) * step + 1;
 }
 
-int64_t window_positions(int64_t extent, int64_t size, int64_t stride, int64_t dilation) {
-  const int64_t span = dilated_extent(size, dilation);
-  return extent < span ? 0 : (extent - span) / stride + 1;
+Extent window_positions(Extent extent, Extent size, int64_t stride, int64_t dilation) {
+  const Extent span = dilated_extent(size, dilation);
+  return holds(extent < span) ? 0 : floor_div(extent - span, stride) + 1;
 }
 
 DType Signature::common_dtype(size_t first, size_t end) const {
@@ -148,23 +149,36 @@ Ints Signature::axes(size_t rank) const {
   return list;
 }
 
-Ints Signature::per_axis(const char* name, size_t count, int64_t least,
-                         std::optional<int64_t> fallback) const {
-  Ints list = fallback ? given_.get_ints(name, Ints(count, *fallback)) : given_.get_ints(name);
+Extents Signature::extents_per_axis(const char* name, size_t count, int64_t least,
+                                    std::optional<int64_t> fallback) const {
+  Extents list =
+      fallback && !given_.has(name) ? Extents(count, *fallback) : given_.get_extents(name);
   if (list.size() != count)
-    fail("'", name, "' is ", list, ", but needs an entry for each of ", count, " axes");
-  for (const int64_t entry : list) {
-    if (entry < least) fail("'", name, "' is ", list, ", but no entry may be below ", least);
+    fail("'", name, "' is ", hints_of(list), ", but needs an entry for each of ", count, " axes");
+  for (const Extent entry : list) {
+    if (holds(entry < least))
+      fail("'", name, "' is ", hints_of(list), ", but no entry may be below ", least);
   }
   store(name, list);
   return list;
 }
 
-Shape Signature::shape(const char* name) const {
-  Shape value = given_.get_ints(name);
-  check_type({FW_BOOL, value.size(), value.data()});
-  store(name, value);
+Ints Signature::per_axis(const char* name, size_t count, int64_t least,
+                         std::optional<int64_t> fallback) const {
+  return pin_all(extents_per_axis(name, count, least, fallback));
+}
+
+Extent Signature::extent(const char* name) const {
+  const Extent value = given_.get_extent(name);
+  stored_.set(name, value);
   return value;
+}
+
+Extents Signature::shape(const char* name) const {
+  SymbolicType type{DType::Bool, given_.get_extents(name)};
+  admit_type(type);
+  store(name, type.shape);
+  return std::move(type.shape);
 }
 
 DType Signature::dtype(const char* name) const {

@@ -7,7 +7,7 @@
 namespace fusewright::core {
 
 using Tensors = std::vector<Tensor>;
-using Types = std::vector<Type>;
+using Types = std::vector<SymbolicType>;
 
 // A set of element types.
 using TypeSet = uint8_t;
@@ -21,17 +21,17 @@ inline constexpr TypeSet kAllTypes = kOrdered | kComplex;
 
 // Throws unless `dtype` is in the set. `what` is "the operand", for example.
 void require_type(DType dtype, TypeSet allowed, const char* what);
-Shape broadcast_together(const Shape& a, const Shape& b);
+Extents broadcast_together(const Extents& a, const Extents& b);
 
 // A type rule's view of a new node. Reading an attribute stores it in canonical form, and one that
-// the rule never reads is unknown.
+// the rule never reads is unknown. A symbolic extent of an operand is always 2 or more.
 class Signature {
 public:
-  Signature(std::span<const Type* const> operands, AttrsView given, AttrsRef stored)
+  Signature(std::span<const SymbolicType* const> operands, AttrsView given, AttrsRef stored)
       : operands_(operands), given_(given), stored_(stored) {}
 
   size_t operand_count() const { return operands_.size(); }
-  const Type& operand(size_t index) const { return *operands_[index]; }
+  const SymbolicType& operand(size_t index) const { return *operands_[index]; }
   // The element type that the operands from `first` up to `end` must share.
   DType common_dtype(size_t first = 0, size_t end = SIZE_MAX) const;
 
@@ -46,16 +46,21 @@ public:
   // One integer for each of `count` axes, none below `least`.
   Ints per_axis(const char* name, size_t count, int64_t least,
                 std::optional<int64_t> fallback = {}) const;
-  Shape shape(const char* name = "shape") const;
+  // Likewise, but they may be symbolic.
+  Extents extents_per_axis(const char* name, size_t count, int64_t least,
+                           std::optional<int64_t> fallback = {}) const;
+  Extent extent(const char* name) const;
+  Extents shape(const char* name = "shape") const;
   DType dtype(const char* name) const;
   std::string choice(const char* name, std::initializer_list<const char*> options,
                      const char* fallback = nullptr) const;
   Tensor tensor(const char* name) const;
   // Replaces what was read by a more canonical form.
   void store(const char* name, const Ints& value) const { stored_.set(name, value); }
+  void store(const char* name, const Extents& value) const { stored_.set(name, value); }
 
 private:
-  std::span<const Type* const> operands_;
+  std::span<const SymbolicType* const> operands_;
   AttrsView given_;
   AttrsRef stored_;
 };
@@ -102,7 +107,7 @@ struct Primitive {
 
 // Null if there is none of that name.
 const Primitive* find_primitive(std::string_view name);
-Types infer_types(const Primitive& primitive, std::span<const Type* const> operands,
+Types infer_types(const Primitive& primitive, std::span<const SymbolicType* const> operands,
                   AttrsView given, AttrsRef stored);
 
 // One file defines each class.
@@ -113,8 +118,8 @@ std::vector<Primitive> reduction_primitives();
 std::vector<Primitive> contraction_primitives();
 
 // How many windows of `size` elements fit along an axis; shared by Window and Conv.
-int64_t window_positions(int64_t extent, int64_t size, int64_t stride, int64_t dilation);
+Extent window_positions(Extent extent, Extent size, int64_t stride, int64_t dilation);
 // The length of `count` elements set `step` apart. Throws if it is beyond the limits.
-int64_t dilated_extent(int64_t count, int64_t step);
+Extent dilated_extent(Extent count, int64_t step);
 
 }  // namespace fusewright::core

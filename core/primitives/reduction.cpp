@@ -50,8 +50,8 @@ void read_kind(const Signature& node) {
   check_kind_suits(node.choice("kind", {"sum", "prod", "max", "min"}), node.operand(0).dtype);
 }
 
-Shape reduced_shape(const Shape& shape, const Ints& axes, bool keep_dims) {
-  Shape result;
+Extents reduced_shape(const Extents& shape, const Ints& axes, bool keep_dims) {
+  Extents result;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const bool is_reduced = std::ranges::binary_search(axes, axis);
     if (!is_reduced || keep_dims) result.push_back(is_reduced ? 1 : shape[axis]);
@@ -60,7 +60,7 @@ Shape reduced_shape(const Shape& shape, const Ints& axes, bool keep_dims) {
 }
 
 Types infer_reduce(const Signature& node) {
-  const Type& x = node.operand(0);
+  const SymbolicType& x = node.operand(0);
   read_kind(node);
   const Ints axes = node.axes(x.shape.size());
   return {{x.dtype, reduced_shape(x.shape, axes, node.flag("keep_dims"))}};
@@ -104,11 +104,12 @@ Tensors evaluate_reduce(const Evaluation& node) {
 
 Types infer_accumulate(const Signature& node) {
   node.common_dtype();
-  const Shape& acc = node.operand(0).shape;
-  const Shape& x = node.operand(1).shape;
+  const Extents& acc = node.operand(0).shape;
+  const Extents& x = node.operand(1).shape;
   const Ints axes = node.axes(x.size());
-  const Shape sum = reduced_shape(x, axes, acc.size() == x.size());
-  if (acc != sum) fail("the accumulator has the shape ", acc, ", but the sum has ", sum);
+  const Extents sum = reduced_shape(x, axes, acc.size() == x.size());
+  if (!holds_equal(acc, sum))
+    fail("the accumulator has the shape ", hints_of(acc), ", but the sum has ", hints_of(sum));
   return {node.operand(0)};
 }
 
@@ -141,7 +142,7 @@ uint64_t order_key(Lane lane, DType dtype) {
 }
 
 Types infer_arg_reduce(const Signature& node) {
-  const Shape& shape = node.operand(0).shape;
+  const Extents& shape = node.operand(0).shape;
   node.choice("kind", {"max", "min"});
   node.flag("last");
   const int64_t axis = node.axis(shape.size());
@@ -211,7 +212,7 @@ Tensors evaluate_scan(const Evaluation& node) {
 }
 
 Types infer_sort(const Signature& node) {
-  const Type& x = node.operand(0);
+  const SymbolicType& x = node.operand(0);
   node.axis(x.shape.size());
   node.flag("descending");
   return {x, {DType::Int64, x.shape}};
@@ -242,15 +243,17 @@ Tensors evaluate_sort(const Evaluation& node) {
 }
 
 Types infer_scatter(const Signature& node) {
-  const Type& base = node.operand(0);
+  const SymbolicType& base = node.operand(0);
   check_kind_suits(node.choice("kind", {"replace", "sum", "prod", "max", "min"}, "replace"),
                    base.dtype);
   require_type(node.operand(1).dtype, kIntegers, "the indices");
   if (base.shape.empty()) fail("the base must have rank 1 or more");
-  Type updates{base.dtype, node.operand(1).shape};
+  SymbolicType updates{base.dtype, node.operand(1).shape};
   updates.shape.insert(updates.shape.end(), base.shape.begin() + 1, base.shape.end());
-  if (node.operand(2) != updates)
-    fail("the updates must have the type and shape ", updates, ", not ", node.operand(2));
+  if (node.operand(2).dtype != base.dtype || !holds_equal(node.operand(2).shape, updates.shape)) {
+    fail("the updates must have the type and shape ", updates.hinted(), ", not ",
+         node.operand(2).hinted());
+  }
   return {base};
 }
 

@@ -1,4 +1,4 @@
-// Constant, Iota, Random and Clean.
+// Constant, Extent, Iota, Random and Clean.
 #include <cmath>
 #include <cstring>
 
@@ -8,18 +8,31 @@
 namespace fusewright::core {
 namespace {
 
-Types infer_constant(const Signature& node) { return {node.tensor("value").type()}; }
+Types infer_constant(const Signature& node) {
+  return {SymbolicType::of(node.tensor("value").type())};
+}
 
 Tensors evaluate_constant(const Evaluation& node) { return {node.attrs.get_tensor("value")}; }
 
-Type stated_type(const Signature& node, TypeSet allowed) {
-  Type type{node.dtype("dtype"), node.shape()};
+Types infer_extent(const Signature& node) {
+  node.extent("value");
+  return {{DType::Int64, {}}};
+}
+
+Tensors evaluate_extent(const Evaluation& node) {
+  const Tensor result(node.result);
+  result.set_int(0, node.attrs.get_int("value"));
+  return {result};
+}
+
+SymbolicType stated_type(const Signature& node, TypeSet allowed) {
+  SymbolicType type{node.dtype("dtype"), node.shape()};
   require_type(type.dtype, allowed, "the result");
   return type;
 }
 
 Types infer_iota(const Signature& node) {
-  const Type type = stated_type(node, kOrdered);
+  const SymbolicType type = stated_type(node, kOrdered);
   node.axis(type.shape.size());
   return {type};
 }
@@ -40,10 +53,10 @@ Tensors evaluate_iota(const Evaluation& node) {
 }
 
 Types infer_random(const Signature& node) {
-  const Type type = stated_type(node, kAllTypes);
+  const SymbolicType type = stated_type(node, kAllTypes);
   if (type.dtype != DType::Float32 && type.dtype != DType::Float64)
     fail("the element type of the result must be float32 or float64, not ", type.dtype);
-  if (node.operand_count() == 1 && node.operand(0) != Type{DType::Int64, {}})
+  if (node.operand_count() == 1 && node.operand(0) != SymbolicType{DType::Int64, {}})
     fail("the step must have the type int64[]");
   node.integer("seed");
   return {type};
@@ -88,6 +101,7 @@ std::vector<Primitive> source_primitives() {
   constexpr OpClass kClass = OpClass::Source;
   return {
       {"Constant", kClass, {0, 0}, kAllTypes, infer_constant, evaluate_constant},
+      {"Extent", kClass, {0, 0}, kAllTypes, infer_extent, evaluate_extent},
       {"Iota", kClass, {0, 0}, kAllTypes, infer_iota, evaluate_iota},
       {"Random", kClass, {0, 1}, kIntegers, infer_random, evaluate_random},
       {"Clean", kClass, {0, 0}, kAllTypes, infer_clean, evaluate_clean},

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "ir/driver_link.hpp"
+#include "ir/symbolic.hpp"
 
 namespace fusewright::core {
 namespace {
@@ -16,7 +17,7 @@ bool needs_no_kernel(Node node) { return is_constant(node) || node.op() == "Resh
 
 std::string operation_text(Node node) {
   Names operands;
-  for (const Value operand : node.inputs()) operands.push_back(text(operand.type()));
+  for (const Value operand : node.inputs()) operands.push_back(text(operand.hinted_type()));
   const std::string source = fw_node_source_count(node.handle()) > 0
                                  ? text(" from '", fw_node_source(node.handle(), 0), "'")
                                  : "";
@@ -73,6 +74,7 @@ public:
   Placement run() {
     expand_all(graph_, false);
     for (const Node fused : graph_.nodes("Fused")) expand_all(fused.body(), true);
+    fold_pinned_extents(graph_);
     for (const Node node : graph_.nodes()) {
       if (node.body()) {
         place_fused(node);
@@ -158,6 +160,9 @@ private:
     driver_.remark(kernel, true,
                    text("gave it to the fallback '", fallback, "': ", refusal).c_str());
     placement_[kernel] = Runner::Fallback;
+    if (pipeline_.fallback->calls().takes_symbolic_extents) return;
+    const Asking asking(symbols_of(graph_), text("the fallback '", fallback, "'"));
+    pin_graph(kernel.body());
   }
 
   Graph graph_;

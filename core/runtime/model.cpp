@@ -3,28 +3,25 @@
 #include <fusewright/session.hpp>
 
 #include "common/files.hpp"
-#include "common/ports.hpp"
+#include "ir/symbolic.hpp"
 
 namespace fusewright::core {
 namespace {
 
-Port fixed_port(const std::string& name, Value value) {
-  return {.name = name, .dtype = value.dtype(), .shape = value.shape()};
+Port port_of(const std::string& name, Value value) {
+  Port port{.name = name, .dtype = value.dtype(), .shape = Shape()};
+  for (const Extent extent : value.extents()) {
+    port.shape->push_back(extent.number().value_or(-1));
+    port.dim_names.push_back(extent.number() ? "" : text(extent));
+  }
+  return port;
 }
 
-void check_input(const Port& port, fw_type given) {
-  if (given.dtype == 0) {
-    if (!port.optional) fail("input '", port.name, "' is missing: expected ", describe(port));
-    return;
-  }
-  const Type type = Type::from_c(given);
-  bool fits = !port.shape || port.shape->size() == given.rank;
-  for (size_t axis = 0; fits && port.shape && axis < given.rank; ++axis)
-    fits = (*port.shape)[axis] < 0 || (*port.shape)[axis] == given.dims[axis];
-  const bool same_dtype = !port.dtype || *port.dtype == type.dtype;
-  if (!fits || !same_dtype)
-    fail("input '", port.name, "' has the wrong ", same_dtype ? "shape" : "type", ": expected ",
-         describe(port), ", given ", type);
+OwnedGraph build_for(const OpenModel& model, fw_request request) {
+  request.prepare(model.inputs());
+  OwnedGraph graph = model.build(request);
+  find_ports(graph, request);
+  return graph;
 }
 
 // Names the file in a format's error, unless the format has.
@@ -56,73 +53,31 @@ OpenModel::OpenModel(fw_host* host, const std::string& path, const char* format_
   reader_.reset(reader, format.close);
 }
 
-OpenModel::OpenModel(Graph graph) : host_(share(graph.host())), fixed_(graph.clone()) {
-  for (const Value input : graph.inputs()) inputs_.push_back(fixed_port(input.name(), input));
-  for (size_t i = 0; i < graph.output_count(); ++i)
-    outputs_.push_back(fixed_port(graph.output_name(i), graph.output(i)));
+OpenModel::OpenModel(Graph graph)
+    : host_(share(graph.host())), fixed_(copy_with_own_symbols(graph)) {
+  if (Symbols* symbols = symbols_of(fixed_)) symbols->freeze();
+  for (const Value input : fixed_.inputs()) inputs_.push_back(port_of(input.name(), input));
+  for (size_t i = 0; i < fixed_.output_count(); ++i)
+    outputs_.push_back(port_of(fixed_.output_name(i), fixed_.output(i)));
 }
 
 OwnedGraph OpenModel::build(fw_request& request) const {
-  if (request.types.size() != inputs_.size())
-    fail("the model has ", inputs_.size(), " inputs, but was given ", request.types.size());
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    check_input(inputs_[i], request.types[i]);
-    const Tensor value(request.values.empty() ? nullptr : request.values[i]);
-    if (value && value.type() != Type::from_c(request.types[i]))
-      fail("the value of input '", inputs_[i].name, "' does not have the type given for it");
+  if (fixed_) {
+    Extents values;
+    for (const SymbolSource& source : find_symbol_sources(fixed_))
+      values.push_back(request.inputs[source->first].type->shape[source->second]);
+    return substitute_symbols(fixed_, values);
   }
-  request.ports = &inputs_;
-  request.values_read.assign(inputs_.size(), Tensor());
-  if (fixed_) return fixed_.clone();
-
   OwnedGraph graph(host_.get());
+  if (request.symbols && request.symbols->count() > 0) adopt_symbols(graph, request.symbols.get());
+  const Asking asking(request.symbols.get(), text("format '", format_->name, "'"));
   check_format(format_->format.build(reader_.get(), &request, graph.handle()), *format_, path_);
-  const std::vector<size_t> ports = ports_of(graph);
-  for (size_t i = 0; i < ports.size(); ++i) {
-    if (graph.input(i).type() != Type::from_c(request.types[ports[i]]))
-      fail(format_->title(), " changed the type of the input '", graph.input(i).name(), "'");
-  }
   return graph;
-}
-
-std::vector<size_t> OpenModel::ports_of(Graph graph) const {
-  std::map<std::string_view, size_t> by_name;
-  for (size_t i = 0; i < inputs_.size(); ++i) by_name.emplace(inputs_[i].name, i);
-  std::vector<size_t> ports;
-  for (const Value input : graph.inputs()) {
-    const auto port = by_name.find(input.name());
-    if (port == by_name.end())
-      fail(path_, ": the graph's input '", input.name(), "' is not in the model's signature");
-    ports.push_back(port->second);
-  }
-  return ports;
 }
 
 }  // namespace fusewright::core
 
 using namespace fusewright;
-
-bool fw_request_type(const fw_request* request, size_t input, fw_type* type) {
-  if (input >= request->types.size() || request->types[input].dtype == 0) return false;
-  *type = request->types[input];
-  return true;
-}
-
-fw_error* fw_request_value(fw_request* request, size_t input, fw_tensor** value) {
-  return detail::guarded([&] {
-    const std::string& name = request->ports->at(input).name;
-    if (request->values.empty() || request->values[input] == nullptr)
-      fail("input '", name, "' decides a shape, so its value must be given");
-    // The graph may keep it as a constant, and the caller may go on to change their own.
-    Tensor& copy = request->values_read[input];
-    if (!copy) {
-      const Tensor given(request->values[input]);
-      copy = Tensor(given.type());
-      std::copy_n(given.data<char>(), given.bytes(), copy.data<char>());
-    }
-    *value = copy.handle();
-  });
-}
 
 fw_error* fw_model_open(fw_host* host, const char* path, const char* format, fw_model** model) {
   return detail::guarded(
@@ -145,8 +100,18 @@ void fw_model_ports(const fw_model* model, fw_port_sink sink, void* self) {
 fw_error* fw_model_build(const fw_model* model, const fw_type* types, fw_tensor* const* values,
                          size_t count, fw_graph** graph) {
   return detail::guarded([&] {
-    fw_request request{{types, count}, {values, values != nullptr ? count : 0}};
-    OwnedGraph built = model->opened->build(request);
+    OwnedGraph built =
+        core::build_for(*model->opened, {{types, count}, {values, values != nullptr ? count : 0}});
+    *graph = std::exchange<Graph>(built, Graph()).handle();
+  });
+}
+
+fw_error* fw_model_build_symbolic(const fw_model* model, const fw_type* types,
+                                  fw_tensor* const* values, size_t count, fw_graph** graph) {
+  return detail::guarded([&] {
+    OwnedGraph built = core::build_for(*model->opened, {{types, count},
+                                                        {values, values != nullptr ? count : 0},
+                                                        std::make_shared<core::Symbols>()});
     *graph = std::exchange<Graph>(built, Graph()).handle();
   });
 }

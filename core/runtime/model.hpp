@@ -4,13 +4,7 @@
 #include <fusewright/format.hpp>
 
 #include "loader/host.hpp"
-
-struct fw_request {
-  std::span<const fw_type> types;
-  std::span<fw_tensor* const> values;  // May be empty.
-  const std::vector<fusewright::Port>* ports = nullptr;
-  std::vector<fusewright::Tensor> values_read{};  // A copy of each that decided a shape.
-};
+#include "runtime/request.hpp"
 
 namespace fusewright::core {
 
@@ -22,10 +16,8 @@ public:
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
 
-  // Checks the request against the ports, and notes in it the values that decided a shape.
+  // For a request that has been prepared with `inputs()`.
   OwnedGraph build(fw_request& request) const;
-  // The port of each input of a graph that `build` gave.
-  std::vector<size_t> ports_of(Graph graph) const;
 
 private:
   HostRef host_;

@@ -1,49 +1,48 @@
 #include "runtime/program.hpp"
 
+#include "ir/symbolic.hpp"
 #include "runtime/workspace.hpp"
 
 namespace fusewright::core {
-namespace {
-
-[[noreturn]] void refuse_argument(const char* role, const std::string& name, fw_type expected,
-                                  fw_tensor* given) {
-  if (given == nullptr) fail(role, " '", name, "' is missing");
-  const fw_type type = fw_tensor_type(given);
-  fail(role, " '", name, "' has the wrong ", type.dtype != expected.dtype ? "type" : "shape",
-       ": expected ", Type::from_c(expected), ", given ", Type::from_c(type));
-}
-
-}  // namespace
 
 CompiledProgram::CompiledProgram(const fw_pipeline& pipeline, OwnedGraph graph,
                                  const fw_observer* observer)
     : plan_(std::move(graph)) {
+  if (!pipeline.backend->calls().takes_symbolic_extents && symbols_of(plan_) != nullptr) {
+    const Asking asking(symbols_of(plan_),
+                        text("backend '", pipeline.backend->definition().name, "'"));
+    pin_graph(plan_);
+  }
   Driver driver(pipeline, plan_, observer);
   driver.run_passes();
-  stages_ = divide(plan_, legalize(plan_, driver));
-  for (const Stage& stage : stages_.list) {
-    CompiledStage& compiled = compiled_.emplace_back();
-    if (stage.runner == Runner::HostFunction) {
-      compiled.op = &plan_.host()->find(Kind::Operator, stage.opaque.op());
+  segments_ = divide(plan_, legalize(plan_, driver));
+  for (const Segment& segment : segments_.list) {
+    CompiledSegment& compiled = compiled_.emplace_back();
+    if (segment.runner == Runner::HostFunction) {
+      compiled.op = &plan_.host()->find(Kind::Operator, segment.opaque.op());
       continue;
     }
-    compiled.backend = stage.runner == Runner::Backend ? pipeline.backend : pipeline.fallback;
-    compiled.executable = compiled.backend->compile(stage.plan);
+    compiled.backend = segment.runner == Runner::Backend ? pipeline.backend : pipeline.fallback;
+    compiled.executable = compiled.backend->compile(segment.plan);
   }
-  for (const Value value : plan_.inputs()) input_types_.push_back(fw_value_type(value.handle()));
-  for (const Value value : plan_.outputs()) output_types_.push_back(fw_value_type(value.handle()));
+  if (Symbols* symbols = symbols_of(plan_)) symbols->freeze();
+  std::vector<InputRule> rules;
+  for (const Value input : plan_.inputs())
+    rules.push_back({SymbolicType{input.dtype(), written_extents(input)}});
+  pattern_ = InputPattern(std::move(rules), symbols_of(plan_));
+  for (const Value output : plan_.outputs()) output_types_.push_back(output.symbolic_type());
 }
 
 CompiledProgram::~CompiledProgram() = default;
 
-Attrs CompiledProgram::stage_report(size_t index, Node kernel) const {
-  const CompiledStage& stage = compiled_[index];
+Attrs CompiledProgram::segment_report(size_t index, Node kernel) const {
+  const CompiledSegment& segment = compiled_[index];
   const Attrs facts;
-  if (stage.backend && stage.backend->calls().report != nullptr) {
-    stage.backend->check(
-        stage.backend->calls().report(stage.executable.get(), kernel.handle(), facts.handle()));
+  if (segment.backend && segment.backend->calls().report != nullptr) {
+    segment.backend->check(
+        segment.backend->calls().report(segment.executable.get(), kernel.handle(), facts.handle()));
   }
-  facts.set("backend", stage.backend ? stage.backend->definition().name : "host");
+  facts.set("backend", segment.backend ? segment.backend->definition().name : "host");
   return facts;
 }
 
@@ -52,54 +51,56 @@ void CompiledProgram::report(Node kernel, AttrsRef facts) const {
     for (size_t i = 0; i < more.size(); ++i) facts.set(more.at(i));
   };
   if (kernel) {
-    const auto found = stages_.kernels.find(kernel);
-    if (found == stages_.kernels.end()) fail("the node is not a kernel of this program's plan");
-    return add(stage_report(found->second.first, found->second.second));
+    const auto found = segments_.kernels.find(kernel);
+    if (found == segments_.kernels.end()) fail("the node is not a kernel of this program's plan");
+    return add(segment_report(found->second.first, found->second.second));
   }
   int64_t launches = 0;
   for (size_t index = 0; index < compiled_.size(); ++index) {
-    const bool whole = stages_.slots.empty();
+    const bool whole = segments_.slots.empty();
     const size_t kernels =
-        whole ? stages_.kernels.size() : stages_.list[index].kernel_places.size();
-    const Attrs own = stage_report(index, {});
+        whole ? segments_.kernels.size() : segments_.list[index].kernel_places.size();
+    const Attrs own = segment_report(index, {});
     launches += own.get_int("kernels", static_cast<int64_t>(kernels));
-    if (whole) add(own);  // The facts of one stage among several say nothing of the whole.
+    if (whole) add(own);  // The facts of one segment among several say nothing of the whole.
   }
   facts.set("kernels", launches);
 }
 
-void CompiledProgram::check_arguments(TensorList inputs, TensorList outputs) const {
-  if (inputs.size() != input_types_.size() || outputs.size() != output_types_.size())
-    fail("the program has ", input_types_.size(), " inputs and ", output_types_.size(),
-         " outputs, but was given ", inputs.size(), " and ", outputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] == nullptr || !same_type(fw_tensor_type(inputs[i]), input_types_[i]))
-      refuse_argument("input", plan_.input(i).name(), input_types_[i], inputs[i]);
+std::optional<std::vector<Type>> CompiledProgram::output_types(TensorList inputs) const {
+  const LentCaller caller(callers_);
+  if (!pattern_.bind(inputs, caller->symbols)) return std::nullopt;
+  std::vector<Type> types;
+  for (const SymbolicType& type : output_types_) {
+    types.push_back({type.dtype, {}});
+    evaluate_shape(type.shape, caller->symbols, types.back().shape);
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] != nullptr && !same_type(fw_tensor_type(outputs[i]), output_types_[i]))
-      refuse_argument("output", plan_.output_name(i), output_types_[i], outputs[i]);
-  }
-}
-
-std::unique_ptr<Workspace> CompiledProgram::take_workspace() const {
-  std::unique_lock lock(idle_mutex_);
-  if (idle_.empty()) {
-    lock.unlock();
-    return std::make_unique<Workspace>(plan_, stages_, compiled_);
-  }
-  std::unique_ptr<Workspace> workspace = std::move(idle_.back());
-  idle_.pop_back();
-  return workspace;
+  return types;
 }
 
 void CompiledProgram::run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds) const {
-  check_arguments(inputs, outputs);
+  const LentCaller caller(callers_);
+  if (inputs.size() == plan_.input_count() && !pattern_.bind(inputs, caller->symbols))
+    fail(pattern_.explain(inputs, [&](size_t input) { return plan_.input(input).name(); }));
+  run(inputs, outputs, seconds, *caller);
+}
+
+void CompiledProgram::run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds,
+                          Caller& caller) const {
+  if (inputs.size() != plan_.input_count() || outputs.size() != output_types_.size())
+    fail("the program has ", plan_.input_count(), " inputs and ", output_types_.size(),
+         " outputs, but was given ", inputs.size(), " and ", outputs.size());
   // A run that fails may leave anything in its workspace, so that one is not used again.
-  std::unique_ptr<Workspace> workspace = take_workspace();
-  workspace->run(inputs, outputs, seconds);
-  const std::lock_guard lock(idle_mutex_);
-  idle_.push_back(std::move(workspace));
+  std::unique_ptr<Workspace> workspace = workspaces_.take();
+  if (!workspace)
+    workspace = std::make_unique<Workspace>(plan_, segments_, compiled_, output_types_);
+  workspace->run(inputs, outputs, seconds, caller);
+  workspaces_.put(std::move(workspace));
+}
+
+void CompiledProgram::shrink() const {
+  workspaces_.clear();
+  callers_.clear();
 }
 
 }  // namespace fusewright::core
@@ -110,8 +111,24 @@ fw_error* fw_program_new(const fw_pipeline* pipeline, const fw_graph* graph,
                          const fw_observer* observer, fw_program** program) {
   return detail::guarded([&] {
     *program = new fw_program{std::make_shared<core::CompiledProgram>(
-        *pipeline, Graph(const_cast<fw_graph*>(graph)).clone(), observer)};
+        *pipeline, core::pinned_copy(Graph(const_cast<fw_graph*>(graph))), observer)};
   });
+}
+
+fw_error* fw_program_new_symbolic(const fw_pipeline* pipeline, const fw_graph* graph,
+                                  const fw_observer* observer, fw_program** program) {
+  return detail::guarded([&] {
+    *program = new fw_program{std::make_shared<core::CompiledProgram>(
+        *pipeline, core::copy_with_own_symbols(Graph(const_cast<fw_graph*>(graph))), observer)};
+  });
+}
+
+bool fw_program_accepts(const fw_program* program, fw_tensor* const* inputs, size_t count,
+                        fw_type_sink sink, void* self) {
+  const auto types = program->compiled->output_types({inputs, count});
+  for (size_t i = 0; types && sink != nullptr && i < types->size(); ++i)
+    sink(self, (*types)[i].c());
+  return types.has_value();
 }
 
 void fw_program_free(fw_program* program) { delete program; }

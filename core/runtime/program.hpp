@@ -1,18 +1,14 @@
-// A graph compiled for its shapes, which any number of threads may run.
+// A graph compiled for the shapes that its guards allow, which any number of threads may run.
 #pragma once
 
-#include "runtime/stages.hpp"
+#include "runtime/caller.hpp"
+#include "runtime/input_pattern.hpp"
+#include "runtime/segments.hpp"
 
 namespace fusewright::core {
 
-using TensorList = std::span<fw_tensor* const>;
-
-inline bool same_type(fw_type a, fw_type b) {
-  return a.dtype == b.dtype && std::equal(a.dims, a.dims + a.rank, b.dims, b.dims + b.rank);
-}
-
-// A stage in the form that runs.
-struct CompiledStage {
+// A segment in the form that runs.
+struct CompiledSegment {
   std::shared_ptr<BackendInstance> backend{};  // Null for a host function.
   std::shared_ptr<void> executable{};
   const Definition* op = nullptr;
@@ -27,20 +23,25 @@ public:
 
   Graph plan() const { return plan_; }
   void report(Node kernel, AttrsRef facts) const;
+  // None if it does not take these inputs.
+  std::optional<std::vector<Type>> output_types(TensorList inputs) const;
+  // Checks the inputs, and finds the symbols in them.
   void run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds) const;
+  // For a caller that has done both.
+  void run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds, Caller& caller) const;
+  // Frees the memory of callers that are not running.
+  void shrink() const;
 
 private:
-  Attrs stage_report(size_t index, Node kernel) const;
-  void check_arguments(TensorList inputs, TensorList outputs) const;
-  std::unique_ptr<Workspace> take_workspace() const;
+  Attrs segment_report(size_t index, Node kernel) const;
 
   OwnedGraph plan_;
-  Stages stages_;
-  std::vector<CompiledStage> compiled_;
-  std::vector<fw_type> input_types_;
-  std::vector<fw_type> output_types_;
-  mutable std::mutex idle_mutex_;
-  mutable std::vector<std::unique_ptr<Workspace>> idle_;
+  Segments segments_;
+  std::vector<CompiledSegment> compiled_;
+  InputPattern pattern_;
+  std::vector<SymbolicType> output_types_;
+  mutable IdlePool<Workspace> workspaces_;
+  mutable IdlePool<Caller> callers_;
 };
 
 }  // namespace fusewright::core

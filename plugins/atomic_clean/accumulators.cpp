@@ -23,7 +23,7 @@ bool is_zeros(fw::Value value) {
 
 // Cores share out the outermost axis first, so a sum over it has a part on each.
 bool reduces_outermost_axis(fw::Node sum) {
-  const auto dims = sum.input(0).dims();
+  const fw::Shape dims = sum.input(0).hinted_type().shape;
   const auto outermost = std::ranges::find_if(dims, [](int64_t extent) { return extent > 1; });
   const fw::Ints axes = sum.attrs().get_ints("axes");
   return std::ranges::find(axes, outermost - dims.begin()) != axes.end();
@@ -33,7 +33,7 @@ void start_from_clean(fw::Node sum) {
   const fw::Graph body = sum.graph();
   const fw::Value total = sum.output();
   const fw::Node clean =
-      body.add_node("Clean", {}, {{"dtype", total.dtype()}, {"shape", total.shape()}});
+      body.add_node("Clean", {}, {{"dtype", total.dtype()}, {"shape", total.extents()}});
   for (const std::string& source : sum.sources()) clean.add_source(source);
   if (sum.op() == "Scatter") {
     sum.set_input(0, clean.output());

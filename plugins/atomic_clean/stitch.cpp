@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "accumulators.hpp"
+#include "common/hinted.hpp"
 #include "common/merge_test.hpp"
 #include "passes.hpp"
 
@@ -64,9 +65,11 @@ private:
     }
     for (const fw::Node node : work_of(body)) {
       const auto follows = [&](fw::Value operand) {
-        return inner.contains(operand) && node.output().elements() <= operand.elements();
+        return inner.contains(operand) &&
+               hinted_elements(node.output()) <= hinted_elements(operand);
       };
-      const bool is_total = is_reduction(node) && (accumulates || node.output().elements() == 1);
+      const bool is_total =
+          is_reduction(node) && (accumulates || hinted_elements(node.output()) == 1);
       if (is_total || std::ranges::any_of(node.inputs(), follows)) inner.insert(node.output());
     }
     fw::Values results;

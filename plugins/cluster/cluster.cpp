@@ -194,7 +194,7 @@ private:
 
 std::string describe(fw::Node node) {
   std::string line = fw::text(node.op(), " #", node.id(), " ->");
-  for (const fw::Value result : node.outputs()) line += fw::text(' ', result.type());
+  for (const fw::Value result : node.outputs()) line += fw::text(' ', result.hinted_type());
   for (const std::string& source : node.sources()) line += " @" + source;
   // Names come from the model, and must not start lines of their own.
   std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, '?');

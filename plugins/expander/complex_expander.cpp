@@ -43,7 +43,7 @@ std::optional<Node> assembly_of(Value value) {
 // Complex broadcasts its operands, so a part may be smaller than the whole.
 Value part_of(Value z, bool imaginary) {
   if (const auto assembly = assembly_of(z))
-    return broadcast(assembly->input(imaginary ? 1 : 0), z.shape());
+    return broadcast(assembly->input(imaginary ? 1 : 0), z.extents());
   return apply(imaginary ? "Imag" : "Real", z);
 }
 

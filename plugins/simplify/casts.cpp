@@ -37,7 +37,7 @@ Value widen_later(const Site& site) {
     const Value wide = operands[slot];
     const std::optional<double> number = number_of(wide);
     operands[slot] =
-        number ? broadcast(wide.graph().constant(Tensor::scalar(*narrow, *number)), wide.shape())
+        number ? broadcast(wide.graph().constant(Tensor::scalar(*narrow, *number)), wide.extents())
                : wide.producer()->input(0);
   }
   return cast(with_operands(site.node, operands), site.dtype());
@@ -60,7 +60,7 @@ Value narrow_earlier(const Site& site) {
     const Value wide = operands[slot];
     const std::optional<double> number = number_of(wide);
     operands[slot] =
-        number ? broadcast(site.number(*number), wide.shape()) : cast(wide, site.dtype());
+        number ? broadcast(site.number(*number), wide.extents()) : cast(wide, site.dtype());
   }
   return with_operands(blind, operands);
 }

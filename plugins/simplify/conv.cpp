@@ -15,11 +15,11 @@ using PerChannel = std::vector<double>;
 // The finite constant that `value` gives each channel of `result`; else empty.
 PerChannel per_channel(Value value, Value result) {
   const Tensor tensor = tensor_of(value);
-  if (!tensor || result.rank() < 2) return {};
+  if (!tensor || result.rank() < 2 || !result.extent(1).number()) return {};
   const int64_t axis = value.rank() - result.rank() + 1;
   const bool varies = value.elements() != 1;
   if (varies && (axis < 0 || value.dims()[axis] != value.elements())) return {};
-  PerChannel numbers(result.dims()[1]);
+  PerChannel numbers(result.extent(1).hint());
   for (size_t i = 0; i < numbers.size(); ++i) {
     numbers[i] = tensor.get_float(varies ? static_cast<int64_t>(i) : 0);
     if (!std::isfinite(numbers[i])) return {};
@@ -38,7 +38,7 @@ BiasedConv match_conv(const Site& site, Value value) {
   if (!is_float(site.dtype()) || is_half(site.dtype())) return {};
   const auto conv_of = [&](Value x) {
     const Node conv = site.only_from(x, "Conv");
-    return conv && x.shape() == site.result.shape() ? conv : Node();
+    return conv && x.extents() == site.result.extents() ? conv : Node();
   };
   const Node shift = site.only_from(value, "Add Sub");
   if (!shift) return {conv_of(value), {}};
@@ -86,7 +86,7 @@ Tensor scaled_weights(const Tensor& weights, const PerChannel& scales) {
 
 Value fold_scale(const Site& site, Value x, Value factor) {
   auto [conv, bias] = match_conv(site, x);
-  if (!conv || conv.input(1).bytes() > kMaxWeightBytes) return {};
+  if (!conv || hinted_bytes(conv.input(1)) > kMaxWeightBytes) return {};
   PerChannel scales = per_channel(factor, site.result);
   if (scales.empty()) return {};
   if (site.is("Div"))

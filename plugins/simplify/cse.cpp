@@ -27,7 +27,8 @@ bool must_stay_apart(Node node) {
 
 bool same_operation(Node a, Node b) {
   return a.op() == b.op() && a.attrs() == b.attrs() && a.labels() == b.labels() &&
-         a.output_count() == b.output_count() && a.output().type() == b.output().type();
+         a.output_count() == b.output_count() &&
+         a.output().symbolic_type() == b.output().symbolic_type();
 }
 
 bool same_bodies(Graph a, Graph b) {

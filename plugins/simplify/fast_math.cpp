@@ -38,7 +38,7 @@ Value merge_constants(const Site& site) {
     const bool is_second = bool(tensor_of(inner.input(1)));
     const Value a = inner.input(is_second ? 1 : 0);
     const Value x = inner.input(is_second ? 0 : 1);
-    if (!tensor_of(a) || (a.elements() != 1 && b.elements() != 1)) return Value();
+    if (!tensor_of(a) || (!has_one_element(a) && !has_one_element(b))) return Value();
     if (inner.op() == "Sub") return is_second ? x + (b - a) : (a + b) - x;
     return with_operands(site.node, {x, with_operands(site.node, {a, b})});
   });
@@ -122,7 +122,7 @@ Value factor_out_of_sum(const Site& site) {
   for (const size_t i : {0, 1}) {
     const Value x = inner.input(i);
     const Tensor factor = splat_of(inner.input(1 - i));
-    if (!factor || x.shape() != inner.output().shape()) continue;
+    if (!factor || x.extents() != inner.output().extents()) continue;
     const Value sum = with_operands(site.node, {x});
     return sum * site.node.graph().constant(factor);
   }

@@ -42,8 +42,8 @@ bool is_costly(Node node) {
 
 int64_t products_per_element(Node contraction) {
   const Value weights = contraction.input(1);
-  if (contraction.op() == "MatMul") return contraction.input(0).dims().back();
-  return element_count(weights.dims().subspan(1));
+  if (contraction.op() == "MatMul") return contraction.input(0).extent(-1).hint();
+  return element_count(std::span<const int64_t>(weights.hinted_type().shape).subspan(1));
 }
 
 bool is_worth_folding(const Site& site) {
@@ -62,13 +62,13 @@ bool is_worth_folding(const Site& site) {
   if (!all_stored && !has_table && !costly) return false;
 
   const int64_t allowed = std::max(2 * stored_bytes, costly ? kTableBytes : kSmallBytes);
-  if (site.result.bytes() > std::min(allowed, kMaxFoldBytes)) return false;
+  if (hinted_bytes(site.result) > std::min(allowed, kMaxFoldBytes)) return false;
   if (is_one_of(node.op(), kViewOps))
     return stored_bytes <= kSmallBytes || !may_be_weights(site.result);
   if (site.is("Gather")) return true;
   if (stored_bytes > kMaxFoldBytes) return false;
   return node.op_class() != OpClass::Contraction ||
-         site.result.elements() * products_per_element(node) <= kMaxFoldProducts;
+         hinted_elements(site.result) * products_per_element(node) <= kMaxFoldProducts;
 }
 
 Value fold_constants(const Site& site) {
@@ -80,6 +80,7 @@ Value fold_constants(const Site& site) {
   const Values inputs = node.inputs();
   const auto is_known = [](Value input) { return is_computable(input, kTableBytes); };
   if (!is_worth_folding(site) || !std::ranges::all_of(inputs, is_known)) return {};
+  if (!has_fixed_shape(site.result) || !has_fixed_attrs(node)) return {};
   std::vector<Tensor> operands;
   for (const Value input : inputs) {
     operands.push_back(compute_constant(input, kTableBytes));
@@ -94,8 +95,13 @@ Value fold_constants(const Site& site) {
 }
 
 Value fold_empty(const Site& site) {
-  if (site.result.elements() != 0 || is_one_of(site.node.op(), "Constant Clean")) return {};
-  return site.node.graph().constant(Tensor(site.result.type()));
+  if (!is_empty(site.result) || is_one_of(site.node.op(), "Constant Clean")) return {};
+  if (has_fixed_shape(site.result)) return site.node.graph().constant(Tensor(site.result.type()));
+  // A symbolic shape needs a Broadcast, which is then as simple as it gets.
+  if (site.is("Broadcast") && tensor_of(site.operand(0))) return {};
+  Shape shape;
+  for (const Extent extent : site.result.extents()) shape.push_back(extent.number().value_or(1));
+  return site.node.graph().constant(Tensor(Type{site.dtype(), shape}));
 }
 
 Value shrink_splat(const Site& site) {

@@ -96,7 +96,7 @@ bool read_assigned_results(Node kernel, const ValueSet& assigned) {
   for (const Value result : kernel.outputs()) {
     const auto found = stored.find(behind_reshapes(body.output(result.index())));
     if (found == stored.end() || result.use_count() == 0 || is_graph_output(result)) continue;
-    kernel.graph().replace_uses(result, reshape(found->second, result.shape()));
+    kernel.graph().replace_uses(result, reshape(found->second, result.extents()));
     changed = true;
   }
   return changed;

@@ -24,6 +24,7 @@ int64_t precision_of(DType dtype) {
 bool can_compute_early(Node node, int64_t max_bytes) {
   if (is_pinned(node)) return false;
   if (node.op() == "Constant") return true;
+  if (!has_fixed_shape(node.output()) || !has_fixed_attrs(node)) return false;
   if (node.output().bytes() > max_bytes) return false;
   return node.op() == "Iota" || node.op_class() == OpClass::Elementwise ||
          node.op_class() == OpClass::Movement;
@@ -77,11 +78,23 @@ std::vector<Graph> graph_and_bodies(Graph graph) {
   return graphs;
 }
 
+bool has_fixed_shape(Value value) { return all_numbers(value.extents()); }
+
+bool has_fixed_attrs(Node node) {
+  const AttrsView attrs = node.attrs();
+  for (size_t i = 0; i < attrs.size(); ++i) {
+    const fw_attr_kind kind = fw_attrs_peek(attrs.handle(), attrs.name(i)).kind;
+    const bool is_integers = kind == FW_ATTR_INT || kind == FW_ATTR_INTS;
+    if (is_integers && !all_numbers(attrs.get_extents(attrs.name(i)))) return false;
+  }
+  return true;
+}
+
 Tensor tensor_of(Value value) { return made_by(value, "Constant") ? value.constant() : Tensor(); }
 
 Tensor splat_of(Value value) {
   if (const Node spread = made_by(value, "Broadcast")) value = spread.input(0);
-  if (value.elements() != 1) return {};
+  if (!has_one_element(value)) return {};
   const Tensor tensor = tensor_of(value);
   return tensor && value.rank() > 0 ? tensor.view({value.dtype(), {}}) : tensor;
 }

@@ -3,6 +3,8 @@
 
 #include <fusewright/plugin.hpp>
 
+#include "common/hinted.hpp"
+
 namespace fusewright::simplify {
 
 // Whether the node is labelled `skip: true`.
@@ -16,6 +18,14 @@ Node made_by(Value value, std::string_view ops);
 
 // The graph itself, then the bodies of its Fused nodes, outermost first.
 std::vector<Graph> graph_and_bodies(Graph graph);
+
+// Whether it has the same shape in every run. Only then may a rule read that as numbers.
+bool has_fixed_shape(Value value);
+bool has_fixed_attrs(Node node);
+
+// A symbolic extent is never 0 or 1, so these hold in every run.
+inline bool is_empty(Value value) { return hinted_elements(value) == 0; }
+inline bool has_one_element(Value value) { return hinted_elements(value) == 1; }
 
 // The tensor of a Constant that a rule may look at; else none.
 Tensor tensor_of(Value value);

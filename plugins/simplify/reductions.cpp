@@ -15,8 +15,8 @@ Value reduce_nothing(const Site& site) {
   const Value x = site.operand(0);
   const Ints axes = axes_of(site.node);
   if (axes.empty()) return x;
-  if (!std::ranges::all_of(axes, [x](int64_t axis) { return x.dims()[axis] == 1; })) return {};
-  const Value same = reshape(x, site.result.shape());
+  if (!std::ranges::all_of(axes, [x](int64_t axis) { return x.extent(axis) == 1; })) return {};
+  const Value same = reshape(x, site.result.extents());
   // A sum starts from +0, which turns -0 into +0.
   return kind_of(site.node) == "sum" && is_float(site.dtype()) ? same + 0.0 : same;
 }
@@ -25,16 +25,16 @@ Value drop_unit_axes(const Site& site) {
   if (!keeps_dims(site.node)) return {};
   const Value x = site.operand(0);
   Ints axes = axes_of(site.node);
-  if (std::erase_if(axes, [x](int64_t axis) { return x.dims()[axis] == 1; }) == 0) return {};
+  if (std::erase_if(axes, [x](int64_t axis) { return x.extent(axis) == 1; }) == 0) return {};
   return reduce(kind_of(site.node).c_str(), x, axes, true);
 }
 
 Value keep_dims_instead(const Site& site) {
   const Node reduction = site.only_from(site.operand(0), "Reduce");
   if (!reduction || keeps_dims(reduction)) return {};
-  Shape kept = reduction.input(0).shape();
+  Extents kept = reduction.input(0).extents();
   for (const int64_t axis : axes_of(reduction)) kept[axis] = 1;
-  if (kept != site.result.shape()) return {};
+  if (kept != site.result.extents()) return {};
   return reduce(kind_of(reduction).c_str(), reduction.input(0), axes_of(reduction), true);
 }
 
@@ -55,7 +55,7 @@ Value merge_reductions(const Site& site) {
   std::ranges::sort(axes);
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
   const bool keep = keeps_dims(first) && keeps_dims(site.node);
-  return reshape(reduce(kind.c_str(), x, axes, keep), site.result.shape());
+  return reshape(reduce(kind.c_str(), x, axes, keep), site.result.extents());
 }
 
 Value sum_in_float32(const Site& site) {

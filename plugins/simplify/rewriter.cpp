@@ -54,7 +54,7 @@ private:
       if (!may_run(*rule, site)) continue;
       const Value found = rule->rewrite(site);
       if (!found) continue;
-      const Value replacement = broadcast(found, site.result.shape());
+      const Value replacement = broadcast(found, site.result.extents());
       if (!rule->ops.empty()) context_.remark(site.node, allow(rule->name));
       if (replacement.producer() && replacement.name().empty())
         replacement.set_name(site.result.name());

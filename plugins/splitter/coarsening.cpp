@@ -29,8 +29,8 @@ struct SingleUseTree {
 
 int64_t loop_elements(fw::Node node) {
   if (node.op_class() == fw::OpClass::Elementwise || is_reshape(node))
-    return node.output().elements();
-  return node.op() == "Reduce" ? node.input(0).elements() : -1;
+    return hinted_elements(node.output());
+  return node.op() == "Reduce" ? hinted_elements(node.input(0)) : -1;
 }
 
 class TreeMerger {
@@ -85,7 +85,7 @@ private:
     const auto in_step = [&](const fw::Use& use) {
       return !use.node || loop_elements(use.node) == tree.elements;
     };
-    return node.output().elements() == tree.elements &&
+    return hinted_elements(node.output()) == tree.elements &&
            std::ranges::all_of(node.output().uses(), in_step);
   }
 
@@ -107,7 +107,7 @@ public:
     };
     edges_.resize(kernels_.size());
     for (const Link& link : partition.links())
-      edges_[place(link.consumer)].push_back({place(link.producer), link.value.bytes()});
+      edges_[place(link.consumer)].push_back({place(link.producer), hinted_bytes(link.value)});
     slots_.assign(kernels_.size(), kAbsent);
     if (partition.options().siblings) link_siblings();
   }

@@ -152,7 +152,8 @@ std::vector<fw::Nodes> readers_of_large_values(const Partition& partition) {
   for (const fw::Node node : partition.nodes()) {
     for (size_t slot = 0; slot < node.input_count(); ++slot) {
       const fw::Value value = node.input(slot);
-      if (value.use_count() < 2 || value.bytes() < kLargeValueBytes || is_constant(value)) continue;
+      if (value.use_count() < 2 || hinted_bytes(value) < kLargeValueBytes || is_constant(value))
+        continue;
       const auto [place, is_new] = places.try_emplace(value, readers.size());
       if (is_new) readers.emplace_back();
       readers[place->second].push_back(node);
@@ -191,9 +192,9 @@ bool merge_pairs(Partition& partition, Links which) {
     std::vector<Pair> pairs;
     for (const Link& link : links) {
       // An attention mask in the first layer's kernel would spoil that kernel for a small gain.
-      const bool waits =
-          which == Links::Private && sole_readers[link.value] == nullptr &&
-          (link.value.elements() < link.consumer.output().elements() || is_reshape(link.consumer));
+      const bool waits = which == Links::Private && sole_readers[link.value] == nullptr &&
+                         (hinted_elements(link.value) < hinted_elements(link.consumer.output()) ||
+                          is_reshape(link.consumer));
       if (!waits) pairs.emplace_back(link.producer, link.consumer);
     }
     return pairs;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <fusewright/plugin.hpp>
 
+#include "common/hinted.hpp"
 #include "common/merge_test.hpp"
 
 namespace splitter {

@@ -32,10 +32,11 @@ bool broadcasts_a_reduction(const fw::Nodes& nodes) {
       const auto found = reduced_elements.find(operand);
       if (found == reduced_elements.end()) continue;
       const int64_t elements = found->second;
-      if (result.elements() > elements) return true;
+      if (hinted_elements(result) > elements) return true;
       reduced_elements[result] = elements;
     }
-    if (node.op_class() == fw::OpClass::Reduction) reduced_elements[result] = result.elements();
+    if (node.op_class() == fw::OpClass::Reduction)
+      reduced_elements[result] = hinted_elements(result);
   }
   return false;
 }

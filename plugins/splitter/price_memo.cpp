@@ -11,7 +11,8 @@ void append_outside_value(std::string& key, fw::Value value) {
   key += is_constant(value) ? 'c' : 'v';
   key += static_cast<char>(value.dtype());
   append_word(key, value.rank());
-  for (const int64_t extent : value.dims()) append_word(key, extent);
+  for (const fw::Extent extent : value.extents())
+    append_word(key, extent.number() ? extent.hint() : ~extent.hint());
 }
 
 }  // namespace

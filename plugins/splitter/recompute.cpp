@@ -17,7 +17,7 @@ constexpr int64_t kSmallerBy = 4;
 // Random and Clean are left out: they are meant to happen once.
 bool is_cheap(fw::Node node) {
   return node.op_class() == fw::OpClass::Elementwise || is_view(node) || node.op() == "Iota" ||
-         node.op() == "Pad";
+         node.op() == "Extent" || node.op() == "Pad";
 }
 
 // Prices `nodes`, producers first, as a kernel with just these results, whatever else reads them
@@ -30,8 +30,9 @@ fw::Price price_with_results(const fw::Nodes& nodes, const fw::Values& results,
   const auto twin_of = [&](fw::Value value) {
     fw::Value& twin = twins[value];
     if (twin) return twin;
-    twin = is_constant(value) ? trial.constant(value.constant())
-                              : trial.add_input(fw::text("in", twins.size()), value.type());
+    twin = is_constant(value)
+               ? trial.constant(value.constant())
+               : trial.add_input(fw::text("in", twins.size()), value.symbolic_type());
     return twin;
   };
   for (const fw::Node node : nodes) {
@@ -99,7 +100,8 @@ private:
         const auto producer = operand.producer();
         if (!producer || partition_.kernel_of(*producer) != source) continue;
         if (std::ranges::find(chain, *producer) != chain.end() || leaves(operand, source)) continue;
-        if (!is_cheap(*producer) && operand.bytes() <= value.bytes() / kSmallerBy) continue;
+        if (!is_cheap(*producer) && hinted_bytes(operand) <= hinted_bytes(value) / kSmallerBy)
+          continue;
         if (!is_cheap(*producer) || chain.size() == kMaxChainNodes) return {};
         chain.push_back(*producer);
       }
@@ -182,7 +184,8 @@ private:
     if (is_dropped(producer) || source->only_reshapes) return false;
     const fw::Nodes chain = chain_behind(value, source);
     const bool may_save_a_launch = chain.size() == source->nodes.size();
-    if (chain.empty() || (value.bytes() < kLargeValueBytes && !may_save_a_launch)) return false;
+    if (chain.empty() || (hinted_bytes(value) < kLargeValueBytes && !may_save_a_launch))
+      return false;
     if (!partition_.options().recompute) {
       context_.remark(producer, fw::refuse("not recomputed: splitter.recompute is off"));
       return false;

@@ -79,7 +79,7 @@ TEST(Text, ErrorsNameThePlaceAndTheCause) {
       {"", "f:1:1: the text is empty"},
       {"\xFF\xFE", "UTF-16"},
       {"<html>", "f:1:1: expected 'fwir 1'"},
-      {"fwir 2", "f:1:6: this is version 2"},
+      {"fwir 3", "f:1:6: this is version 3"},
       {"fwir 1\r\ny = Neg(x)", "f:2:9: 'x' is not defined"},
       {"fwir 1\ninput x: float[2]", "f:2:10: unknown element type 'float'"},
       {"fwir 1\ninput x: int8[-2]", "f:2:10: the shape [-2] has a negative"},

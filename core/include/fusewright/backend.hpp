@@ -14,6 +14,9 @@ public:
   // Handles rather than Tensors, so that a run need not allocate. `seconds` may be null.
   virtual void run(std::span<fw_tensor* const> inputs, std::span<fw_tensor* const> outputs,
                    double* seconds) = 0;
+  // Before each run: the symbols' values. It gives the bytes that the run would like to borrow.
+  virtual size_t bind_symbols(std::span<const int64_t> /*symbols*/) { return 0; }
+  virtual void borrow_arena(void* /*arena*/) {}
 };
 
 // A compiled plan. It is immutable, and outlives its contexts.
@@ -24,7 +27,8 @@ public:
   virtual void report(Node /*kernel*/, AttrsRef /*facts*/) const {}
 };
 
-// Constructed from (AttrsView options, AttrsView settings).
+// Constructed from (AttrsView options, AttrsView settings). It gets symbolic extents only if it
+// declares `static constexpr bool kTakesSymbolicExtents = true`.
 class Backend {
 public:
   virtual ~Backend() = default;
@@ -91,6 +95,15 @@ void add_backend(const Registry& registry, const std::string& name, const std::s
       static_cast<RunContext*>(context)->run({inputs, input_count}, {outputs, output_count},
                                              seconds);
     });
+  };
+  if constexpr (requires { Implementation::kTakesSymbolicExtents; })
+    def.takes_symbolic_extents = Implementation::kTakesSymbolicExtents;
+  def.bind_symbols = [](void* context, const int64_t* symbols, size_t count, size_t* arena_bytes) {
+    return guarded(
+        [&] { *arena_bytes = static_cast<RunContext*>(context)->bind_symbols({symbols, count}); });
+  };
+  def.borrow_arena = [](void* context, void* arena) {
+    static_cast<RunContext*>(context)->borrow_arena(arena);
   };
   detail::check(fw_registry_add_backend(registry.handle(), &def));
 }

@@ -53,15 +53,28 @@ Value operator/(A a, B b) {
   return condition.graph().add("Select", {condition, chosen, otherwise});
 }
 
-// These three give `x` itself when it already has the type or the shape.
+// These give `x` itself when it already has the type or the shape.
 [[gnu::noinline]] inline Value cast(Value x, DType to) {
   return x.dtype() == to ? x : x.graph().add("Cast", {x}, {{"to", to}});
 }
-[[gnu::noinline]] inline Value reshape(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : x.graph().add("Reshape", {x}, {{"shape", shape}});
+// Templates, so that a braced list of numbers still means a Shape.
+template <class = void>
+[[gnu::noinline]] Value reshape(Value x, const Extents& shape) {
+  return x.extents() == shape ? x : x.graph().add("Reshape", {x}, {{"shape", shape}});
 }
-[[gnu::noinline]] inline Value broadcast(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : x.graph().add("Broadcast", {x}, {{"shape", shape}});
+template <class = void>
+[[gnu::noinline]] Value broadcast(Value x, const Extents& shape) {
+  return x.extents() == shape ? x : x.graph().add("Broadcast", {x}, {{"shape", shape}});
+}
+inline Value reshape(Value x, const Shape& shape) { return reshape(x, to_extents(shape)); }
+inline Value broadcast(Value x, const Shape& shape) { return broadcast(x, to_extents(shape)); }
+
+// An extent as a rank-0 value with the element type of `like`, such as the divisor of a mean.
+[[gnu::noinline]] inline Value extent_like(Value like, Extent extent) {
+  if (!extent.number()) return cast(like.graph().extent_value(extent), like.dtype());
+  const Tensor number(Type{like.dtype(), {}});
+  number.set_int(0, extent.hint());
+  return like.graph().constant(number);
 }
 
 [[gnu::noinline]] inline Value transpose(Value x, const Ints& perm) {

@@ -21,6 +21,12 @@ public:
   explicit Request(fw_request* handle) : handle_(handle) {}
 
   // None for an optional input that was not given.
+  std::optional<SymbolicType> symbolic_type(size_t input) const {
+    fw_symbolic_type type{};
+    if (!fw_request_symbolic_type(handle_, input, &type)) return std::nullopt;
+    return SymbolicType::from_c(type);
+  }
+  // Likewise, but it pins the input's extents.
   std::optional<Type> type(size_t input) const {
     fw_type type{};
     if (!fw_request_type(handle_, input, &type)) return std::nullopt;
@@ -32,6 +38,20 @@ public:
     detail::check(fw_request_value(handle_, input, &value));
     return Tensor(value);
   }
+  // For a small input of integers that decides a shape: its elements, which may be symbols.
+  Extents extents_of_value(size_t input) const {
+    const fw_extent* elements = nullptr;
+    size_t count = 0;
+    detail::check(fw_request_value_extents(handle_, input, &elements, &count));
+    return Extents(elements, elements + count);
+  }
+  // Fills the graph from .fwir text, whose symbols take the extents of this request.
+  void parse(Graph graph, std::string_view fwir, const std::string& origin) const {
+    detail::check(
+        fw_request_parse(handle_, graph.handle(), fwir.data(), fwir.size(), origin.c_str()));
+  }
+
+  fw_request* handle() const { return handle_; }
 
 private:
   fw_request* handle_;
@@ -70,6 +90,7 @@ struct Format {
   std::vector<Option> options{};
   std::vector<const char*> tensor_extensions{};
   Tensor (*read_tensor)(const std::string& path) = nullptr;
+  bool writes_symbolic_extents = false;
 };
 
 namespace detail {
@@ -105,6 +126,7 @@ inline void add_format(const Registry& registry, const Format& format) {
   def.model_extensions = model_extensions.data();
   def.tensor_extensions = tensor_extensions.data();
   def.self = const_cast<Format*>(&format);
+  def.writes_symbolic_extents = format.writes_symbolic_extents;
   if (format.open != nullptr) {
     def.open = [](void* self, fw_host* host, const char* path, fw_port_sink port, void* port_self,
                   void** model) {

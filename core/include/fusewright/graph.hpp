@@ -29,15 +29,27 @@ public:
   Value() = default;
   explicit Value(fw_value* handle) : handle_(handle) {}
 
+  DType dtype() const { return static_cast<DType>(fw_value_dtype(handle_)); }
+  int64_t rank() const { return static_cast<int64_t>(fw_value_rank(handle_)); }
+  [[gnu::noinline]] Extents extents() const {
+    Extents list(fw_value_rank(handle_));
+    fw_value_extents(handle_, detail::c_extents(list));
+    return list;
+  }
+  // A negative axis counts from the end.
+  Extent extent(int64_t axis) const { return extents().at(axis < 0 ? axis + rank() : axis); }
+  SymbolicType symbolic_type() const { return {dtype(), extents()}; }
+  // The type in the request that is being compiled: for prices and messages, not for correctness.
+  Type hinted_type() const { return symbolic_type().hinted(); }
+
+  // These five pin the value's extents.
   Type type() const { return Type::from_c(fw_value_type(handle_)); }
-  DType dtype() const { return static_cast<DType>(fw_value_type(handle_).dtype); }
   Shape shape() const { return type().shape; }
   // The shape without a copy.
   std::span<const int64_t> dims() const {
     const fw_type type = fw_value_type(handle_);
     return {type.dims, type.rank};
   }
-  int64_t rank() const { return static_cast<int64_t>(dims().size()); }
   int64_t elements() const { return element_count(dims()); }
   int64_t bytes() const { return elements() * bytes_of(dtype()); }
 
@@ -125,6 +137,13 @@ struct Use {
   size_t slot = 0;
 };
 
+// A condition on symbols under which a graph is valid.
+struct ExtentGuard {
+  std::string condition;
+  std::string asker;
+  bool pins = false;
+};
+
 class OwnedGraph;
 
 class Graph {
@@ -144,7 +163,36 @@ public:
     detail::check(fw_graph_print(handle_, abridge, detail::append_text, &fwir));
     return fwir;
   }
+  std::string print_symbolic(bool abridge = false) const {
+    std::string fwir;
+    detail::check(fw_graph_print_symbolic(handle_, abridge, detail::append_text, &fwir));
+    return fwir;
+  }
+  bool has_operator(const std::string& op) const {
+    bool known = false;
+    detail::check(fw_graph_has_operator(handle_, op.c_str(), &known));
+    return known;
+  }
 
+  Extent add_symbol(const std::string& name, int64_t hint) const {
+    return Extent(fw_graph_add_symbol(handle_, name.c_str(), hint));
+  }
+  std::vector<ExtentGuard> guards() const {
+    std::vector<ExtentGuard> list;
+    const auto sink = [](void* self, const char* condition, const char* asker, bool pins) {
+      static_cast<std::vector<ExtentGuard>*>(self)->push_back({condition, asker, pins});
+    };
+    fw_graph_guards(handle_, sink, &list);
+    return list;
+  }
+
+  // A template, so that a braced list of numbers still means a Type.
+  template <class = void>
+  Value add_input(const std::string& name, const SymbolicType& type) const {
+    fw_value* value = nullptr;
+    detail::check(fw_graph_add_symbolic_input(handle_, name.c_str(), type.c(), &value));
+    return Value(value);
+  }
   Value add_input(const std::string& name, const Type& type) const {
     fw_value* value = nullptr;
     detail::check(fw_graph_add_input(handle_, name.c_str(), type.c(), &value));
@@ -192,6 +240,13 @@ public:
   }
   [[gnu::noinline]] Value constant(const Tensor& tensor) const {
     return add("Constant", {}, {{"value", tensor}});
+  }
+  // The extent as data, an int64[]: a Constant if it is a number, and else an Extent node.
+  [[gnu::noinline]] Value extent_value(Extent extent) const {
+    if (!extent.number()) return add("Extent", {}, {{"value", extent}});
+    const Tensor number(Type{DType::Int64, {}});
+    number.set_int(0, extent.hint());
+    return constant(number);
   }
 
   // A snapshot, producers first, so editing is safe while walking it; with `op`, only those nodes.

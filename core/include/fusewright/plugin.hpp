@@ -92,6 +92,8 @@ struct Pass {
 
 using Recipe = Values (*)(Graph graph, const Values& operands, AttrsView attrs);
 using TypeRule = std::vector<Type> (*)(const std::vector<Type>& operands, AttrsView attrs);
+using SymbolicTypeRule = std::vector<SymbolicType> (*)(const std::vector<SymbolicType>& operands,
+                                                       AttrsView attrs);
 using HostFunction = void (*)(const std::vector<Tensor>& operands, AttrsView attrs,
                               const std::vector<Tensor>& results);
 
@@ -182,6 +184,30 @@ public:
         for (const Type& type : Infer(types, AttrsView(attrs))) result(result_self, type.c());
       });
     };
+    add_computed<Compute>(def);
+  }
+
+  // Likewise, with a type rule that pins nothing.
+  template <SymbolicTypeRule Infer, HostFunction Compute>
+  void add_symbolic_operator(const std::string& name, const std::string& summary) const {
+    auto def = detail::named<fw_operator_def>(name, summary);
+    def.infer_symbolic = [](void*, const fw_symbolic_type* operands, size_t count,
+                            const fw_attrs* attrs, fw_symbolic_type_sink result,
+                            void* result_self) {
+      return detail::guarded([&] {
+        std::vector<SymbolicType> types(count);
+        for (size_t i = 0; i < count; ++i) types[i] = SymbolicType::from_c(operands[i]);
+        for (const auto& type : Infer(types, AttrsView(attrs))) result(result_self, type.c());
+      });
+    };
+    add_computed<Compute>(def);
+  }
+
+  fw_registry* handle() const { return handle_; }
+
+private:
+  template <HostFunction Compute>
+  void add_computed(fw_operator_def def) const {
     def.compute = [](void*, fw_tensor* const* operands, size_t count, const fw_attrs* attrs,
                      fw_tensor* const* results, size_t result_count) {
       return detail::guarded([&] {
@@ -192,9 +218,6 @@ public:
     detail::check(fw_registry_add_operator(handle_, &def));
   }
 
-  fw_registry* handle() const { return handle_; }
-
-private:
   fw_registry* handle_;
 };
 

@@ -118,17 +118,26 @@ public:
 
   // One type for each input port. `values` matter only where an input decides a shape.
   OwnedGraph build(const std::vector<std::optional<Type>>& types, Tensors values = {}) const {
+    return build_by(fw_model_build, types, std::move(values));
+  }
+  // Likewise, but the extents that the ports leave free become symbols.
+  OwnedGraph build_symbolic(const std::vector<std::optional<Type>>& types,
+                            Tensors values = {}) const {
+    return build_by(fw_model_build_symbolic, types, std::move(values));
+  }
+
+private:
+  OwnedGraph build_by(decltype(&fw_model_build) build,
+                      const std::vector<std::optional<Type>>& types, Tensors values) const {
     std::vector<fw_type> given;
     given.reserve(types.size());
     for (const std::optional<Type>& type : types) given.push_back(type ? type->c() : fw_type{});
     values.resize(types.size());
     fw_graph* graph = nullptr;
-    detail::check(
-        fw_model_build(handle(), given.data(), detail::as_handles(values), given.size(), &graph));
+    detail::check(build(handle(), given.data(), detail::as_handles(values), given.size(), &graph));
     return OwnedGraph(graph);
   }
 
-private:
   template <bool Outputs>
   std::vector<Port> ports() const {
     std::vector<Port> list;
@@ -218,6 +227,24 @@ public:
     const fw_observer watching = detail::c_observer(observer);
     create(fw_program_new, pipeline.handle(), graph.handle(), &watching);
   }
+  // One that pins nothing, and so takes any inputs for which the guards of its plan hold.
+  static Program symbolic(const Pipeline& pipeline, Graph graph, Observer* observer = nullptr) {
+    const fw_observer watching = detail::c_observer(observer);
+    Program program;
+    program.create(fw_program_new_symbolic, pipeline.handle(), graph.handle(), &watching);
+    return program;
+  }
+
+  // None if it does not take these inputs.
+  std::optional<std::vector<Type>> output_types(const Tensors& inputs) const {
+    std::vector<Type> types;
+    const auto sink = [](void* self, fw_type type) {
+      static_cast<std::vector<Type>*>(self)->push_back(Type::from_c(type));
+    };
+    if (!fw_program_accepts(handle(), detail::as_handles(inputs), inputs.size(), sink, &types))
+      return std::nullopt;
+    return types;
+  }
 
   Graph plan() const { return Graph(fw_program_plan(handle())); }
   // About one Fused node of the plan, or about the whole.
@@ -268,6 +295,19 @@ public:
     run(inputs, outputs);
     return outputs;
   }
+
+  size_t compilations() const { return fw_session_compilations(handle()); }
+  // The guards of each program that it keeps.
+  std::vector<std::vector<ExtentGuard>> guards() const {
+    using Lists = std::vector<std::vector<ExtentGuard>>;
+    Lists lists;
+    const auto sink = [](void* self, fw_program* program) {
+      static_cast<Lists*>(self)->push_back(Graph(fw_program_plan(program)).guards());
+    };
+    fw_session_programs(handle(), sink, &lists);
+    return lists;
+  }
+  void shrink() const { fw_session_shrink(handle()); }
 
 private:
   size_t output_count_;

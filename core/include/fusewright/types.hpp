@@ -7,6 +7,7 @@
 #include <array>
 #include <concepts>
 #include <cstdio>
+#include <fusewright/extents.hpp>
 #include <initializer_list>
 #include <span>
 #include <stdexcept>
@@ -86,7 +87,29 @@ struct Type {
   bool operator==(const Type&) const = default;
 };
 
+// A type whose extents may be symbolic. Its == is that of Extent: provably equal.
+struct SymbolicType {
+  DType dtype = DType::Float32;
+  Extents shape;
+
+  static SymbolicType of(const Type& type) { return {type.dtype, to_extents(type.shape)}; }
+  static SymbolicType from_c(fw_symbolic_type type) {
+    return {static_cast<DType>(type.dtype), Extents(type.extents, type.extents + type.rank)};
+  }
+  fw_symbolic_type c() const {
+    return {static_cast<fw_dtype>(dtype), shape.size(), detail::c_extents(shape)};
+  }
+  Type hinted() const { return {dtype, hints_of(shape)}; }
+  Extent elements() const { return product_of(shape); }
+  Extent bytes() const { return elements() * bytes_of(dtype); }
+  bool operator==(const SymbolicType&) const = default;
+};
+
 namespace detail {
+
+inline void append_text(void* out, const char* piece, size_t length) {
+  static_cast<std::string*>(out)->append(piece, length);
+}
 
 inline void append(std::string& out, std::string_view part) { out += part; }
 inline void append(std::string& out, char part) { out += part; }
@@ -105,6 +128,22 @@ inline void append(std::string& out, std::span<const int64_t> part) {
   out += ']';
 }
 inline void append(std::string& out, const Type& part) {
+  append(out, part.dtype);
+  append(out, part.shape);
+}
+template <std::same_as<Extent> T>
+void append(std::string& out, T part) {
+  fw_extent_print(part.c(), append_text, &out);
+}
+inline void append(std::string& out, std::span<const Extent> part) {
+  out += '[';
+  for (size_t i = 0; i < part.size(); ++i) {
+    if (i > 0) out += ", ";
+    append(out, part[i]);
+  }
+  out += ']';
+}
+inline void append(std::string& out, const SymbolicType& part) {
   append(out, part.dtype);
   append(out, part.shape);
 }
@@ -158,13 +197,9 @@ auto handles(const Range& wrappers) {
   return list;
 }
 
-inline void append_text(void* out, const char* piece, size_t length) {
-  static_cast<std::string*>(out)->append(piece, length);
-}
-
 }  // namespace detail
 
-// Joins strings, numbers, element types, shapes and types.
+// Joins strings, numbers, extents, element types, shapes and types. It pins nothing.
 template <class... Parts>
 std::string text(const Parts&... parts) {
   std::string out;
@@ -182,6 +217,12 @@ template <class... Parts>
 template <class... Parts>
 [[noreturn, gnu::cold]] void decline(const Parts&... parts) {
   throw Error(ErrorKind::Declined, text(parts...));
+}
+
+// It works, but is probably not what the user meant.
+template <class... Parts>
+[[gnu::cold]] void warn(const Parts&... parts) {
+  fw_warn(text(parts...).c_str());
 }
 
 inline DType dtype_named(const std::string& name) {
@@ -268,14 +309,15 @@ private:
 
 // Reads a dictionary that something else owns. A missing entry without a fallback, or one of
 // another kind, is an Error that names it. An integer reads as a float or a list of one, and an
-// empty list as any list.
+// empty list as any list. Reading symbolic extents as numbers, or by `at`, pins them.
 class AttrsView {
 public:
   explicit AttrsView(const fw_attrs* handle) : view_(handle) {}
 
   size_t size() const { return fw_attrs_count(view_); }
   fw_attr at(size_t index) const { return fw_attrs_at(view_, index); }
-  bool has(const char* name) const { return fw_attrs_find(view_, name).kind != 0; }
+  const char* name(size_t index) const { return fw_attrs_name(view_, index); }
+  bool has(const char* name) const { return fw_attrs_peek(view_, name).kind != 0; }
 
   bool get_bool(const char* name) const {
     return *static_cast<const bool*>(expect(name, FW_ATTR_BOOL, "true or false").data);
@@ -294,6 +336,16 @@ public:
   Ints get_ints(const char* name) const {
     if (is(name, FW_ATTR_INT)) return {get_int(name)};
     return list<int64_t, int64_t>(name, FW_ATTR_INTS, "a list of integers");
+  }
+  Extent get_extent(const char* name) const {
+    return is(name, FW_ATTR_INT) ? get_extents(name)[0] : get_int(name);
+  }
+  [[gnu::noinline]] Extents get_extents(const char* name) const {
+    const fw_attr found = fw_attrs_peek(view_, name);
+    if (found.kind != FW_ATTR_INT && found.kind != FW_ATTR_INTS) return to_extents(get_ints(name));
+    Extents extents(found.count);
+    fw_attrs_extents(view_, name, detail::c_extents(extents));
+    return extents;
   }
   std::vector<double> get_floats(const char* name) const {
     if (is(name, FW_ATTR_INTS)) return list<double, int64_t>(name, FW_ATTR_INTS, "");
@@ -322,6 +374,9 @@ public:
   Ints get_ints(const char* name, const Ints& fallback) const {
     return has(name) ? get_ints(name) : fallback;
   }
+  Extents get_extents(const char* name, const Extents& fallback) const {
+    return has(name) ? get_extents(name) : fallback;
+  }
 
   bool operator==(const AttrsView& other) const { return fw_attrs_equal(view_, other.view_); }
   uint64_t hash() const { return fw_attrs_hash(view_); }
@@ -329,7 +384,7 @@ public:
 
 private:
   bool is(const char* name, fw_attr_kind kind) const {
-    return fw_attrs_find(view_, name).kind == kind;
+    return fw_attrs_peek(view_, name).kind == kind;
   }
   [[gnu::noinline]] fw_attr expect(const char* name, fw_attr_kind kind, const char* wanted) const {
     const fw_attr attr = fw_attrs_find(view_, name);
@@ -366,6 +421,15 @@ public:
   void set(const char* name, DType value) const { set(name, name_of(value)); }
   void set(const char* name, const Ints& value) const {
     set({name, FW_ATTR_INTS, value.size(), value.data()});
+  }
+  template <std::same_as<Extent> T>
+  void set(const char* name, T value) const {
+    const fw_extent extent = value.c();
+    fw_attrs_set_extents(handle(), name, FW_ATTR_INT, &extent, 1);
+  }
+  template <std::same_as<Extents> T>
+  void set(const char* name, const T& value) const {
+    fw_attrs_set_extents(handle(), name, FW_ATTR_INTS, detail::c_extents(value), value.size());
   }
   void set(const char* name, const std::vector<double>& value) const {
     set({name, FW_ATTR_FLOATS, value.size(), value.data()});

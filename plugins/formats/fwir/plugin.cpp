@@ -19,7 +19,12 @@ std::string read_text(const std::string& path) {
 }
 
 fw::Port port_of(const std::string& name, fw::Value value) {
-  return {.name = name, .dtype = value.dtype(), .shape = value.shape()};
+  fw::Port port{.name = name, .dtype = value.dtype(), .shape = fw::Shape()};
+  for (const fw::Extent extent : value.extents()) {
+    port.shape->push_back(extent.number().value_or(-1));
+    port.dim_names.push_back(extent.number() ? "" : fw::text(extent));
+  }
+  return port;
 }
 
 class TextModel : public fw::ModelReader {
@@ -37,8 +42,9 @@ public:
 
   std::vector<fw::Port> inputs() const override { return inputs_; }
   std::vector<fw::Port> outputs() const override { return outputs_; }
-  // Shapes are fixed, and the host has checked the request against them.
-  void build(fw::Request /*request*/, fw::Graph graph) const override { graph.parse(text_, path_); }
+  void build(fw::Request request, fw::Graph graph) const override {
+    request.parse(graph, text_, path_);
+  }
 
 private:
   std::string path_;
@@ -52,7 +58,7 @@ std::unique_ptr<fw::ModelReader> open_text(fw_host* host, const std::string& pat
 }
 
 void write_text(fw::Graph graph, fw::AttrsView options, fw::Files files) {
-  files.append(files.name(), graph.print(options.get_bool("abridge")));
+  files.append(files.name(), graph.print_symbolic(options.get_bool("abridge")));
 }
 
 }  // namespace
@@ -66,6 +72,7 @@ FUSEWRIGHT_PLUGIN(registry) {
       .write = write_text,
       .options = {{"abridge", false,
                    "Leave out large constants; the file is then only for reading"}},
+      .writes_symbolic_extents = true,
   };
   fw::add_format(registry, format);
 }

@@ -3,7 +3,7 @@
 #ifndef FUSEWRIGHT_C_GRAPH_H
 #define FUSEWRIGHT_C_GRAPH_H
 
-#include <fusewright/c/types.h>
+#include <fusewright/c/extents.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -26,29 +26,47 @@ typedef void (*fw_tensor_sink)(void* self, fw_tensor* tensor);
 
 /* Owned. A graph keeps its host alive. */
 FW_API fw_graph* fw_graph_new(fw_host* host);
-/* Owned. Constants are shared, not copied. */
+/* Owned. Constants are shared, not copied, and so are symbols with their guards. */
 FW_API fw_error* fw_graph_clone(const fw_graph* source, fw_graph** graph);
 FW_API void fw_graph_free(fw_graph* graph);
 FW_API fw_host* fw_graph_host(const fw_graph* graph);
+/* Whether fw_graph_add knows the operator. */
+FW_API fw_error* fw_graph_has_operator(const fw_graph* graph, const char* op, bool* known);
 /* Notes that change no result. They are kept by the text form. */
 FW_API fw_attrs* fw_graph_labels(fw_graph* graph);
 
 /* Fills an empty graph from .fwir text; `origin` names the text in messages. */
 FW_API fw_error* fw_graph_parse(fw_graph* graph, const char* text, size_t length,
                                 const char* origin);
-/* With `abridge`, large constants are left out, and the text is for reading only. */
+/* With `abridge`, large constants are left out, and the text is for reading only. It pins
+ * every extent. */
 FW_API fw_error* fw_graph_print(const fw_graph* graph, bool abridge, fw_text_sink sink, void* self);
+/* Likewise, but it writes symbols and guards, and pins nothing. */
+FW_API fw_error* fw_graph_print_symbolic(const fw_graph* graph, bool abridge, fw_text_sink sink,
+                                         void* self);
 FW_API fw_error* fw_graph_verify(const fw_graph* graph);
+
+/* A new symbol, for the extent of an input; or the number `hint`, if no symbol can be that. */
+FW_API fw_extent fw_graph_add_symbol(fw_graph* graph, const char* name, int64_t hint);
+/* Visits the conditions under which the graph is valid. `asker` names who recorded each, and `pins`
+ * says whether it leaves an extent only one value. */
+FW_API void fw_graph_guards(const fw_graph* graph,
+                            void (*sink)(void* self, const char* condition, const char* asker,
+                                         bool pins),
+                            void* self);
 
 FW_API fw_error* fw_graph_add_input(fw_graph* graph, const char* name, fw_type type,
                                     fw_value** value);
+FW_API fw_error* fw_graph_add_symbolic_input(fw_graph* graph, const char* name,
+                                             fw_symbolic_type type, fw_value** value);
 FW_API size_t fw_graph_input_count(const fw_graph* graph);
 FW_API fw_value* fw_graph_input(const fw_graph* graph, size_t index);
 
 /* `updates` is the position of the input whose new value this output is, or -1. */
 FW_API fw_error* fw_graph_add_output(fw_graph* graph, const char* name, fw_value* value,
                                      int64_t updates);
-/* The new value must have the type of the old one. */
+/* The new value must have the type of the old one. Here and below, symbolic extents with equal
+ * hints count as equal, and a guard keeps them so. */
 FW_API fw_error* fw_graph_set_output(fw_graph* graph, size_t index, fw_value* value);
 FW_API size_t fw_graph_output_count(const fw_graph* graph);
 FW_API fw_value* fw_graph_output(const fw_graph* graph, size_t index);
@@ -116,13 +134,18 @@ FW_API const char* fw_node_source(const fw_node* node, size_t index);
 /* Adds a source to this node, and to the nodes behind it that have none yet. */
 FW_API void fw_node_add_source(fw_node* node, const char* source);
 /* Computes the results of any node by the reference semantics. They may share storage with the
- * operands or with constants. */
+ * operands or with constants. It pins the node's extents. */
 FW_API fw_error* fw_node_evaluate(const fw_node* node, fw_tensor* const* operands, size_t count,
                                   fw_tensor_sink sink, void* self);
 
 /* ---- Values ---- */
 
+/* It pins the value's extents. The next three pin nothing. */
 FW_API fw_type fw_value_type(const fw_value* value);
+FW_API fw_dtype fw_value_dtype(const fw_value* value);
+FW_API size_t fw_value_rank(const fw_value* value);
+/* Fills `extents`, which has room for the rank. */
+FW_API void fw_value_extents(const fw_value* value, fw_extent* extents);
 FW_API fw_graph* fw_value_graph(const fw_value* value);
 /* Null for an input of the graph. */
 FW_API fw_node* fw_value_producer(const fw_value* value);

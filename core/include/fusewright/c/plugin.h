@@ -85,8 +85,10 @@ FW_API void fw_pass_remark(fw_pass_context* context, const fw_node* node, bool a
 /* ---- Operators ---- */
 
 typedef void (*fw_type_sink)(void* self, fw_type type);
+typedef void (*fw_symbolic_type_sink)(void* self, fw_symbolic_type type);
 
-/* Give either `recipe`, or both `infer` and `compute`. Third-party names are `vendor.Name`. */
+/* Give either `recipe`, or `compute` with one of the two type rules. Third-party names are
+ * `vendor.Name`. */
 typedef struct fw_operator_def {
   size_t size;
   const char* name;
@@ -95,12 +97,18 @@ typedef struct fw_operator_def {
    * not on what produces them. */
   fw_error* (*recipe)(void* self, fw_graph* graph, fw_value* const* operands, size_t count,
                       const fw_attrs* attrs, fw_value_sink result, void* result_self);
+  /* The operands' extents are pinned for it. */
   fw_error* (*infer)(void* self, const fw_type* operands, size_t count, const fw_attrs* attrs,
                      fw_type_sink result, void* result_self);
   /* Fills `results`, which the host has allocated. */
   fw_error* (*compute)(void* self, fw_tensor* const* operands, size_t count, const fw_attrs* attrs,
                        fw_tensor* const* results, size_t result_count);
   void* self;
+  /* A type rule that pins nothing. `compute` then gets tensors of any size that its guards allow.
+   */
+  fw_error* (*infer_symbolic)(void* self, const fw_symbolic_type* operands, size_t count,
+                              const fw_attrs* attrs, fw_symbolic_type_sink result,
+                              void* result_self);
 } fw_operator_def;
 
 FW_API fw_error* fw_registry_add_operator(fw_registry* registry, const fw_operator_def* op);
@@ -139,6 +147,17 @@ typedef struct fw_backend_def {
   fw_error* (*run)(void* context, fw_tensor* const* inputs, size_t input_count,
                    fw_tensor* const* outputs, size_t output_count, double* seconds);
   void* self;
+  /* Without this, `price` and `compile` get only numbers for extents, and no Extent node. With it,
+   * the guards that `compile` records are the program's, and those of `price` are taken back. */
+  bool takes_symbolic_extents;
+  /* Optional, and called before each run. `symbols` are what fw_extent_evaluate needs, and stay
+   * valid for the run. It answers with the bytes of host memory that the run would like to borrow.
+   */
+  fw_error* (*bind_symbols)(void* context, const int64_t* symbols, size_t count,
+                            size_t* arena_bytes);
+  /* Called next, if that was not 0. The memory is aligned to 64 bytes, holds anything, and is lent
+   * for this run only: all the programs of one caller share it. */
+  void (*borrow_arena)(void* context, void* arena);
 } fw_backend_def;
 
 FW_API fw_error* fw_registry_add_backend(fw_registry* registry, const fw_backend_def* backend);
@@ -161,10 +180,25 @@ typedef void (*fw_port_sink)(void* self, bool is_output, const fw_port* port);
 /* The inputs that a graph is being built for, by their position in the signature. */
 typedef struct fw_request fw_request;
 
-/* False for an optional input that was not given. */
+/* False for an optional input that was not given. It pins the input's extents. */
 FW_API bool fw_request_type(const fw_request* request, size_t input, fw_type* type);
+/* Likewise, but an extent that the port leaves free may be a symbol. */
+FW_API bool fw_request_symbolic_type(const fw_request* request, size_t input,
+                                     fw_symbolic_type* type);
 /* For an input that decides a shape. The graph is then used only for this value. */
 FW_API fw_error* fw_request_value(fw_request* request, size_t input, fw_tensor** value);
+
+/* For a small input of integers that decides a shape: its elements, which may be symbols. They are
+ * borrowed from the request. */
+FW_API fw_error* fw_request_value_extents(fw_request* request, size_t input,
+                                          const fw_extent** elements, size_t* count);
+/* Like fw_graph_parse, but the text's symbols take the extents of the request's inputs. */
+FW_API fw_error* fw_request_parse(fw_request* request, fw_graph* graph, const char* text,
+                                  size_t length, const char* origin);
+
+/* A format may give its graph an int64[] input of this name, which is no port. A session sets it to
+ * a number that it has not used before, so that Random gives new values in each run. */
+#define FW_RUN_COUNTER "fusewright.run"
 
 /* The files being written, which appear together or not at all. */
 typedef struct fw_files fw_files;
@@ -194,6 +228,8 @@ typedef struct fw_format_def {
   /* Reading tensors. The result is owned by the caller. */
   fw_error* (*read_tensor)(void* self, const char* path, fw_tensor** tensor);
   void* self;
+  /* Without this, `write` gets only numbers for extents, and no Extent node. */
+  bool writes_symbolic_extents;
 } fw_format_def;
 
 FW_API fw_error* fw_registry_add_format(fw_registry* registry, const fw_format_def* format);

@@ -52,7 +52,8 @@ typedef struct fw_model fw_model;
 /* Owned. With a null `format`, the file's extension picks one. */
 FW_API fw_error* fw_model_open(fw_host* host, const char* path, const char* format,
                                fw_model** model);
-/* Owned. A model of fixed shapes, made from a copy of the graph. */
+/* Owned. A model made from a copy of the graph. It takes the inputs that the graph's guards allow.
+ */
 FW_API fw_error* fw_model_from_graph(const fw_graph* graph, fw_model** model);
 FW_API void fw_model_free(fw_model* model);
 FW_API void fw_model_ports(const fw_model* model, fw_port_sink sink, void* self);
@@ -61,6 +62,9 @@ FW_API void fw_model_ports(const fw_model* model, fw_port_sink sink, void* self)
  * names of their ports. */
 FW_API fw_error* fw_model_build(const fw_model* model, const fw_type* types,
                                 fw_tensor* const* values, size_t count, fw_graph** graph);
+/* Likewise, but the extents that the ports leave free become symbols, with these types as hints. */
+FW_API fw_error* fw_model_build_symbolic(const fw_model* model, const fw_type* types,
+                                         fw_tensor* const* values, size_t count, fw_graph** graph);
 
 /* ---- Pipelines: passes in order, and a backend. docs/pipelines.md defines the file. ---- */
 
@@ -73,15 +77,16 @@ FW_API fw_error* fw_pipeline_parse(fw_host* host, const char* text, size_t lengt
                                    const char* origin, fw_pipeline** pipeline);
 FW_API void fw_pipeline_free(fw_pipeline* pipeline);
 /* `key` is PASS.OPTION, FORMAT.OPTION, backend.OPTION or fallback.OPTION; or `fast_math`,
- * `deterministic`, `cache_directory` or `threads`. `value` is written as in the file. Programs
- * and sessions that already exist are not affected. */
+ * `deterministic`, `pin_shapes`, extents.NAME, `cache_directory` or `threads`. `value` is written
+ * as in the file. Programs and sessions that already exist are not affected. */
 FW_API fw_error* fw_pipeline_set(fw_pipeline* pipeline, const char* key, const char* value);
 FW_API fw_error* fw_pipeline_disable(fw_pipeline* pipeline, const char* pass);
 /* The pipeline as a file that stands alone, with one line for each top-level key. */
 FW_API fw_error* fw_pipeline_print(const fw_pipeline* pipeline, fw_text_sink sink, void* self);
 
 /* Watches a compilation. Any callback may be null, none may edit the graph, and an error stops
- * the compilation. The host's own last step appears as a pass named `legalize`. */
+ * the compilation. What they read pins nothing. The host's own last step appears as a pass named
+ * `legalize`. */
 typedef struct fw_observer {
   size_t size;
   fw_error* (*before_pass)(void* self, const char* pass, fw_graph* graph);
@@ -105,10 +110,17 @@ FW_API fw_error* fw_pipeline_write(const fw_pipeline* pipeline, const fw_graph* 
 typedef struct fw_program fw_program;
 
 /* Owned. Runs the passes on a copy of the graph, makes the result legal for the backend, and
- * compiles it. `observer` may be null. */
+ * compiles it. It pins every extent. `observer` may be null. */
 FW_API fw_error* fw_program_new(const fw_pipeline* pipeline, const fw_graph* graph,
                                 const fw_observer* observer, fw_program** program);
+/* Likewise, but it pins nothing. The program takes any inputs for which the guards of its plan
+ * hold. A symbol that is not the extent of an input keeps its hint. */
+FW_API fw_error* fw_program_new_symbolic(const fw_pipeline* pipeline, const fw_graph* graph,
+                                         const fw_observer* observer, fw_program** program);
 FW_API void fw_program_free(fw_program* program);
+/* Whether it takes these inputs. If so, and `sink` is not null, it visits the outputs' types. */
+FW_API bool fw_program_accepts(const fw_program* program, fw_tensor* const* inputs, size_t count,
+                               fw_type_sink sink, void* self);
 /* What runs, for reading only: Constants, Reshapes, and one Fused node for each kernel. It has the
  * inputs and outputs of the graph. */
 FW_API fw_graph* fw_program_plan(const fw_program* program);
@@ -133,12 +145,21 @@ FW_API fw_error* fw_session_new(const fw_pipeline* pipeline, const fw_model* mod
                                 fw_session** session);
 FW_API void fw_session_free(fw_session* session);
 /* Owned. The program for these inputs, which follow the ports; a null leaves an optional one out.
- * It serves all inputs of the same types, and the same values where those decide a shape. */
+ * It serves all inputs of the same types, and the same values where those decide a shape. Its plan
+ * has exact types, so where the model has free extents it is not what fw_session_run uses. */
 FW_API fw_error* fw_session_program(fw_session* session, fw_tensor* const* inputs, size_t count,
                                     fw_program** program);
-/* Runs that program. `outputs` follow the ports, and are treated as by fw_program_run. */
+/* Runs the first program whose guards hold, or compiles another. `outputs` follow the ports, and
+ * are treated as by fw_program_run. */
 FW_API fw_error* fw_session_run(fw_session* session, fw_tensor* const* inputs, size_t input_count,
                                 fw_tensor** outputs, size_t output_count);
+/* How many programs it has compiled, those that it has dropped included. */
+FW_API size_t fw_session_compilations(const fw_session* session);
+/* Visits the programs that it keeps, each borrowed and for reading only. */
+FW_API void fw_session_programs(fw_session* session, void (*sink)(void* self, fw_program* program),
+                                void* self);
+/* Frees the working memory of the callers that are not running now. It returns as needed. */
+FW_API void fw_session_shrink(fw_session* session);
 
 #ifdef __cplusplus
 }

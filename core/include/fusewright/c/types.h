@@ -18,7 +18,7 @@
 #define FW_API __attribute__((visibility("default")))
 
 /* Rises with each release that adds to the API. A host loads plugins built for its own or lower. */
-#define FW_API_VERSION 1
+#define FW_API_VERSION 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -41,6 +41,12 @@ FW_API fw_error* fw_error_new(fw_error_kind kind, const char* message);
 FW_API fw_error_kind fw_error_get_kind(const fw_error* error);
 FW_API const char* fw_error_message(const fw_error* error);
 FW_API void fw_error_free(fw_error* error);
+
+/* Tells the user of something that works, but is probably not what they meant. A message that the
+ * process has given before is not repeated. */
+FW_API void fw_warn(const char* message);
+/* Warnings go to the standard error stream, or to this handler, which any thread may call. */
+FW_API void fw_set_warning_handler(void (*handler)(void* self, const char* message), void* self);
 
 /* ---- Types ---- */
 

@@ -1,4 +1,4 @@
-// Divides a legal plan among its runners. A value that crosses between stages gets a numbered
+// Divides a legal plan among its runners. A value that crosses between segments gets a numbered
 // slot, and the plan's inputs have the first ones.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace fusewright::core {
 
-struct Stage {
+struct Segment {
   Runner runner = Runner::Backend;
   Graph plan{};  // For a backend.
   OwnedGraph own_plan{};
@@ -18,20 +18,20 @@ struct Stage {
 };
 
 struct Slot {
-  Type type;
+  SymbolicType type;
   Tensor constant{};
-  std::optional<size_t> output{};  // The plan's output that a stage writes it straight into.
+  std::optional<size_t> output{};  // The plan's output that a segment writes it straight into.
 };
 
-struct Stages {
-  std::vector<Stage> list;
-  // Each Fused node of the whole plan: its stage, and the node that stands for it there.
+struct Segments {
+  std::vector<Segment> list;
+  // Each Fused node of the whole plan: its segment, and the node that stands for it there.
   std::unordered_map<Node, std::pair<size_t, Node>> kernels;
-  // Empty if one stage is the whole plan.
+  // Empty if one segment is the whole plan.
   std::vector<Slot> slots;
   std::vector<size_t> output_slots;
 };
 
-Stages divide(Graph plan, const Placement& placement);
+Segments divide(Graph plan, const Placement& placement);
 
 }  // namespace fusewright::core

@@ -1,4 +1,4 @@
-#include "runtime/stages.hpp"
+#include "runtime/segments.hpp"
 
 #include <algorithm>
 
@@ -39,14 +39,14 @@ class Divider {
 public:
   Divider(Graph plan, const Placement& placement) : plan_(plan), placement_(placement) {}
 
-  Stages run() {
+  Segments run() {
     for (const Value input : plan_.inputs()) slot_of(input);
     for (const Node node : plan_.nodes()) {
       if (node.body()) place_of_.emplace(node, place_of_.size());
       if (node.op() != "Constant") assign(node);
     }
     for (size_t index = 0; index < members_.size(); ++index) {
-      if (stages_.list[index].runner == Runner::HostFunction) {
+      if (segments_.list[index].runner == Runner::HostFunction) {
         build_call(index);
       } else {
         build_plan(index);
@@ -54,118 +54,121 @@ public:
     }
     for (size_t i = 0; i < plan_.output_count(); ++i) {
       const Value value = plan_.output(i);
-      stages_.output_slots.push_back(slot_of(value));
-      Slot& slot = stages_.slots[stages_.output_slots.back()];
-      // An update may share memory with an input that a later stage still reads.
+      segments_.output_slots.push_back(slot_of(value));
+      Slot& slot = segments_.slots[segments_.output_slots.back()];
+      // An update may share memory with an input that a later segment still reads.
       if (value.producer() && !slot.constant && !plan_.output_updates(i)) slot.output = i;
     }
-    return std::move(stages_);
+    return std::move(segments_);
   }
 
 private:
-  // Joins the first stage of the node's runner that comes after all of its producers.
+  // Joins the first segment of the node's runner that comes after all of its producers.
   void assign(Node node) {
     const auto placed = placement_.find(node);
     const Runner runner = placed != placement_.end() ? placed->second : Runner::Backend;
     size_t earliest = 0;
     for (const Value operand : node.inputs()) {
-      const auto producer = stage_of_.find(operand.producer().value_or(Node()));
-      if (producer != stage_of_.end()) earliest = std::max(earliest, producer->second);
+      const auto producer = segment_of_.find(operand.producer().value_or(Node()));
+      if (producer != segment_of_.end()) earliest = std::max(earliest, producer->second);
     }
-    std::vector<size_t>& open = stages_by_runner_[runner];
+    std::vector<size_t>& open = segments_by_runner_[runner];
     auto chosen = std::ranges::lower_bound(open, earliest);
     if (chosen == open.end() || runner == Runner::HostFunction) {
       chosen = open.insert(open.end(), members_.size());
       members_.emplace_back();
-      stages_.list.push_back({.runner = runner});
+      segments_.list.push_back({.runner = runner});
     }
-    stage_of_[node] = *chosen;
+    segment_of_[node] = *chosen;
     members_[*chosen].push_back(node);
   }
 
   size_t slot_of(Value value) {
-    const auto [slot, is_new] = slot_of_.emplace(value, stages_.slots.size());
-    if (is_new) stages_.slots.push_back({value.type(), value.constant()});
+    const auto [slot, is_new] = slot_of_.emplace(value, segments_.slots.size());
+    if (is_new) segments_.slots.push_back({value.symbolic_type(), value.constant()});
     return slot->second;
   }
 
   void build_call(size_t index) {
-    Stage& stage = stages_.list[index];
+    Segment& segment = segments_.list[index];
     const Node fused = members_[index].front();
-    stage.opaque = fused.body().nodes().back();
-    for (const Value operand : stage.opaque.inputs())
-      stage.inputs.push_back(slot_of(operand.producer() ? operand : fused.input(operand.index())));
+    segment.opaque = fused.body().nodes().back();
+    for (const Value operand : segment.opaque.inputs())
+      segment.inputs.push_back(
+          slot_of(operand.producer() ? operand : fused.input(operand.index())));
     const Values returned = fused.body().outputs();
-    for (const Value result : stage.opaque.outputs()) {
+    for (const Value result : segment.opaque.outputs()) {
       const auto used = std::ranges::find(returned, result);
-      stage.outputs.push_back(
+      segment.outputs.push_back(
           slot_of(used != returned.end() ? fused.output(used - returned.begin()) : result));
     }
-    stage.kernel_places = {place_of_.at(fused)};
-    stages_.kernels[fused] = {index, fused};
+    segment.kernel_places = {place_of_.at(fused)};
+    segments_.kernels[fused] = {index, fused};
   }
 
   void build_plan(size_t index) {
-    Stage& stage = stages_.list[index];
-    stage.own_plan = OwnedGraph(plan_.host());
-    stage.plan = stage.own_plan;
+    Segment& segment = segments_.list[index];
+    segment.own_plan = OwnedGraph(plan_.host());
+    segment.plan = segment.own_plan;
     ValueMap copies;
     std::vector<std::pair<Node, Nodes>> kernels;
     for (const Node node : members_[index]) {
-      for (const Value operand : node.inputs()) import(operand, stage, copies);
+      for (const Value operand : node.inputs()) import(operand, segment, copies);
       if (node.body()) {
-        kernels.emplace_back(node, copy_members(node, stage.plan, copies));
+        kernels.emplace_back(node, copy_members(node, segment.plan, copies));
       } else {
-        copy_node(node, stage.plan, copies);
+        copy_node(node, segment.plan, copies);
       }
       for (const Value result : node.outputs()) {
-        if (!leaves_stage(result, index)) continue;
-        stage.plan.add_output(text("result_", stage.outputs.size()), copies.at(result));
-        stage.outputs.push_back(slot_of(result));
+        if (!leaves_segment(result, index)) continue;
+        segment.plan.add_output(text("result_", segment.outputs.size()), copies.at(result));
+        segment.outputs.push_back(slot_of(result));
       }
     }
     std::unordered_map<Node, size_t> places;
     for (const auto& [original, members] : kernels) {
-      const Node kernel = stage.plan.fuse(members);
+      const Node kernel = segment.plan.fuse(members);
       copy_notes(original, kernel);
       places[kernel] = place_of_.at(original);
-      stages_.kernels[original] = {index, kernel};
+      segments_.kernels[original] = {index, kernel};
     }
-    stage.plan.remove_dead();
-    for (const Node kernel : stage.plan.nodes("Fused"))
-      stage.kernel_places.push_back(places[kernel]);
+    segment.plan.remove_dead();
+    for (const Node kernel : segment.plan.nodes("Fused"))
+      segment.kernel_places.push_back(places[kernel]);
   }
 
-  void import(Value operand, Stage& stage, ValueMap& copies) {
+  void import(Value operand, Segment& segment, ValueMap& copies) {
     if (copies.contains(operand)) return;
     if (const Tensor constant = operand.constant()) {
-      copies[operand] = stage.plan.constant(constant);
+      copies[operand] = segment.plan.constant(constant);
       return;
     }
-    copies[operand] = stage.plan.add_input(text("operand_", stage.inputs.size()), operand.type());
-    stage.inputs.push_back(slot_of(operand));
+    copies[operand] =
+        segment.plan.add_input(text("operand_", segment.inputs.size()), operand.symbolic_type());
+    segment.inputs.push_back(slot_of(operand));
   }
 
-  bool leaves_stage(Value value, size_t index) const {
-    return std::ranges::any_of(
-        value.uses(), [&](const Use& use) { return !use.node || stage_of_.at(use.node) != index; });
+  bool leaves_segment(Value value, size_t index) const {
+    return std::ranges::any_of(value.uses(), [&](const Use& use) {
+      return !use.node || segment_of_.at(use.node) != index;
+    });
   }
 
   Graph plan_;
   const Placement& placement_;
-  Stages stages_;
+  Segments segments_;
   std::vector<Nodes> members_;
-  std::map<Runner, std::vector<size_t>> stages_by_runner_;
-  std::unordered_map<Node, size_t> stage_of_;
+  std::map<Runner, std::vector<size_t>> segments_by_runner_;
+  std::unordered_map<Node, size_t> segment_of_;
   std::unordered_map<Node, size_t> place_of_;
   std::unordered_map<Value, size_t> slot_of_;
 };
 
 }  // namespace
 
-Stages divide(Graph plan, const Placement& placement) {
+Segments divide(Graph plan, const Placement& placement) {
   if (!placement.empty()) return Divider(plan, placement).run();
-  Stages whole;
+  Segments whole;
   whole.list.push_back({.plan = plan});
   for (const Node kernel : plan.nodes("Fused")) whole.kernels[kernel] = {0, kernel};
   return whole;
