@@ -47,8 +47,8 @@ void build_kernel(Builder& builder, const char* op, int lanes) {
   for (int i = 0; i < lanes; ++i) offsets[i] = int_constant(builder, DType::UInt32, i, 1);
   Val bits = LLVMBuildAdd(builder.ir(), builder.splat(LLVMGetParam(function, 0), lanes),
                           LLVMConstVector(offsets.data(), lanes), "");
-  Val x = elementwise(builder, "BitCast", DType::UInt32, DType::Float32, {bits});
-  Val y = elementwise(builder, op, DType::Float32, DType::Float32, {x});
+  Val x = elementwise(builder, Op::BitCast, DType::UInt32, DType::Float32, {bits});
+  Val y = elementwise(builder, lowering::op_named(op), DType::Float32, DType::Float32, {x});
   LLVMSetAlignment(LLVMBuildStore(builder.ir(), y, LLVMGetParam(function, 1)), sizeof(float));
   LLVMBuildRetVoid(builder.ir());
 }

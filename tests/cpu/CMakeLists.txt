@@ -1,5 +1,3 @@
 if(TARGET fusewright_cpu)
-  fusewright_add_test(cpu lowering_test.cpp runtime_test.cpp schedules_test.cpp
-    PLUGINS cpu cluster reference)
-  target_link_libraries(test_cpu PRIVATE fusewright_lowering)
+  fusewright_add_test(cpu runtime_test.cpp schedules_test.cpp PLUGINS cpu cluster reference)
 endif()

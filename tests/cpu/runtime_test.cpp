@@ -70,7 +70,7 @@ TEST(CpuRuntime, StreamsResultsThatOverflowTheCacheUnlessTheyUpdateAnInput) {
   const auto streams = [](Graph graph) {
     const Program program(on_cpu(), graph);
     const Attrs facts = program.report(program.plan().nodes("Fused").at(0));
-    return facts.get_string("code").find("streamed") != std::string::npos;
+    return facts.get_string("code").find("non-temporal") != std::string::npos;
   };
   EXPECT_TRUE(streams(test::parse(body)));
   EXPECT_FALSE(streams(test::parse(body + " updates x")));

@@ -37,7 +37,7 @@ const Case cases[] = {
     y = Div(e, t)
     output y
     output m)"},
-  {"legs", "leg [", {9, 11, 619}, R"(
+  {"fission", "fissioned [", {9, 11, 619}, R"(
     input x: float32[$0, $1, $2]
     input b: float32[$2]
     s = Add(x, b)
@@ -55,7 +55,7 @@ const Case cases[] = {
     m = Reduce(x) {kind: min, axes: [0, 2], keep_dims: true}
     y = Sub(x, m)
     output y)"},
-  {"rows_and_columns", "partial Add", {3, 211, 75}, R"(
+  {"rows_and_columns", "split Add", {3, 211, 75}, R"(
     input x: float32[$0, $1, $2]
     rows = Reduce(x) {kind: sum, axes: [2], keep_dims: true}
     y = Mul(x, rows)
@@ -108,7 +108,7 @@ const Case cases[] = {
     output c
     output values
     output places)"},
-  {"packed_matmul", "packed", {71, 403, 50}, R"(
+  {"packed_matmul", "prepared", {71, 403, 50}, R"(
     input x: float32[2, $0, $1]
     input weights: float32[$2, $1]
     input b: float32[$2]

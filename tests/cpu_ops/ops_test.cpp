@@ -40,7 +40,7 @@ Trial trial_of(const std::string& op, const Tensors& operands, double ulp = 0,
   const Tensor expected = reference(op, operands, attrs);
   const DType from = operands.back().dtype(), to = expected.dtype();
   const auto emit = [=](Builder& builder, const Registers& x) {
-    return elementwise(builder, op, from, to, x);
+    return elementwise(builder, lowering::op_named(op), from, to, x);
   };
   return {text(op, ' ', from, " to ", to), operands, expected, emit, ulp};
 }
@@ -120,7 +120,7 @@ TEST(CpuOps, ConstantOperandsKeepTheSemantics) {
         Trial trial = trial_of(op, all_combinations(columns), op == "Pow" ? 2 : 0);
         trial.emit = [=](Builder& builder, Registers x) {
           x[side] = float_constant(builder, Float32, number, lanes_of(x[side]));
-          return elementwise(builder, op, Float32, Float32, x);
+          return elementwise(builder, lowering::op_named(op), Float32, Float32, x);
         };
         trials.push_back(trial);
       }
@@ -204,7 +204,7 @@ TEST(CpuOps, ReduceLanesCombinesEveryLane) {
     const Tensor reduced =
         reference("Reduce", {rows}, {{"kind", kind}, {"axes", Ints{1}}, {"keep_dims", true}});
     const auto emit = [=](Builder& builder, const Registers& x) {
-      return builder.splat(reduce_lanes(builder, op, dtype, x[0]), kLanes);
+      return builder.splat(reduce_lanes(builder, lowering::op_named(op), dtype, x[0]), kLanes);
     };
     const Tensor expected = reference("Broadcast", {reduced}, {{"shape", rows.shape()}});
     trials.push_back({text(op, " of lanes of ", dtype), {rows}, expected, emit});
@@ -257,7 +257,8 @@ TEST(CpuOps, MisuseIsAnError) {
   builder.begin_function("f", builder.void_type(), {});
   Val x = float_constant(builder, Float32, 1, 4), scalar = float_constant(builder, Float32, 1, 1);
   const auto fails = [&](const char* op, const Registers& operands, const char* message) {
-    return test::fails_with([&] { elementwise(builder, op, Float32, Float32, operands); }, message);
+    return test::fails_with(
+        [&] { elementwise(builder, lowering::op_named(op), Float32, Float32, operands); }, message);
   };
   EXPECT_TRUE(fails("Add", {x}, "Add was given 1 operands"));
   EXPECT_TRUE(fails("Add", {x, scalar}, "operand 1 of Add is not 4 x float32"));

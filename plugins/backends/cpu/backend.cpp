@@ -7,20 +7,15 @@
 #include "emit/kernel.hpp"
 #include "jit/builder.hpp"
 #include "jit/object_cache.hpp"
-#include "lowering/layouts.hpp"
 #include "runtime/program.hpp"
 #include "runtime/sort.hpp"
+#include "schedule/layouts.hpp"
 
 namespace fusewright::cpu {
 namespace {
 
 // Under `deterministic`, sums are shared out as for this many cores, whatever the real number.
 constexpr int64_t deterministic_cores = 8;
-// Only their proportions matter: they rank plans, and promise no time.
-constexpr lowering::Speeds speeds{.cycles_per_second = 3e9,
-                                  .bytes_per_second = 30e9,
-                                  .launch_seconds = 1e-6,
-                                  .barrier_seconds = 0.5e-6};
 
 std::unordered_set<Value> new_values_of_inputs(Graph plan) {
   std::unordered_set<Value> values;
@@ -35,8 +30,9 @@ std::unordered_set<Value> new_values_of_inputs(Graph plan) {
 
 struct Lowered {
   Node node;
-  lowering::Kernel kernel;
+  Kernel kernel;
   std::string loops{};
+  std::string steps{};
 };
 
 class CpuBackend : public Backend {
@@ -63,16 +59,17 @@ public:
             .cores = hardware_.cores,
             .vector_bytes = hardware_.vector_bytes,
             .on_chip_bytes = hardware_.max_scratch_bytes(),
-            .bytes_per_second = speeds.bytes_per_second,
-            .launch_seconds = speeds.launch_seconds,
+            .bytes_per_second = bytes_per_second,
+            .launch_seconds = launch_seconds,
             .atomics = true,
             .grid_barrier = true};
   }
 
   Price price(Graph body) const override {
-    const lowering::Kernel kernel =
-        lowering::lower(body, {.hardware = hardware_, .for_price = true, .winograd = winograd_});
-    const lowering::Cost cost = lowering::estimate(kernel, hardware_, speeds);
+    KernelOptions options = options_for({});
+    options.for_price = true;
+    const Kernel kernel = schedule(body, options);
+    const Cost cost = estimate(kernel, hardware_);
     Price price;
     price.seconds = cost.seconds;
     price.global_bytes = cost.bytes;
@@ -94,24 +91,29 @@ public:
   }
 
 private:
+  // For both a kernel's price and its code, so that the two are of the same loops.
+  KernelOptions options_for(Layouts layouts) const {
+    return {.hardware = hardware_, .winograd = winograd_, .layouts = std::move(layouts)};
+  }
+
   std::unique_ptr<Program> build(Graph plan) {
     std::erase_if(codes_, [](const auto& entry) { return entry.second.expired(); });
     auto program = std::make_unique<Program>();
     program->threads = threads_;
     program->runs_here = jit_.machine().runs_here;
-    lowering::StoragePlanner storage(plan);
+    StoragePlanner storage(plan);
     std::vector<std::function<void()>> jobs;
     for (Lowered& lowered : lower_all(plan)) {
-      storage.add(lowered.node, lowered.kernel);
+      storage.add(lowered.node, lowered.kernel.buffers, stages_of(lowered.kernel.groups));
       program->positions[lowered.node] = program->launches.size();
       Launch& launch = program->launches.emplace_back(Launch{lowered.node, nullptr, {}});
-      for (const lowering::Buffer& buffer : lowered.kernel.buffers) {
-        launch.packed.push_back(buffer.packing != nullptr ? weights_.request(buffer) : nullptr);
-      }
-      if (!dump_directory_.empty()) dump(lowered.kernel, program->launches.size() - 1);
+      launch.packed.resize(lowered.kernel.buffers.size());
+      for (const auto& [id, packing] : lowered.kernel.packings)
+        launch.packed[id] = weights_.request(packing);
+      if (!dump_directory_.empty()) dump(lowered, program->launches.size() - 1);
       launch.code = code_for(std::move(lowered), jobs);
     }
-    program->storage = storage.finish();
+    program->storage = storage.finish(cache_line);
     std::ranges::move(weights_.take_jobs(), std::back_inserter(jobs));
     run_in_parallel(jobs, threads_);
     return program;
@@ -121,17 +123,18 @@ private:
     const Nodes nodes = plan.nodes("Fused");
     std::vector<Lowered> all(nodes.size());
     const std::unordered_set<Value> updates = new_values_of_inputs(plan);
-    lowering::LayoutChooser layouts;
+    LayoutChooser layouts;
     std::vector<std::function<void()>> jobs;
     for (const Node node : nodes) {
-      lowering::LoweringOptions options{.hardware = hardware_, .winograd = winograd_};
-      layouts.choose(node, options);
+      KernelOptions options = options_for(layouts.choose(node));
       for (const Value output : node.outputs()) {
         if (updates.contains(output)) options.updating.push_back(static_cast<int>(output.index()));
       }
-      jobs.emplace_back([node, options, &lowered = all[jobs.size()]] {
-        lowered = {node, lowering::lower(node.body(), options)};
-        lowered.loops = lowering::describe(lowered.kernel);
+      jobs.emplace_back([this, node, options, &lowered = all[jobs.size()]] {
+        lowered.node = node;
+        lowered.kernel =
+            schedule(node.body(), options, dump_directory_.empty() ? nullptr : &lowered.steps);
+        lowered.loops = describe(lowered.kernel);
       });
     }
     run_in_parallel(jobs, threads_);
@@ -149,16 +152,20 @@ private:
     return code;
   }
 
-  void dump(const lowering::Kernel& kernel, size_t position) const {
+  void dump(const Lowered& lowered, size_t position) const {
+    const auto write = [&](const char* name, const std::string& contents) {
+      const std::string path = text(dump_directory_, '/', name, position, ".txt");
+      std::ofstream file(path);
+      file << contents << std::flush;
+      if (!file) fail("cannot write ", path, "; `dump_directory` must name a folder that exists");
+    };
     Builder builder(jit_.machine());
-    emit_kernel(builder, kernel);
-    const std::string path = text(dump_directory_, "/kernel", position, ".txt");
-    std::ofstream file(path);
-    file << lowering::describe(kernel) << '\n' << jit_.assembly(builder) << std::flush;
-    if (!file) fail("cannot write ", path, "; `dump_directory` must name a folder that exists");
+    emit_kernel(builder, lowered.kernel);
+    write("kernel", lowered.loops + '\n' + jit_.assembly(builder));
+    write("steps", lowered.steps);
   }
 
-  void generate(const lowering::Kernel& kernel, KernelCode& code) {
+  void generate(const Kernel& kernel, KernelCode& code) {
     std::optional<std::string> object = cache_.find(code.loops);
     if (!object) {
       Builder builder(jit_.machine());
@@ -168,12 +175,13 @@ private:
     }
     const bool runs_here = jit_.machine().runs_here;
     if (runs_here) code.object = jit_.load(*object);
-    code.schedule = lowering::schedule_name(kernel);
-    code.cost = lowering::estimate(kernel, hardware_, speeds);
+    code.schedule = schedule_name(kernel);
+    code.cost = estimate(kernel, hardware_);
     code.scratch_bytes = kernel.scratch_bytes;
-    for (const lowering::Group& group : kernel.groups) {
-      KernelCode::Group entry{group.phase, group.parts, nullptr, group.stages[0].sorting};
-      if (entry.sorting) {
+    for (const TaskLoop& group : kernel.groups) {
+      KernelCode::Group entry{group.phase, group.chunks, nullptr, {}};
+      if (const Sort* sort = group.stages[0].sort()) {
+        entry.sorting = *sort;
         entry.sorted_type = kernel.buffers[entry.sorting->keys].dtype;
         code.scratch_bytes = std::max(code.scratch_bytes, sort_scratch_bytes(*entry.sorting));
       } else if (runs_here) {
@@ -189,7 +197,7 @@ private:
   std::string dump_directory_;
   Jit jit_;
   cache::DiskCache cache_;
-  lowering::Hardware hardware_;
+  Hardware hardware_;
   std::mutex compiling_;
   PackedWeights weights_;
   std::unordered_map<std::string, std::weak_ptr<KernelCode>> codes_;

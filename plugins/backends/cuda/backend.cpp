@@ -10,6 +10,9 @@
 namespace fusewright::cuda {
 namespace {
 
+// Enough for any vector, and for whole sectors.
+constexpr int64_t arena_alignment = 64;
+
 std::optional<int> number_after(std::string_view start, std::string_view name) {
   if (!name.starts_with(start)) return std::nullopt;
   const std::string_view digits = name.substr(start.size());
@@ -73,10 +76,10 @@ public:
       const lowering::Cost cost = add_kernel(*program, plan, functions_by_name).cost;
       work += cost.flops + static_cast<double>(cost.bytes);
       // As one step, so that no two of its buffers share memory: operands are restricted pointers.
-      for (lowering::Group& group : plan.kernel.groups) group.phase = 0;
-      storage.add(node, plan.kernel);
+      for (lowering::ParallelLoop& group : plan.groups) group.phase = 0;
+      storage.add(node, plan.buffers, lowering::stages_of(plan.groups));
     }
-    program->storage = storage.finish();
+    program->storage = storage.finish(arena_alignment);
     const bool needs_nvrtc = is_emulated_ ? !compiler_.dump_folder.empty() : device_ == nullptr;
     if (needs_nvrtc) compiler_.compile(program->functions, choices_.limits.architecture);
     if (device_ == nullptr) return program;
@@ -117,7 +120,7 @@ private:
     Program::Kernel& kernel = program.kernels.emplace_back();
     kernel.schedule = plan.name();
     kernel.cost = estimate(plan, choices_);
-    for (const Buffer& buffer : plan.kernel.buffers) kernel.buffer_bytes.push_back(buffer.bytes());
+    for (const Buffer& buffer : plan.buffers) kernel.buffer_bytes.push_back(buffer.bytes());
     for (const Launch& launch : plan.launches) {
       Program::Call& call = kernel.calls.emplace_back(Program::Call{launch});
       if (const auto* gemm = std::get_if<Gemm>(&plan.mappings[launch.first_group].how)) {

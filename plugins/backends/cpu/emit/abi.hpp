@@ -16,8 +16,8 @@ struct alignas(64) Frame {
   alignas(64) std::array<char, 4096> zeros{};
 };
 
-// Runs one part of a group. `buffers` follows the kernel's own list; `scratch` is the thread's.
-using GroupFunction = void (*)(void* const* buffers, void* scratch, int64_t part, Frame* frame);
+// Runs one chunk of a group. `buffers` follows the kernel's own list; `scratch` is the thread's.
+using GroupFunction = void (*)(void* const* buffers, void* scratch, int64_t chunk, Frame* frame);
 
 inline std::string group_symbol(size_t group) { return "group" + std::to_string(group); }
 

@@ -29,20 +29,20 @@ Expr load(Builder& builder, Val slot) {
 }
 
 // A minimum is a maximum of the negated terms.
-Expr oriented(std::string_view combine, Expr x) { return combine == "Min" ? -x : x; }
+Expr oriented(Op combine, Expr x) { return combine == Op::Min ? -x : x; }
 
 }  // namespace
 
-Accumulator::Accumulator(Builder& builder, std::string combine, DType dtype, Val identity,
-                         int lanes, bool folds)
+Accumulator::Accumulator(Builder& builder, Op combine, DType dtype, Val identity, int lanes,
+                         bool folds)
     : builder_(&builder),
-      combine_(std::move(combine)),
+      combine_(combine),
       dtype_(dtype),
       identity_(identity),
       lanes_(lanes),
       folds_(folds) {
   const Expr start(builder, builder.splat(identity, lanes));
-  const bool is_extreme = combine_ == "Max" || combine_ == "Min";
+  const bool is_extreme = combine_ == Op::Max || combine_ == Op::Min;
   if (!folds || !is_extreme || dtype != DType::Float32 || !builder.machine().has("sse4.1")) {
     running_ = new_slot(start);
     return;

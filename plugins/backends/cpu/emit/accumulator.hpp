@@ -8,8 +8,7 @@ namespace fusewright::cpu {
 class Accumulator {
 public:
   // With `folds`, its lanes are parts of one result; otherwise each is a result of its own.
-  Accumulator(Builder& builder, std::string combine, DType dtype, Val identity, int lanes,
-              bool folds);
+  Accumulator(Builder& builder, Op combine, DType dtype, Val identity, int lanes, bool folds);
 
   DType dtype() const { return dtype_; }
   int lanes() const { return lanes_; }
@@ -21,7 +20,7 @@ public:
 
 private:
   Builder* builder_;
-  std::string combine_;
+  Op combine_;
   DType dtype_;
   Val identity_;
   int lanes_;

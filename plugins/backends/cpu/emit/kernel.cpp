@@ -1,83 +1,82 @@
 #include "emit/kernel.hpp"
 
-#include <algorithm>
-
 #include "emit/abi.hpp"
 #include "emit/nest.hpp"
 #include "ops/ops.hpp"
 
 namespace fusewright::cpu {
 
-using namespace lowering;
-
 namespace {
 
-void find_buffers(FunctionState& function, const Group& group, Val table, Val scratch) {
+void find_buffers(FunctionState& function, const TaskLoop& group, Val table, Val scratch) {
   Builder& builder = function.builder;
   const Control control(builder);
   function.buffers.resize(function.kernel.buffers.size());
-  for (const Stage& stage : group.stages) {
+  for (const ScheduledStage& stage : group.stages) {
     for (const BufferId id : stage.buffers()) {
       if (function.buffers[id] != nullptr) continue;
       const Buffer& buffer = function.kernel.buffers[id];
       Ty pointer = builder.pointer_type();
       function.buffers[id] =
-          buffer.kind == Buffer::Kind::Local
-              ? control.element(builder.int_type(8), scratch, builder.index(buffer.scratch_offset))
+          buffer.kind == Buffer::Kind::OnChip
+              ? control.element(builder.int_type(8), scratch,
+                                builder.index(function.kernel.scratch_offsets.at(id)))
               : control.load(pointer, control.element(pointer, table, builder.index(id)));
     }
   }
 }
 
-// Points the statement's buffer at this part's own copy, and empties that.
-void start_partial_result(FunctionState& function, const Stage& stage, const Statement& statement) {
+// Points the statement's buffer at this chunk's own copy, and empties that.
+void start_partial_result(FunctionState& function, const ScheduledStage& stage,
+                          const Statement& statement) {
   Builder& builder = function.builder;
   const Control control(builder);
   const DType dtype = function.kernel.buffers[statement.buffer].dtype;
   Ty element = memory_type(builder, dtype, 1);
   Val& copy = function.buffers[statement.buffer];
-  copy = control.element(element, copy, control.times(function.part, statement.part_stride));
+  copy = control.element(element, copy, control.times(function.chunk, statement.copy_stride));
 
   const auto lanes = static_cast<int>(64 / bytes_of(dtype));
   Val identity = ValueEmitter(function, stage).emit(stage.body[statement.identity]);
   Val line = to_memory(builder, dtype, builder.splat(identity, lanes));
-  control.loop(builder.index(0), builder.index(statement.part_stride), lanes,
+  control.loop(builder.index(0), builder.index(statement.copy_stride), lanes,
                [&](Val offset) { control.store(line, control.element(element, copy, offset)); });
 }
 
 void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
-  const Group& group = kernel.groups[position];
+  const TaskLoop& group = kernel.groups[position];
   const Control control(builder);
   Ty pointer = builder.pointer_type();
   Val entry = builder.begin_function(group_symbol(position), builder.void_type(),
                                      {pointer, pointer, builder.int_type(64), pointer});
   FunctionState function{builder, kernel};
-  function.part = group.parts == 1 ? builder.index(0) : LLVMGetParam(entry, 2);
+  function.chunk = group.chunks == 1 ? builder.index(0) : LLVMGetParam(entry, 2);
   function.frame = LLVMGetParam(entry, 3);
   find_buffers(function, group, LLVMGetParam(entry, 0), LLVMGetParam(entry, 1));
-  for (const Stage& stage : group.stages) {
+  for (const ScheduledStage& stage : group.stages) {
     for (const Statement& statement : stage.statements) {
-      if (statement.kind == Statement::Kind::Partial)
+      if (statement.kind == Statement::Kind::SplitReduce)
         start_partial_result(function, stage, statement);
     }
   }
 
-  const auto first_task = [&](Val part) {
-    return control.divide(control.times(part, group.tasks()), group.parts);
+  const auto first_task = [&](Val chunk) {
+    return control.divide(control.times(chunk, group.tasks()), group.chunks);
   };
-  const int64_t tiles = ceil_div(group.run, group.tile);
+  const int64_t tiles = ceil_div(group.inner_extent, group.tile);
   control.loop(
-      first_task(function.part), first_task(control.add(function.part, 1)), 1, [&](Val task) {
+      first_task(function.chunk), first_task(control.add(function.chunk, 1)), 1, [&](Val task) {
         Tile tile{control.times(task, group.tile), builder.index(group.tile)};
-        if (group.run % group.tile != 0) {
+        if (group.inner_extent % group.tile != 0) {
           Val start = control.times(control.modulo(task, tiles), group.tile);
-          tile = {control.add(control.times(control.divide(task, tiles), group.run), start),
-                  control.block_length(start, group.tile, group.run)};
+          tile = {
+              control.add(control.times(control.divide(task, tiles), group.inner_extent), start),
+              control.block_length(start, group.tile, group.inner_extent)};
         }
-        for (const Stage& stage : group.stages) emit_stage(function, group, stage, tile);
+        for (const ScheduledStage& stage : group.stages) emit_stage(function, group, stage, tile);
       });
   // The barrier that follows does not order streaming stores.
-  if (std::ranges::any_of(kernel.buffers, &Buffer::streams) && builder.machine().is_x86()) {
+  if (!kernel.non_temporal.empty() && builder.machine().is_x86()) {
     builder.intrinsic("llvm.x86.sse.sfence", {}, {});
   }
   LLVMBuildRetVoid(builder.ir());
@@ -87,7 +86,7 @@ void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
 
 void emit_kernel(Builder& builder, const Kernel& kernel) {
   for (size_t group = 0; group < kernel.groups.size(); ++group) {
-    if (!kernel.groups[group].stages[0].sorting) emit_group(builder, kernel, group);
+    if (!kernel.groups[group].stages[0].sort()) emit_group(builder, kernel, group);
   }
 }
 

@@ -4,13 +4,10 @@
 
 namespace fusewright::cpu {
 
-using namespace lowering;
-
 namespace {
 
 constexpr int unrolling = 4;
 constexpr int copied_steps = 8;  // They fill whole lines of the copy.
-constexpr int64_t cache_line = 64;
 
 // What is fixed in the function that multiplies some rows by one panel.
 struct TileShape {
@@ -149,13 +146,14 @@ private:
 
 class BlockEmitter {
 public:
-  BlockEmitter(const FunctionState& function, const Stage& stage, ValueEmitter& values,
+  BlockEmitter(const FunctionState& function, const ScheduledStage& stage, ValueEmitter& values,
                const Block& block)
       : function_(function),
         stage_(stage),
-        loops_(*stage.contraction),
-        left_(stage.body[loops_.left]),
-        right_(stage.body[loops_.right]),
+        loops_(*stage.product()),
+        blocks_(stage.blocks),
+        left_(stage.body[loops_.left.value]),
+        right_(stage.body[loops_.right.value]),
         builder_(function.builder),
         control_(function.builder),
         values_(values),
@@ -164,51 +162,51 @@ public:
   void emit() {
     const ValueEmitter::Scope outside = values_.scope;
     Ty offset = builder_.int_type(64);
-    row_offsets_ = builder_.stack_slot(LLVMArrayType2(offset, loops_.block_rows));
-    values_.bind(loops_.row, block_.first_row);
+    row_offsets_ = builder_.stack_slot(LLVMArrayType2(offset, blocks_.block_m));
+    values_.bind(loops_.m, block_.first_row);
     Val origin = values_.index(left_.index);
     control_.loop(builder_.index(0), block_.rows, 1, [&](Val row) {
-      values_.bind(loops_.row, control_.add(block_.first_row, row));
+      values_.bind(loops_.m, control_.add(block_.first_row, row));
       Val start =
           copies_left() ? row_in_copy(row) : control_.subtract(values_.index(left_.index), origin);
       control_.store(start, control_.element(offset, row_offsets_, row));
     });
-    values_.bind(loops_.row, block_.first_row);
+    values_.bind(loops_.m, block_.first_row);
     depth_loops(0);
     values_.scope = outside;
   }
 
 private:
-  bool copies_left() const { return loops_.left_copy != none; }
+  bool copies_left() const { return blocks_.left_copy != none; }
 
   // Where the tile that starts at `row` lies in the copy.
   Val tile_in_copy(Val row) const {
     return control_.times(row,
-                          function_.kernel.buffers[loops_.left_copy].elements / loops_.block_rows);
+                          function_.kernel.buffers[blocks_.left_copy].elements / blocks_.block_m);
   }
 
   Val row_in_copy(Val row) const {
-    Val place = control_.modulo(row, loops_.tile_rows);
+    Val place = control_.modulo(row, blocks_.tile_rows);
     return control_.add(tile_in_copy(control_.subtract(row, place)), place);
   }
 
   void copy_steps(Val source, Val first, int steps) const {
     Ty element = memory_type(builder_, left_.dtype, 1);
-    const int64_t stride = left_.index.scale_of(loops_.depth.back());
+    const int64_t stride = left_.index.scale_of(loops_.k.back());
     const auto copy_tile = [&](Val row, int64_t rows) {
       for (int extra = 0; extra < steps; ++extra) {
         Val depth = control_.add(first, extra);
         Val from =
             control_.element(element, source, control_.add(control_.times(depth, stride), row));
-        Val to = control_.add(tile_in_copy(row), control_.times(depth, loops_.tile_rows));
+        Val to = control_.add(tile_in_copy(row), control_.times(depth, blocks_.tile_rows));
         control_.store(control_.load(with_lanes(element, static_cast<int>(rows)), from),
-                       values_.address(loops_.left_copy, to));
+                       values_.address(blocks_.left_copy, to));
       }
     };
-    Val whole = control_.subtract(block_.rows, control_.modulo(block_.rows, loops_.tile_rows));
-    control_.loop(builder_.index(0), whole, loops_.tile_rows,
-                  [&](Val row) { copy_tile(row, loops_.tile_rows); });
-    if (const int64_t rest = stage_.extent(loops_.row) % loops_.tile_rows) {
+    Val whole = control_.subtract(block_.rows, control_.modulo(block_.rows, blocks_.tile_rows));
+    control_.loop(builder_.index(0), whole, blocks_.tile_rows,
+                  [&](Val row) { copy_tile(row, blocks_.tile_rows); });
+    if (const int64_t rest = stage_.extent(loops_.m) % blocks_.tile_rows) {
       control_.when(control_.less(whole, block_.rows), [&] { copy_tile(whole, rest); });
     }
   }
@@ -218,15 +216,15 @@ private:
     control_.loop(builder_.index(0), whole, copied_steps,
                   [&](Val first) { copy_steps(source, first, copied_steps); });
     control_.loop(whole, depth, 1, [&](Val first) { copy_steps(source, first, 1); });
-    return values_.address(loops_.left_copy, builder_.index(0));
+    return values_.address(blocks_.left_copy, builder_.index(0));
   }
 
   void depth_loops(size_t level) {
-    const AtomId var = loops_.depth[level];
+    const AtomId var = loops_.k[level];
     const int64_t extent = stage_.extent(var);
-    const bool is_last = level + 1 == loops_.depth.size();
+    const bool is_last = level + 1 == loops_.k.size();
     const int64_t step =
-        is_last ? round_up(ceil_div(extent, ceil_div(extent, loops_.block_depth)), unrolling) : 1;
+        is_last ? round_up(ceil_div(extent, ceil_div(extent, blocks_.block_k)), unrolling) : 1;
     control_.loop(builder_.index(0), builder_.index(extent), step, [&](Val first) {
       values_.bind(var, first);
       is_last ? panels(control_.block_length(first, step, extent)) : depth_loops(level + 1);
@@ -235,56 +233,55 @@ private:
 
   // The panel that will be read after this one.
   Val next_panel(Val panel, Val column, Val depth, Val depth_done) const {
-    const IndexSpace& space = stage_.body.space;
-    const int64_t total = space.range(space.count(loops_.depth)).high + 1;
-    Val onward = control_.times(depth, loops_.panel_width);
+    const int64_t total = stage_.body.space.iterations(loops_.k);
+    Val onward = control_.times(depth, blocks_.panel_width);
     Val back_to_first = control_.subtract(onward, control_.times(column, total));
     Val after_last = control_.select(control_.equal(control_.add(depth_done, depth), total), onward,
                                      back_to_first);
-    Val has_more = control_.less(control_.add(column, loops_.panel_width), block_.columns);
+    Val has_more = control_.less(control_.add(column, blocks_.panel_width), block_.columns);
     return control_.element(
         memory_type(builder_, right_.dtype, 1), panel,
-        control_.select(has_more, builder_.index(total * loops_.panel_width), after_last));
+        control_.select(has_more, builder_.index(total * blocks_.panel_width), after_last));
   }
 
   void panels(Val depth) {
-    const int64_t rows = stage_.extent(loops_.row);
-    const AtomId inner = loops_.depth.back();
-    const int64_t tiles = ceil_div(std::min(rows, loops_.block_rows), loops_.tile_rows);
+    const int64_t rows = stage_.extent(loops_.m);
+    const AtomId inner = loops_.k.back();
+    const int64_t tiles = ceil_div(std::min(rows, blocks_.block_m), blocks_.tile_rows);
     const Buffer::Kind home = function_.kernel.buffers[right_.buffer].kind;
-    const bool is_far = home == Buffer::Kind::Packed || home == Buffer::Kind::Shared;
-    const int64_t step_bytes = unrolling * loops_.panel_width * bytes_of(right_.dtype);
+    const bool is_far = home == Buffer::Kind::Prepared || home == Buffer::Kind::Global;
+    const int64_t step_bytes = unrolling * blocks_.panel_width * bytes_of(right_.dtype);
     const int64_t whole_tiles =
-        std::max<int64_t>(tiles - (rows % loops_.tile_rows != 0 ? 1 : 0), 1);
+        std::max<int64_t>(tiles - (rows % blocks_.tile_rows != 0 ? 1 : 0), 1);
     TileShape shape{left_.dtype,
-                    loops_.tile_rows,
-                    loops_.panel_width,
-                    copies_left() ? loops_.tile_rows : left_.index.scale_of(inner),
+                    blocks_.tile_rows,
+                    blocks_.panel_width,
+                    copies_left() ? blocks_.tile_rows : left_.index.scale_of(inner),
                     right_.index.scale_of(inner),
-                    loops_.block_columns,
+                    blocks_.block_n,
                     is_far ? ceil_div(step_bytes, whole_tiles) : 0,
                     stage_.extent(inner) % unrolling != 0};
     TileShape rest = shape;
-    rest.rows = rows % loops_.tile_rows;
+    rest.rows = rows % blocks_.tile_rows;
     if (tiles > 1) rest.prefetch_step = 0;
 
     Val left = values_.address(left_.buffer, values_.index(left_.index));
     if (copies_left()) left = copy_left(left, depth);
-    Val depth_done = values_.index(stage_.body.space.count(loops_.depth));
+    Val depth_done = values_.index(stage_.body.space.count(loops_.k));
     Val adds = control_.select(control_.equal(depth_done, 0), builder_.index(0), builder_.index(1));
-    Val count = control_.divide(block_.rows, loops_.tile_rows);
-    Val covered = control_.times(count, loops_.tile_rows);
-    control_.loop(builder_.index(0), block_.columns, loops_.panel_width, [&](Val column) {
-      values_.bind(loops_.column, control_.add(block_.first_column, column));
+    Val count = control_.divide(block_.rows, blocks_.tile_rows);
+    Val covered = control_.times(count, blocks_.tile_rows);
+    control_.loop(builder_.index(0), block_.columns, blocks_.panel_width, [&](Val column) {
+      values_.bind(loops_.n, control_.add(block_.first_column, column));
       Val panel = values_.address(right_.buffer, values_.index(right_.index));
       Val ahead = next_panel(panel, column, depth, depth_done);
       const auto multiply = [&](const TileShape& tile, Val first_row, Val tile_count) {
         Val offsets = control_.element(builder_.int_type(64), row_offsets_, first_row);
         Val result = values_.address(
-            loops_.tile, control_.add(control_.times(first_row, loops_.block_columns), column));
+            blocks_.tile, control_.add(control_.times(first_row, blocks_.block_n), column));
         call(tile, {left, offsets, panel, result, ahead, depth, tile_count, adds});
       };
-      if (rows >= loops_.tile_rows) multiply(shape, builder_.index(0), count);
+      if (rows >= blocks_.tile_rows) multiply(shape, builder_.index(0), count);
       if (rest.rows == 0) return;
       control_.when(control_.less(covered, block_.rows),
                     [&] { multiply(rest, covered, builder_.index(1)); });
@@ -302,8 +299,9 @@ private:
   }
 
   const FunctionState& function_;
-  const Stage& stage_;
-  const Contraction& loops_;
+  const ScheduledStage& stage_;
+  const Product& loops_;
+  const Blocks& blocks_;
   const Expr& left_;
   const Expr& right_;
   Builder& builder_;
@@ -315,8 +313,8 @@ private:
 
 }  // namespace
 
-void emit_block_product(const FunctionState& function, const Stage& stage, ValueEmitter& values,
-                        const Block& block) {
+void emit_block_product(const FunctionState& function, const ScheduledStage& stage,
+                        ValueEmitter& values, const Block& block) {
   BlockEmitter(function, stage, values, block).emit();
 }
 

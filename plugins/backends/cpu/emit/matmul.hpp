@@ -12,7 +12,7 @@ struct Block {
   Val columns;
 };
 
-void emit_block_product(const FunctionState& function, const lowering::Stage& stage,
+void emit_block_product(const FunctionState& function, const ScheduledStage& stage,
                         ValueEmitter& values, const Block& block);
 
 }  // namespace fusewright::cpu

@@ -7,8 +7,6 @@
 
 namespace fusewright::cpu {
 
-using namespace lowering;
-
 namespace {
 
 // Up to this stride, one wide load and a shuffle beat a load for each lane.
@@ -57,7 +55,7 @@ Val ValueEmitter::load_strided(DType dtype, Val first, int64_t stride) const {
   return vector;
 }
 
-Val ValueEmitter::load(BufferId buffer, const Index& offset, Val guard) const {
+Val ValueEmitter::load(BufferId buffer, const AffineExpr& offset, Val guard) const {
   const DType dtype = function_.kernel.buffers[buffer].dtype;
   const std::optional<int64_t> stride = stride_of(offset);
   const bool has_mask = guard != nullptr && lanes_of(guard) > 1;
@@ -100,13 +98,13 @@ void ValueEmitter::stream(Val stored, Val address) const {
                   [&] { LLVMSetVolatile(control_.store(stored, address), 1); });
 }
 
-void ValueEmitter::store(BufferId buffer, const Index& offset, Val value) const {
+void ValueEmitter::store(BufferId buffer, const AffineExpr& offset, Val value) const {
   Val stored = to_memory(builder_, function_.kernel.buffers[buffer].dtype, value);
   const std::optional<int64_t> stride = stride_of(offset);
   const int64_t bytes = scope.lanes * bytes_of(function_.kernel.buffers[buffer].dtype);
   if (lanes_of(stored) == 1) {
     control_.store(stored, address(buffer, index(offset)));
-  } else if (stride == 1 && function_.kernel.buffers[buffer].streams &&
+  } else if (stride == 1 && function_.kernel.non_temporal.contains(buffer) &&
              scope.active == scope.lanes && bytes % 64 == 0) {
     stream(stored, address(buffer, index(offset)));
   } else if (stride == 1) {

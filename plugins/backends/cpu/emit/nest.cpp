@@ -4,19 +4,13 @@
 #include <bit>
 
 #include "emit/accumulator.hpp"
-#include "emit/legs.hpp"
+#include "emit/fission.hpp"
 #include "emit/matmul.hpp"
-#include "lowering/legs.hpp"
 #include "ops/ops.hpp"
 
 namespace fusewright::cpu {
 
-using namespace lowering;
-
 namespace {
-
-// A float32 sum of more terms than this in one lane runs in float64.
-constexpr int64_t max_float32_terms = 4096;
 
 // The iterations of a loop. Whatever the tile, the last one ends with the same partial vector.
 struct Span {
@@ -27,7 +21,8 @@ struct Span {
 
 class NestEmitter {
 public:
-  NestEmitter(const FunctionState& function, const Group& group, const Stage& stage, Tile tile)
+  NestEmitter(const FunctionState& function, const TaskLoop& group, const ScheduledStage& stage,
+              Tile tile)
       : function_(function),
         group_(group),
         stage_(stage),
@@ -56,13 +51,13 @@ public:
 private:
   Span span_of(AtomId var) const {
     if (!stage_.outer.empty() && var == stage_.outer.back()) {
-      return {tile_.first, tile_.count, group_.run};
+      return {tile_.first, tile_.count, group_.inner_extent};
     }
     return {builder_.index(0), builder_.index(stage_.extent(var)), stage_.extent(var)};
   }
 
   // Calls body(first, count) for whole blocks of `step`, and then for the rest.
-  void blocks(const Span& span, int step, const std::function<void(Val, int)>& body) {
+  void in_steps(const Span& span, int step, const std::function<void(Val, int)>& body) {
     const ValueEmitter::Scope outside = values_.scope;
     const auto run = [&](Val offset, int count) {
       body(control_.add(span.first, offset), count);
@@ -77,7 +72,7 @@ private:
 
   void each(AtomId var, const Span& span, const std::function<void()>& body) {
     const bool is_vector = var == stage_.vector_var;
-    blocks(span, is_vector ? stage_.lanes : 1, [&](Val first, int count) {
+    in_steps(span, is_vector ? stage_.lanes : 1, [&](Val first, int count) {
       values_.bind(var, first);
       if (is_vector) {
         values_.scope.lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(count)));
@@ -94,7 +89,7 @@ private:
       const auto is_serial = [&](AtomId var) { return stage_.is_serial(var); };
       return std::ranges::find_if(loops, is_serial) - loops.begin();
     }
-    const bool in_registers = statement.kind == Statement::Kind::Partial && !loops.empty() &&
+    const bool in_registers = statement.kind == Statement::Kind::SplitReduce && !loops.empty() &&
                               statement.offset.scale_of(loops.back()) == 0;
     return in_registers ? loops.size() - 1 : SIZE_MAX;
   }
@@ -105,10 +100,10 @@ private:
       if (accumulator_level(stage_.statements[i]) == level) open(i, level);
     }
     if (level == stage_.loops.size()) {
-      stage_.contraction ? product() : statements();
+      stage_.product() ? product() : statements();
     } else if (const AtomId var = stage_.loops[level]; var == stage_.transposed_var) {
       squares(var);
-    } else if (var == stage_.vector_var && !stage_.legs.empty()) {
+    } else if (var == stage_.vector_var && !stage_.fissioned.empty()) {
       strips(span_of(var));
     } else {
       each(var, span_of(var), [&] { nest(level + 1); });
@@ -119,7 +114,7 @@ private:
   }
 
   Val convert(Val value, DType from, DType to) const {
-    return from == to ? value : elementwise(builder_, "Cast", from, to, {value});
+    return from == to ? value : elementwise(builder_, Op::Cast, from, to, {value});
   }
 
   void open(size_t position, size_t level) {
@@ -134,7 +129,7 @@ private:
     }
     const DType dtype = stage_.body[statement.value].dtype;
     const bool widens =
-        dtype == DType::Float32 && statement.combine == "Add" && terms > max_float32_terms;
+        dtype == DType::Float32 && statement.combine == Op::Add && terms > max_float32_terms;
     const DType running = widens ? DType::Float64 : dtype;
     Val identity = convert(values_.scope.exprs[statement.identity], dtype, running);
     accumulators_[position].emplace(builder_, statement.combine, running, identity, lanes,
@@ -153,8 +148,9 @@ private:
   }
 
   void write(const Statement& statement, Val value) const {
-    const bool combines = statement.kind == Statement::Kind::Partial ||
-                          (statement.kind == Statement::Kind::Update && !statement.combine.empty());
+    const bool combines =
+        statement.kind == Statement::Kind::SplitReduce ||
+        (statement.kind == Statement::Kind::Update && statement.combine != Op::None);
     if (combines) {
       const DType dtype = function_.kernel.buffers[statement.buffer].dtype;
       value = elementwise(builder_, statement.combine, dtype, dtype,
@@ -163,9 +159,10 @@ private:
     values_.store(statement.buffer, statement.offset, value);
   }
 
-  // Legs take turns, so that memory is busy during all of them. Turn 0 is the last leg's.
+  // Fissioned loops take turns, so that memory is busy during all of them. Turn 0 is the last
+  // loop's.
   void prefetch(size_t own_turn) const {
-    const size_t turns = std::max<size_t>(stage_.legs.size(), 1);
+    const size_t turns = std::max<size_t>(stage_.fissioned.size(), 1);
     size_t turn = 1;
     for (const auto& [buffer, offset] : stage_.prefetches) {
       const int64_t line = 64 / bytes_of(function_.kernel.buffers[buffer].dtype);
@@ -177,16 +174,16 @@ private:
   }
 
   void strips(const Span& span) {
-    LegEmitter legs(builder_, stage_, values_);
+    FissionEmitter fission(builder_, stage_, values_);
     control_.loop(builder_.index(0), span.count, strip_elements, [&](Val offset) {
       Val left = control_.subtract(span.count, offset);
       Val most = builder_.index(strip_elements);
       const Span strip{control_.add(span.first, offset),
                        control_.select(control_.less(left, most), left, most), span.total};
-      for (size_t leg = 0; leg < stage_.legs.size(); ++leg) {
+      for (size_t loop = 0; loop < stage_.fissioned.size(); ++loop) {
         each(stage_.vector_var, strip, [&] {
-          legs.emit(leg, control_.subtract(values_.scope.vars[stage_.vector_var], strip.first));
-          leg + 1 == stage_.legs.size() ? statements() : prefetch(leg + 1);
+          fission.emit(loop, control_.subtract(values_.scope.vars[stage_.vector_var], strip.first));
+          loop + 1 == stage_.fissioned.size() ? statements() : prefetch(loop + 1);
         });
       }
     });
@@ -212,19 +209,20 @@ private:
   }
 
   void product() {
-    const Contraction& loops = *stage_.contraction;
+    const Product& loops = *stage_.product();
+    const Blocks& blocks = stage_.blocks;
     const auto block = [&](AtomId number, int64_t step, AtomId var) {
       Val first = control_.times(values_.scope.vars[number], step);
       return Span{first, control_.block_length(first, step, stage_.extent(var)),
                   stage_.extent(var)};
     };
-    const Span rows = block(loops.row_block, loops.block_rows, loops.row);
-    const Span columns = block(loops.column_block, loops.block_columns, loops.column);
+    const Span rows = block(blocks.m_block, blocks.block_m, loops.m);
+    const Span columns = block(blocks.n_block, blocks.block_n, loops.n);
     emit_block_product(function_, stage_, values_,
                        {rows.first, rows.count, columns.first, columns.count});
-    each(loops.row, rows, [&] {
+    each(loops.m, rows, [&] {
       values_.hoist();
-      each(loops.column, columns, [&] {
+      each(loops.n, columns, [&] {
         values_.hoist();
         statements();
       });
@@ -265,7 +263,7 @@ private:
   }
 
   void squares(AtomId var) {
-    blocks(span_of(var), stage_.lanes, [&](Val first, int count) {
+    in_steps(span_of(var), stage_.lanes, [&](Val first, int count) {
       each(stage_.vector_var, span_of(stage_.vector_var), [&] {
         values_.hoist();
         std::vector<Val> squares;
@@ -291,8 +289,8 @@ private:
   }
 
   const FunctionState& function_;
-  const Group& group_;
-  const Stage& stage_;
+  const TaskLoop& group_;
+  const ScheduledStage& stage_;
   Builder& builder_;
   Control control_;
   ValueEmitter values_;
@@ -302,7 +300,8 @@ private:
 
 }  // namespace
 
-void emit_stage(const FunctionState& function, const Group& group, const Stage& stage, Tile tile) {
+void emit_stage(const FunctionState& function, const TaskLoop& group, const ScheduledStage& stage,
+                Tile tile) {
   NestEmitter(function, group, stage, tile).emit();
 }
 

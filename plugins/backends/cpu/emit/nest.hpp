@@ -11,7 +11,7 @@ struct Tile {
   Val count;
 };
 
-void emit_stage(const FunctionState& function, const lowering::Group& group,
-                const lowering::Stage& stage, Tile tile);
+void emit_stage(const FunctionState& function, const TaskLoop& group, const ScheduledStage& stage,
+                Tile tile);
 
 }  // namespace fusewright::cpu

@@ -7,9 +7,7 @@
 
 namespace fusewright::cpu {
 
-using namespace lowering;
-
-ValueEmitter::ValueEmitter(const FunctionState& function, const Stage& stage)
+ValueEmitter::ValueEmitter(const FunctionState& function, const ScheduledStage& stage)
     : function_(function),
       stage_(stage),
       builder_(function.builder),
@@ -18,8 +16,8 @@ ValueEmitter::ValueEmitter(const FunctionState& function, const Stage& stage)
   scope.exprs.resize(stage.body.size());
   scope.vars.resize(stage.body.space.size(), builder_.index(0));
   std::vector<AtomId> loops = stage.loops;
-  if (const std::optional<Contraction>& product = stage.contraction) {
-    loops.insert(loops.end(), {product->row, product->column});
+  if (const Product* product = stage.product()) {
+    loops.insert(loops.end(), {product->m, product->n});
   }
   for (const AtomId var : loops) scope.unbound |= stage.body.space[var].vars;
 }
@@ -31,9 +29,7 @@ void ValueEmitter::bind(AtomId var, Val value) {
 
 void ValueEmitter::hoist() {
   const VarSet depth =
-      stage_.contraction
-          ? stage_.body.space.vars(stage_.body.space.count(stage_.contraction->depth))
-          : 0;
+      stage_.product() ? stage_.body.space.vars(stage_.body.space.count(stage_.product()->k)) : 0;
   for (const ExprId id : stage_.live.exprs) {
     const Expr& expr = stage_.body[id];
     if (scope.exprs[id] != nullptr || (expr.vars & (scope.unbound | depth)) != 0) continue;
@@ -47,7 +43,7 @@ Val ValueEmitter::spread(Val value, int lanes) const {
 
 Val ValueEmitter::widened(ExprId expr) const { return spread(scope.exprs[expr], scope.lanes); }
 
-Val ValueEmitter::index_in(const Index& index, int lanes) const {
+Val ValueEmitter::index_in(const AffineExpr& index, int lanes) const {
   Val uniform = builder_.index(index.offset);
   Val varied = nullptr;
   for (const Term& term : index.terms) {
@@ -56,7 +52,7 @@ Val ValueEmitter::index_in(const Index& index, int lanes) const {
     Val value = scope.vars[term.atom];
     if (atom.kind == Atom::Kind::Computed) {
       value = scope.exprs[atom.expr];
-    } else if (atom.kind == Atom::Kind::Digit) {
+    } else if (atom.kind == Atom::Kind::DivMod) {
       value = index_in(atom.of, width);
       // Vectors have no multiply of 64 bits, with which to divide.
       const bool narrows = width > 1 && stage_.body.space.range(atom.of).high < INT32_MAX / 2;
@@ -80,7 +76,7 @@ Val ValueEmitter::index_in(const Index& index, int lanes) const {
   return varied == nullptr ? spread(uniform, lanes) : control_.add(varied, spread(uniform, lanes));
 }
 
-std::optional<int64_t> ValueEmitter::stride_of(const Index& index) const {
+std::optional<int64_t> ValueEmitter::stride_of(const AffineExpr& index) const {
   if (scope.lanes == 1) return 0;
   return stage_.body.space.lane_stride(index, stage_.vector_var, scope.lanes);
 }
@@ -122,8 +118,8 @@ Val ValueEmitter::checked(const Expr& expr, int lanes) const {
   Val valid = LLVMBuildICmp(ir, LLVMIntULT, position, control_.add(zero, expr.number), "");
   Val guard = expr.guard == none ? nullptr : scope.exprs[expr.guard];
   Val bad = LLVMBuildAnd(ir, LLVMBuildNot(ir, valid, ""), live_lanes(guard, lanes), "");
-  control_.when(reduce_lanes(builder_, "Max", DType::Bool, bad), [&] {
-    Val worst = reduce_lanes(builder_, "Max", DType::Int64,
+  control_.when(reduce_lanes(builder_, Op::Max, DType::Bool, bad), [&] {
+    Val worst = reduce_lanes(builder_, Op::Max, DType::Int64,
                              control_.select(bad, given, control_.add(zero, INT64_MIN)));
     const auto field = [&](size_t offset) {
       return control_.element(builder_.int_type(8), function_.frame, builder_.index(offset));

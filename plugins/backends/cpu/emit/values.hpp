@@ -2,16 +2,16 @@
 #pragma once
 
 #include "emit/control.hpp"
-#include "lowering/kernel.hpp"
+#include "schedule/kernel.hpp"
 
 namespace fusewright::cpu {
 
 // What all stages of one generated function share.
 struct FunctionState {
   Builder& builder;
-  const lowering::Kernel& kernel;
+  const Kernel& kernel;
   std::vector<Val> buffers{};
-  Val part = nullptr;
+  Val chunk = nullptr;
   Val frame = nullptr;
 };
 
@@ -21,49 +21,49 @@ public:
   struct Scope {
     std::vector<Val> exprs;
     std::vector<Val> vars;  // For the vector variable, its value in the first lane.
-    lowering::VarSet unbound = 0;
+    VarSet unbound = 0;
     int lanes = 1;
     int active = 1;  // The lanes after these lie past the end of the loop.
   };
 
-  ValueEmitter(const FunctionState& function, const lowering::Stage& stage);
+  ValueEmitter(const FunctionState& function, const ScheduledStage& stage);
 
   Scope scope;
 
-  void bind(lowering::AtomId var, Val value);
+  void bind(AtomId var, Val value);
   // Emits what the bound variables now allow.
   void hoist();
   // Its operands must have been emitted.
-  Val emit(const lowering::Expr& expr);
+  Val emit(const Expr& expr);
   // With the lanes of the scope.
-  Val widened(lowering::ExprId expr) const;
+  Val widened(ExprId expr) const;
   // In the first lane.
-  Val index(const lowering::Index& index) const { return index_in(index, 1); }
-  Val address(lowering::BufferId buffer, Val offset) const;
+  Val index(const AffineExpr& index) const { return index_in(index, 1); }
+  Val address(BufferId buffer, Val offset) const;
 
   // Both work on the active lanes, or on one element if `offset` is the same in all.
-  Val load(lowering::BufferId buffer, const lowering::Index& offset, Val guard = nullptr) const;
-  void store(lowering::BufferId buffer, const lowering::Index& offset, Val value) const;
+  Val load(BufferId buffer, const AffineExpr& offset, Val guard = nullptr) const;
+  void store(BufferId buffer, const AffineExpr& offset, Val value) const;
   // The first `count` lanes of `value`, followed by the scalar `filler` up to `lanes`.
   Val resize(Val value, int count, int lanes, Val filler = nullptr) const;
   // `count` consecutive elements in their memory type, as `lanes` lanes.
   Val load_run(DType dtype, Val address, int count, int lanes) const;
 
 private:
-  Val index_in(const lowering::Index& index, int lanes) const;
-  Val within(const lowering::Expr& expr, int lanes) const;
-  Val checked(const lowering::Expr& expr, int lanes) const;
+  Val index_in(const AffineExpr& index, int lanes) const;
+  Val within(const Expr& expr, int lanes) const;
+  Val checked(const Expr& expr, int lanes) const;
   Val spread(Val value, int lanes) const;
   Val live_lanes(Val guard, int lanes) const;
-  std::optional<int64_t> stride_of(const lowering::Index& index) const;
+  std::optional<int64_t> stride_of(const AffineExpr& index) const;
   void stream(Val stored, Val address) const;
   Val load_strided(DType dtype, Val first, int64_t stride) const;
 
   const FunctionState& function_;
-  const lowering::Stage& stage_;
+  const ScheduledStage& stage_;
   Builder& builder_;
   Control control_;
-  lowering::VarSet varying_;
+  VarSet varying_;
 };
 
 }  // namespace fusewright::cpu

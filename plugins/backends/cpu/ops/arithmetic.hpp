@@ -2,17 +2,16 @@
 // types do not have.
 #pragma once
 
-#include <string_view>
 #include <vector>
 
 #include "ops/expr.hpp"
+#include "ops/ops.hpp"
 
 namespace fusewright::cpu {
 
 // On float32 or float64 lanes.
-std::optional<Expr> float_arithmetic(std::string_view op, const std::vector<Expr>& operands);
+std::optional<Expr> float_arithmetic(Op op, const std::vector<Expr>& operands);
 // Bool is an unsigned integer of one bit.
-std::optional<Expr> integer_arithmetic(std::string_view op, bool is_signed,
-                                       const std::vector<Expr>& operands);
+std::optional<Expr> integer_arithmetic(Op op, bool is_signed, const std::vector<Expr>& operands);
 
 }  // namespace fusewright::cpu

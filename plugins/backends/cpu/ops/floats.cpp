@@ -72,49 +72,49 @@ std::optional<Expr> small_power(Expr x, std::optional<double> exponent) {
 }
 
 Expr sigmoid_float64(Expr x) {
-  const Expr small = library_maths("Exp", {-magnitude(x)}).value();
+  const Expr small = library_maths(Op::Exp, {-magnitude(x)}).value();
   return select(less(x, 0.0), small, 1.0) / (small + 1.0);
 }
 
-std::optional<Expr> inline_float32(std::string_view op, Expr x) {
-  if (op == "Exp") return float32::exp(x);
-  if (op == "Expm1") return float32::expm1(x);
-  if (op == "Log") return float32::log(x);
-  if (op == "Log1p") return float32::log1p(x);
-  if (op == "Sigmoid") return float32::sigmoid(x);
-  if (op == "Tanh") return float32::tanh(x);
-  if (op == "Erf") return float32::erf(x);
+std::optional<Expr> inline_float32(Op op, Expr x) {
+  if (op == Op::Exp) return float32::exp(x);
+  if (op == Op::Expm1) return float32::expm1(x);
+  if (op == Op::Log) return float32::log(x);
+  if (op == Op::Log1p) return float32::log1p(x);
+  if (op == Op::Sigmoid) return float32::sigmoid(x);
+  if (op == Op::Tanh) return float32::tanh(x);
+  if (op == Op::Erf) return float32::erf(x);
   return std::nullopt;
 }
 
-std::optional<Expr> unary_float(std::string_view op, Expr x) {
-  if (op == "Neg") return -x;
-  if (op == "Abs") return magnitude(x);
-  if (op == "Sign") return select(less(0.0, magnitude(x)), with_sign_of(x.number(1), x), x);
-  if (op == "Floor") return round_down(x);
-  if (op == "Ceil") return round_up(x);
-  if (op == "Round") return round_to_even(x);
-  if (op == "Sqrt") return x.intrinsic("llvm.sqrt");
-  if (op == "Rsqrt") return 1.0 / x.intrinsic("llvm.sqrt");
+std::optional<Expr> unary_float(Op op, Expr x) {
+  if (op == Op::Neg) return -x;
+  if (op == Op::Abs) return magnitude(x);
+  if (op == Op::Sign) return select(less(0.0, magnitude(x)), with_sign_of(x.number(1), x), x);
+  if (op == Op::Floor) return round_down(x);
+  if (op == Op::Ceil) return round_up(x);
+  if (op == Op::Round) return round_to_even(x);
+  if (op == Op::Sqrt) return x.intrinsic("llvm.sqrt");
+  if (op == Op::Rsqrt) return 1.0 / x.intrinsic("llvm.sqrt");
   if (x.width() == 32) return inline_float32(op, x);
-  if (op == "Sigmoid") return sigmoid_float64(x);
+  if (op == Op::Sigmoid) return sigmoid_float64(x);
   return std::nullopt;
 }
 
-std::optional<Expr> binary_float(std::string_view op, Expr a, Expr b) {
-  if (op == "Add") return a + b;
-  if (op == "Sub") return a - b;
-  if (op == "Mul") return a * b;
-  if (op == "Div") return divide(a, b);
-  if (op == "Max") return maximum(a, b);
-  if (op == "Min") return minimum(a, b);
-  if (op == "Pow") return small_power(a, b.known_number());
+std::optional<Expr> binary_float(Op op, Expr a, Expr b) {
+  if (op == Op::Add) return a + b;
+  if (op == Op::Sub) return a - b;
+  if (op == Op::Mul) return a * b;
+  if (op == Op::Div) return divide(a, b);
+  if (op == Op::Max) return maximum(a, b);
+  if (op == Op::Min) return minimum(a, b);
+  if (op == Op::Pow) return small_power(a, b.known_number());
   return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Expr> float_arithmetic(std::string_view op, const std::vector<Expr>& operands) {
+std::optional<Expr> float_arithmetic(Op op, const std::vector<Expr>& operands) {
   const std::optional<Expr> result = operands.size() == 1
                                          ? unary_float(op, operands[0])
                                          : binary_float(op, operands[0], operands[1]);

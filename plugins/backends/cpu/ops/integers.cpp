@@ -75,40 +75,39 @@ Expr power(Expr base, Expr exponent, bool is_signed) {
   return select(negative & ~is_unit, 0, result);
 }
 
-std::optional<Expr> unary_integer(std::string_view op, bool is_signed, Expr x) {
-  if (op == "Neg") return -x;
-  if (op == "Not") return ~x;
-  if (op == "Abs" && !is_signed) return x;
-  if (op == "Abs") {
+std::optional<Expr> unary_integer(Op op, bool is_signed, Expr x) {
+  if (op == Op::Neg) return -x;
+  if (op == Op::Not) return ~x;
+  if (op == Op::Abs && !is_signed) return x;
+  if (op == Op::Abs) {
     const Expr lowest_is_poison = x.with(LLVMConstNull(x.builder().int_type(1)));
     return x.intrinsic("llvm.abs", {lowest_is_poison});
   }
-  if (op != "Sign") return std::nullopt;
+  if (op != Op::Sign) return std::nullopt;
   const Expr positive = less(0, x, is_signed).resize(x.width());
   return positive - less(x, 0, is_signed).resize(x.width());
 }
 
-std::optional<Expr> binary_integer(std::string_view op, bool is_signed, Expr a, Expr b) {
-  if (op == "Add") return a + b;
-  if (op == "Sub") return a - b;
-  if (op == "Mul") return a * b;
-  if (op == "Div") return quotient(a, b, is_signed);
-  if (op == "Rem") return a.apply(is_signed ? LLVMSRem : LLVMURem, safe_divisor(b, is_signed));
-  if (op == "Pow") return power(a, b, is_signed);
-  if (op == "Or" || (op == "Max" && a.width() == 1)) return a | b;
-  if (op == "And" || (op == "Min" && a.width() == 1)) return a & b;
-  if (op == "Xor") return a ^ b;
-  if (op == "Max") return a.intrinsic(is_signed ? "llvm.smax" : "llvm.umax", {b});
-  if (op == "Min") return a.intrinsic(is_signed ? "llvm.smin" : "llvm.umin", {b});
-  if (op == "ShiftLeft") return shift(LLVMShl, a, b);
-  if (op == "ShiftRight") return shift(is_signed ? LLVMAShr : LLVMLShr, a, b);
+std::optional<Expr> binary_integer(Op op, bool is_signed, Expr a, Expr b) {
+  if (op == Op::Add) return a + b;
+  if (op == Op::Sub) return a - b;
+  if (op == Op::Mul) return a * b;
+  if (op == Op::Div) return quotient(a, b, is_signed);
+  if (op == Op::Rem) return a.apply(is_signed ? LLVMSRem : LLVMURem, safe_divisor(b, is_signed));
+  if (op == Op::Pow) return power(a, b, is_signed);
+  if (op == Op::Or || (op == Op::Max && a.width() == 1)) return a | b;
+  if (op == Op::And || (op == Op::Min && a.width() == 1)) return a & b;
+  if (op == Op::Xor) return a ^ b;
+  if (op == Op::Max) return a.intrinsic(is_signed ? "llvm.smax" : "llvm.umax", {b});
+  if (op == Op::Min) return a.intrinsic(is_signed ? "llvm.smin" : "llvm.umin", {b});
+  if (op == Op::ShiftLeft) return shift(LLVMShl, a, b);
+  if (op == Op::ShiftRight) return shift(is_signed ? LLVMAShr : LLVMLShr, a, b);
   return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Expr> integer_arithmetic(std::string_view op, bool is_signed,
-                                       const std::vector<Expr>& operands) {
+std::optional<Expr> integer_arithmetic(Op op, bool is_signed, const std::vector<Expr>& operands) {
   if (operands.size() == 1) return unary_integer(op, is_signed, operands[0]);
   return binary_integer(op, is_signed, operands[0], operands[1]);
 }

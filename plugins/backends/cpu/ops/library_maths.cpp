@@ -10,24 +10,24 @@ namespace {
 enum class Trust { Both, Float32, Neither };
 
 struct Routine {
-  std::string_view op;
+  Op op;
   const char* name;
   const char* accuracy;  // SLEEF's bound, in tenths of a ULP.
   Trust trust;
 };
 
 constexpr Routine kRoutines[] = {
-    {"Exp", "exp", "u10", Trust::Float32},     {"Expm1", "expm1", "u10", Trust::Both},
-    {"Log", "log", "u10", Trust::Both},        {"Log1p", "log1p", "u10", Trust::Neither},
-    {"Erf", "erf", "u10", Trust::Both},        {"Erfc", "erfc", "u15", Trust::Both},
-    {"Sin", "sin", "u10", Trust::Both},        {"Cos", "cos", "u10", Trust::Both},
-    {"Tan", "tan", "u10", Trust::Float32},     {"Asin", "asin", "u10", Trust::Both},
-    {"Acos", "acos", "u10", Trust::Both},      {"Atan", "atan", "u10", Trust::Both},
-    {"Atan2", "atan2", "u10", Trust::Both},    {"Sinh", "sinh", "u35", Trust::Neither},
-    {"Cosh", "cosh", "u35", Trust::Neither},   {"Tanh", "tanh", "u10", Trust::Both},
-    {"Asinh", "asinh", "u10", Trust::Neither}, {"Acosh", "acosh", "u10", Trust::Neither},
-    {"Atanh", "atanh", "u10", Trust::Both},    {"Pow", "pow", "u10", Trust::Float32},
-    {"Rem", "fmod", "", Trust::Neither},
+    {Op::Exp, "exp", "u10", Trust::Float32},     {Op::Expm1, "expm1", "u10", Trust::Both},
+    {Op::Log, "log", "u10", Trust::Both},        {Op::Log1p, "log1p", "u10", Trust::Neither},
+    {Op::Erf, "erf", "u10", Trust::Both},        {Op::Erfc, "erfc", "u15", Trust::Both},
+    {Op::Sin, "sin", "u10", Trust::Both},        {Op::Cos, "cos", "u10", Trust::Both},
+    {Op::Tan, "tan", "u10", Trust::Float32},     {Op::Asin, "asin", "u10", Trust::Both},
+    {Op::Acos, "acos", "u10", Trust::Both},      {Op::Atan, "atan", "u10", Trust::Both},
+    {Op::Atan2, "atan2", "u10", Trust::Both},    {Op::Sinh, "sinh", "u35", Trust::Neither},
+    {Op::Cosh, "cosh", "u35", Trust::Neither},   {Op::Tanh, "tanh", "u10", Trust::Both},
+    {Op::Asinh, "asinh", "u10", Trust::Neither}, {Op::Acosh, "acosh", "u10", Trust::Neither},
+    {Op::Atanh, "atanh", "u10", Trust::Both},    {Op::Pow, "pow", "u10", Trust::Float32},
+    {Op::Rem, "fmod", "", Trust::Neither},
 };
 
 const char* sleef_extension(const Machine& machine) {
@@ -71,7 +71,7 @@ Expr call_sleef(const Routine& routine, const std::vector<Expr>& operands) {
 
 }  // namespace
 
-std::optional<Expr> library_maths(std::string_view op, const std::vector<Expr>& operands) {
+std::optional<Expr> library_maths(Op op, const std::vector<Expr>& operands) {
   for (const Routine& routine : kRoutines) {
     if (routine.op != op) continue;
     const bool is_float64 = operands[0].width() == 64;

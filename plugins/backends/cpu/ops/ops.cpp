@@ -10,30 +10,31 @@
 namespace fusewright::cpu {
 namespace {
 
-bool is_one_of(std::string_view op, std::initializer_list<std::string_view> ops) {
+bool is_one_of(Op op, std::initializer_list<Op> ops) {
   return std::find(ops.begin(), ops.end(), op) != ops.end();
 }
 
-size_t operand_count(std::string_view op) {
-  if (op == "Select") return 3;
-  const bool binary =
-      is_one_of(op, {"Add", "Sub", "Mul", "Div", "Rem", "Pow", "Max", "Min", "Atan2", "And", "Or",
-                     "Xor", "ShiftLeft", "ShiftRight", "Equal", "Less", "LessEqual"});
+size_t operand_count(Op op) {
+  if (op == Op::Select) return 3;
+  const bool binary = is_one_of(op, {Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Rem, Op::Pow, Op::Max,
+                                     Op::Min, Op::Atan2, Op::And, Op::Or, Op::Xor, Op::ShiftLeft,
+                                     Op::ShiftRight, Op::Equal, Op::Less, Op::LessEqual});
   return binary ? 2 : 1;
 }
 
 // LLVM does not check types as it builds, and may crash on a mismatch before it can verify.
-std::vector<Expr> checked_operands(Builder& builder, std::string_view op, DType dtype,
+std::vector<Expr> checked_operands(Builder& builder, Op op, DType dtype,
                                    const std::vector<Val>& operands) {
   if (operands.size() != operand_count(op)) {
-    internal_error(op, " was given ", operands.size(), " operands");
+    internal_error(name_of(op), " was given ", operands.size(), " operands");
   }
   std::vector<Expr> checked;
   for (Val operand : operands) {
-    const DType wanted = op == "Select" && checked.empty() ? DType::Bool : dtype;
+    const DType wanted = op == Op::Select && checked.empty() ? DType::Bool : dtype;
     const int lanes = lanes_of(operands[0]);
     if (LLVMTypeOf(operand) != register_type(builder, wanted, lanes)) {
-      internal_error("operand ", checked.size(), " of ", op, " is not ", lanes, " x ", wanted);
+      internal_error("operand ", checked.size(), " of ", name_of(op), " is not ", lanes, " x ",
+                     wanted);
     }
     checked.emplace_back(builder, operand);
   }
@@ -41,17 +42,17 @@ std::vector<Expr> checked_operands(Builder& builder, std::string_view op, DType 
 }
 
 // Leaves the result for a half type unrounded.
-Expr compute(std::string_view op, DType dtype, const std::vector<Expr>& operands) {
+Expr compute(Op op, DType dtype, const std::vector<Expr>& operands) {
   const std::optional<Expr> result = is_float(dtype)
                                          ? float_arithmetic(op, operands)
                                          : integer_arithmetic(op, is_signed(dtype), operands);
-  if (!result) internal_error("there is no element-wise primitive ", op, " for ", dtype);
+  if (!result) internal_error("there is no element-wise primitive ", name_of(op), " for ", dtype);
   return *result;
 }
 
-Expr round_result(std::string_view op, DType dtype, Expr result) {
-  const bool exact =
-      is_one_of(op, {"Neg", "Abs", "Sign", "Floor", "Ceil", "Round", "Max", "Min", "Rem"});
+Expr round_result(Op op, DType dtype, Expr result) {
+  const bool exact = is_one_of(
+      op, {Op::Neg, Op::Abs, Op::Sign, Op::Floor, Op::Ceil, Op::Round, Op::Max, Op::Min, Op::Rem});
   return exact ? result : round_to(dtype, result);
 }
 
@@ -64,15 +65,15 @@ Expr mix(Expr z) {
 
 }  // namespace
 
-Val elementwise(Builder& builder, std::string_view op, DType operand, DType result,
+Val elementwise(Builder& builder, Op op, DType operand, DType result,
                 const std::vector<Val>& operands) {
   const std::vector<Expr> x = checked_operands(builder, op, operand, operands);
-  if (op == "Select") return select(x[0], x[1], x[2]).value();
-  if (op == "Cast") return cast(operand, result, x[0]).value();
-  if (op == "BitCast") return bit_cast(operand, result, x[0]).value();
-  if (op == "Equal") return equal(x[0], x[1]).value();
-  if (op == "Less") return less(x[0], x[1], is_signed(operand)).value();
-  if (op == "LessEqual") return less_equal(x[0], x[1], is_signed(operand)).value();
+  if (op == Op::Select) return select(x[0], x[1], x[2]).value();
+  if (op == Op::Cast) return cast(operand, result, x[0]).value();
+  if (op == Op::BitCast) return bit_cast(operand, result, x[0]).value();
+  if (op == Op::Equal) return equal(x[0], x[1]).value();
+  if (op == Op::Less) return less(x[0], x[1], is_signed(operand)).value();
+  if (op == Op::LessEqual) return less_equal(x[0], x[1], is_signed(operand)).value();
   return round_result(op, operand, compute(op, operand, x)).value();
 }
 
@@ -92,7 +93,7 @@ Val multiply_add(Builder& builder, DType dtype, Val a, Val b, Val c) {
   return round_to(dtype, mad(x, x.with(b), x.with(c))).value();
 }
 
-Val reduce_lanes(Builder& builder, std::string_view op, DType dtype, Val vector) {
+Val reduce_lanes(Builder& builder, Op op, DType dtype, Val vector) {
   Expr x(builder, vector);
   for (int half = x.lanes() / 2; half > 0; half /= 2) {
     x = compute(op, dtype, {x.slice(0, half), x.slice(half, half)});

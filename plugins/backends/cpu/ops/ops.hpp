@@ -6,12 +6,14 @@
 #pragma once
 
 #include <fusewright/types.hpp>
-#include <string_view>
 #include <vector>
 
 #include "jit/builder.hpp"
+#include "lowering/ir/op.hpp"
 
 namespace fusewright::cpu {
+
+using lowering::Op;
 
 Ty register_type(Builder& builder, DType dtype, int lanes);
 Ty memory_type(Builder& builder, DType dtype, int lanes);
@@ -25,7 +27,7 @@ Val int_constant(Builder& builder, DType dtype, int64_t number, int lanes);
 // Any element-wise primitive but Complex, Real and Imag. For Select, `operand` is the type of the
 // branches. Max, Min, Div and Pow are cheaper when an operand is a constant of the module, and
 // Max is quickest with a running value first.
-Val elementwise(Builder& builder, std::string_view op, DType operand, DType result,
+Val elementwise(Builder& builder, Op op, DType operand, DType result,
                 const std::vector<Val>& operands);
 
 // Exp of float32 lanes that are known to be at most 0, or NaN, such as x - max(x). It gives the
@@ -39,8 +41,8 @@ Val finish_erf(Builder& builder, Val x, Val begun);
 // These two round their result to `dtype`, so pass float32 for the accumulator of a half type.
 // a * b + c, fused if the machine can.
 Val multiply_add(Builder& builder, DType dtype, Val a, Val b, Val c);
-// Combines the lanes by "Add", "Mul", "Max" or "Min", always the low half with the high half.
-Val reduce_lanes(Builder& builder, std::string_view op, DType dtype, Val vector);
+// Combines the lanes by Add, Mul, Max or Min, always the low half with the high half.
+Val reduce_lanes(Builder& builder, Op op, DType dtype, Val vector);
 
 // Random at the flat positions `position`, of i64 lanes. `step` is an i64 scalar or has those
 // lanes.

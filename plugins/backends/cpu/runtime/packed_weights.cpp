@@ -6,13 +6,11 @@
 
 namespace fusewright::cpu {
 
-using namespace lowering;
-
 namespace {
 
 std::string key_of(const Packing& packing) {
-  std::string key =
-      text(packing.source.id(), packing.dtype, packing.panel_width, '/', packing.mixes.size());
+  std::string key = text(packing.source.id(), packing.dtype, packing.panel_width, '/',
+                         packing.filter_transform.size());
   for (const Ints* list : {&packing.batches, &packing.rows, &packing.columns}) {
     key += text(':', list->size(), ':');
     key.append(reinterpret_cast<const char*>(list->data()), list->size() * sizeof(int64_t));
@@ -43,7 +41,7 @@ void mix_panels(const Packing& packing, Element* out, const Read& read) {
   const int64_t width = packing.panel_width;
   const int64_t columns = std::ssize(packing.columns);
   const int64_t batch_elements = std::ssize(packing.rows) * round_up(columns, width);
-  const size_t terms = packing.mixes.size() / packing.batches.size();
+  const size_t terms = packing.filter_transform.size() / packing.batches.size();
   const int64_t stride = round_up(width, run);
   std::vector<double> taps(terms * stride);
   std::vector<Element> line(stride);
@@ -58,7 +56,7 @@ void mix_panels(const Packing& packing, Element* out, const Read& read) {
             for (size_t term = 0; term < terms; ++term) taps[term * stride + i] = read(at + term);
           }
         }
-        const double* mixes = &packing.mixes[batch * terms];
+        const double* mixes = &packing.filter_transform[batch * terms];
         for (int64_t i = 0; i < count; i += run) {
           std::array<double, run> sums{};
           for (size_t term = 0; term < terms; ++term) {
@@ -85,7 +83,7 @@ void pack_as(const Packing& packing, void* out) {
     std::memcpy(&value, bytes + at * sizeof(Element), sizeof(Element));
     return value;
   };
-  if (!packing.mixes.empty()) {
+  if (!packing.filter_transform.empty()) {
     mix_panels(packing, static_cast<Element*>(out), element);
   } else if (source.dtype() == packing.dtype) {
     fill_panels(packing, static_cast<Element*>(out), element);
@@ -98,12 +96,13 @@ void pack_as(const Packing& packing, void* out) {
 
 }  // namespace
 
-std::shared_ptr<const PackedMatrix> PackedWeights::request(const Buffer& buffer) {
-  std::weak_ptr<PackedMatrix>& entry = known_[key_of(*buffer.packing)];
+std::shared_ptr<const PackedMatrix> PackedWeights::request(
+    const std::shared_ptr<const Packing>& packing) {
+  std::weak_ptr<PackedMatrix>& entry = known_[key_of(*packing)];
   std::shared_ptr<PackedMatrix> matrix = entry.lock();
   if (matrix == nullptr) {
     entry = matrix = std::make_shared<PackedMatrix>();
-    pending_.emplace_back(buffer, matrix);
+    pending_.emplace_back(packing, matrix);
   }
   return matrix;
 }
@@ -112,18 +111,18 @@ std::vector<std::function<void()>> PackedWeights::take_jobs() {
   std::erase_if(known_, [](const auto& entry) { return entry.second.expired(); });
   // The largest go first, while there is least else in memory.
   std::ranges::stable_sort(pending_, std::greater(),
-                           [](const auto& entry) { return entry.first.bytes(); });
+                           [](const auto& entry) { return entry.first->bytes; });
   int64_t bytes = 0;
-  for (const auto& [buffer, matrix] : pending_) bytes += round_up(buffer.bytes(), 64);
+  for (const auto& [packing, matrix] : pending_) bytes += round_up(packing->bytes, 64);
   const Tensor slab(Type{DType::UInt8, {bytes}});
   char* next = slab.data<char>();
   std::vector<std::function<void()>> jobs;
-  for (const auto& [buffer, matrix] : pending_) {
+  for (const auto& [packing, matrix] : pending_) {
     *matrix = {slab, next};
-    jobs.emplace_back([packing = buffer.packing, next] {
+    jobs.emplace_back([packing = packing, next] {
       (packing->dtype == DType::Float32 ? pack_as<float> : pack_as<double>)(*packing, next);
     });
-    next += round_up(buffer.bytes(), 64);
+    next += round_up(packing->bytes, 64);
   }
   pending_.clear();
   return jobs;

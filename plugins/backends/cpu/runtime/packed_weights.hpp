@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "lowering/kernel.hpp"
+#include "schedule/kernel.hpp"
 
 namespace fusewright::cpu {
 
@@ -15,7 +15,7 @@ struct PackedMatrix {
 class PackedWeights {
 public:
   // The matrix has its data once the next jobs have run.
-  std::shared_ptr<const PackedMatrix> request(const lowering::Buffer& buffer);
+  std::shared_ptr<const PackedMatrix> request(const std::shared_ptr<const Packing>& packing);
   // Allocates what was requested and is new. The jobs may run in parallel.
   std::vector<std::function<void()>> take_jobs();
   // After a failure, so that no matrix is found that was never filled.
@@ -23,7 +23,7 @@ public:
 
 private:
   std::unordered_map<std::string, std::weak_ptr<PackedMatrix>> known_;
-  std::vector<std::pair<lowering::Buffer, std::shared_ptr<PackedMatrix>>> pending_;
+  std::vector<std::pair<std::shared_ptr<const Packing>, std::shared_ptr<PackedMatrix>>> pending_;
 };
 
 }  // namespace fusewright::cpu

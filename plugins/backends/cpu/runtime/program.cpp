@@ -110,9 +110,9 @@ private:
       if (std::exchange(latest, group.phase) != group.phase) phases_.push_back({launch});
       Phase& phase = phases_.back();
       phase.jobs.push_back({&group, tables_[launch].data()});
-      phase.parts.push_back(group.parts);
+      phase.parts.push_back(group.chunks);
 
-      if (phase.is_parallel || group.parts == 1 || program_.threads.count == 1) continue;
+      if (phase.is_parallel || group.chunks == 1 || program_.threads.count == 1) continue;
       phase.is_parallel = true;
       phase.is_reversed = passes++ % 2 == 1;
       is_parallel_ = true;
@@ -123,8 +123,8 @@ private:
     const KernelCode::Group& group = *job.group;
     if (!group.sorting) return group.function(job.buffers, scratch, part, &frame_);
     const int64_t lines = group.sorting->outer * group.sorting->inner;
-    sort_lines(*group.sorting, group.sorted_type, job.buffers, scratch, part * lines / group.parts,
-               (part + 1) * lines / group.parts);
+    sort_lines(*group.sorting, group.sorted_type, job.buffers, scratch, part * lines / group.chunks,
+               (part + 1) * lines / group.chunks);
   }
 
   // `team` is null if no phase is parallel.
@@ -139,7 +139,7 @@ private:
         });
       } else {
         for (const Job& job : phase.jobs) {
-          for (int64_t part = 0; part < job.group->parts; ++part) run_part(job, part, scratch);
+          for (int64_t part = 0; part < job.group->chunks; ++part) run_part(job, part, scratch);
         }
       }
       if (seconds == nullptr) continue;

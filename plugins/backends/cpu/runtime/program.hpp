@@ -5,9 +5,9 @@
 
 #include "emit/abi.hpp"
 #include "jit/jit.hpp"
-#include "lowering/cost.hpp"
-#include "lowering/storage.hpp"
+#include "lowering/memory/storage.hpp"
 #include "runtime/packed_weights.hpp"
+#include "schedule/cost.hpp"
 #include "threads/pool.hpp"
 
 namespace fusewright::cpu {
@@ -16,10 +16,10 @@ namespace fusewright::cpu {
 struct KernelCode {
   struct Group {
     int phase = 0;
-    int64_t parts = 1;
+    int64_t chunks = 1;
     GroupFunction function = nullptr;
     // In place of the function.
-    std::optional<lowering::Sorting> sorting;
+    std::optional<lowering::Sort> sorting;
     DType sorted_type = DType::Float32;
   };
   std::vector<Group> groups;
@@ -27,7 +27,7 @@ struct KernelCode {
   std::shared_ptr<Code> object;
   std::string loops;
   std::string schedule;
-  lowering::Cost cost;
+  Cost cost;
 };
 
 struct Launch {

@@ -24,7 +24,7 @@ uint64_t rank_of(uint64_t bits, DType dtype, uint64_t sign) {
 }
 
 template <class Bits>
-void sort_line(const lowering::Sorting& sorting, DType dtype, void* const* buffers, Entry* entries,
+void sort_line(const lowering::Sort& sorting, DType dtype, void* const* buffers, Entry* entries,
                int64_t start) {
   const Bits* keys = static_cast<const Bits*>(buffers[sorting.keys]) + start;
   const uint64_t flip = sorting.descending ? UINT64_MAX : 0;
@@ -43,11 +43,11 @@ void sort_line(const lowering::Sorting& sorting, DType dtype, void* const* buffe
 
 }  // namespace
 
-int64_t sort_scratch_bytes(const lowering::Sorting& sorting) {
+int64_t sort_scratch_bytes(const lowering::Sort& sorting) {
   return sorting.length * static_cast<int64_t>(sizeof(Entry));
 }
 
-void sort_lines(const lowering::Sorting& sorting, DType dtype, void* const* buffers, void* scratch,
+void sort_lines(const lowering::Sort& sorting, DType dtype, void* const* buffers, void* scratch,
                 int64_t first, int64_t end) {
   const int64_t bytes = bytes_of(dtype);
   const auto narrow = bytes == 1 ? sort_line<uint8_t> : sort_line<uint16_t>;

@@ -1,6 +1,8 @@
 // Runs a launch on the host, with a fiber for each thread.
 #pragma once
 
+#include <memory>
+
 #include "emulator/hooks.hpp"
 #include "runtime/device.hpp"
 

@@ -8,14 +8,14 @@ namespace fusewright::cuda {
 
 struct GroupCode {
   Code& code;
-  const lowering::Group& group;
+  const lowering::ParallelLoop& group;
   const std::vector<Buffer>& buffers;
   int threads;
 };
 
-void print_teams(const GroupCode& out, const Teams& teams);
+void print_rows(const GroupCode& out, const RowMapping& teams);
 void print_transpose(const GroupCode& out, const Transpose& transpose);
-void print_product(const GroupCode& out, const Product& product);
+void print_product(const GroupCode& out, const TiledProduct& product);
 void print_sort(const GroupCode& out);
 
 }  // namespace fusewright::cuda

@@ -17,7 +17,7 @@ constexpr size_t max_operands = 500;
 constexpr double max_32_bit_index = 1 << 29;
 
 bool has_small_indices(const Stage& stage) {
-  const auto is_small = [&](const Index& index) {
+  const auto is_small = [&](const AffineExpr& index) {
     auto bound = static_cast<double>(std::abs(index.offset));
     for (const lowering::Term& term : index.terms) {
       bound += static_cast<double>(std::abs(term.scale)) * stage.extent(term.atom);
@@ -37,7 +37,7 @@ bool has_small_indices(const Stage& stage) {
 class FunctionPrinter {
 public:
   FunctionPrinter(const Plan& plan, const Launch& launch)
-      : plan_(plan), launch_(launch), buffers_(plan.kernel.buffers) {}
+      : plan_(plan), launch_(launch), buffers_(plan.buffers) {}
 
   Function print() {
     function_.threads = plan_.threads;
@@ -46,7 +46,7 @@ public:
     std::set<BufferId> operands;
     for (size_t i = launch_.first_group; i < launch_.end_group; ++i) {
       operands.merge(operands_of(i));
-      for (const Stage& stage : plan_.kernel.groups[i].stages) {
+      for (const Stage& stage : plan_.groups[i].stages) {
         small &= has_small_indices(stage);
         for (const BufferId id : stage.writes()) written_.insert(id);
       }
@@ -75,11 +75,11 @@ public:
 private:
   std::set<BufferId> operands_of(size_t group) const {
     std::set<BufferId> used;
-    for (const Stage& stage : plan_.kernel.groups[group].stages) {
+    for (const Stage& stage : plan_.groups[group].stages) {
       for (const BufferId id : stage.reads()) used.insert(id);
       for (const BufferId id : stage.writes()) used.insert(id);
     }
-    std::erase_if(used, [&](BufferId id) { return buffers_[id].kind == Buffer::Kind::Local; });
+    std::erase_if(used, [&](BufferId id) { return buffers_[id].kind == Buffer::Kind::OnChip; });
     return used;
   }
 
@@ -101,7 +101,7 @@ private:
 
   // The groups of a phase take consecutive blocks. Gives the first group of the next phase.
   size_t print_phase(size_t first) {
-    const std::vector<lowering::Group>& groups = plan_.kernel.groups;
+    const std::vector<lowering::ParallelLoop>& groups = plan_.groups;
     size_t end = first;
     int64_t tasks = 0;
     bool uses_shared = false;
@@ -143,10 +143,10 @@ private:
         code_.line(declaration(id), " = (", buffers_[id].dtype, "*)load(operands + ", slot, ");");
       }
     }
-    const GroupCode out{code_, plan_.kernel.groups[position], buffers_, plan_.threads};
+    const GroupCode out{code_, plan_.groups[position], buffers_, plan_.threads};
     const auto& how = plan_.mappings[position].how;
-    if (const auto* teams = std::get_if<Teams>(&how)) return print_teams(out, *teams);
-    if (const auto* product = std::get_if<Product>(&how)) return print_product(out, *product);
+    if (const auto* teams = std::get_if<RowMapping>(&how)) return print_rows(out, *teams);
+    if (const auto* product = std::get_if<TiledProduct>(&how)) return print_product(out, *product);
     if (const auto* transpose = std::get_if<Transpose>(&how))
       return print_transpose(out, *transpose);
     print_sort(out);

@@ -11,36 +11,37 @@ namespace {
 
 // A function, an operator, or nothing where the primitive has no such type.
 struct Spelling {
-  std::string_view op;
+  Op op;
   std::string_view floats;
   std::string_view integers;
 };
 
 // Any other primitive is the function of the C library that has its name.
-constexpr Spelling spellings[] = {{"Add", "+", "add"},
-                                  {"Sub", "-", "subtract"},
-                                  {"Mul", "*", "multiply"},
-                                  {"Div", "/", "divide"},
-                                  {"Rem", "fmod", "modulo"},
-                                  {"Pow", "pow", "power"},
-                                  {"Neg", "-", "negate"},
-                                  {"Abs", "fabs", "absolute"},
-                                  {"Round", "rint", ""},
-                                  {"Equal", "==", "=="},
-                                  {"Less", "<", "<"},
-                                  {"LessEqual", "<=", "<="},
-                                  {"And", "", "&"},
-                                  {"Or", "", "|"},
-                                  {"Xor", "", "^"},
-                                  {"Not", "", "~"},
-                                  {"ShiftLeft", "", "shift_left"},
-                                  {"ShiftRight", "", "shift_right"}};
+constexpr Spelling spellings[] = {{Op::Add, "+", "add"},
+                                  {Op::Sub, "-", "subtract"},
+                                  {Op::Mul, "*", "multiply"},
+                                  {Op::Div, "/", "divide"},
+                                  {Op::Rem, "fmod", "modulo"},
+                                  {Op::Pow, "pow", "power"},
+                                  {Op::Neg, "-", "negate"},
+                                  {Op::Abs, "fabs", "absolute"},
+                                  {Op::Round, "rint", ""},
+                                  {Op::Equal, "==", "=="},
+                                  {Op::Less, "<", "<"},
+                                  {Op::LessEqual, "<=", "<="},
+                                  {Op::And, "", "&"},
+                                  {Op::Or, "", "|"},
+                                  {Op::Xor, "", "^"},
+                                  {Op::Not, "", "~"},
+                                  {Op::ShiftLeft, "", "shift_left"},
+                                  {Op::ShiftRight, "", "shift_right"}};
 
-std::string function_for(const std::string& op, DType dtype) {
-  if (op == "Max" || op == "Min") return op == "Max" ? "maximum" : "minimum";
-  if (op == "Sign") return "sign";
-  if (op == "Not" && dtype == DType::Bool) return "!";
-  std::string name = static_cast<char>(std::tolower(op[0])) + op.substr(1);
+std::string function_for(Op op, DType dtype) {
+  if (op == Op::Max || op == Op::Min) return op == Op::Max ? "maximum" : "minimum";
+  if (op == Op::Sign) return "sign";
+  if (op == Op::Not && dtype == DType::Bool) return "!";
+  std::string name = name_of(op);
+  name[0] = static_cast<char>(std::tolower(name[0]));
   for (const Spelling& spelling : spellings) {
     if (spelling.op == op) name = is_float(dtype) ? spelling.floats : spelling.integers;
   }
@@ -87,11 +88,10 @@ std::string converted(const std::string& value, DType from, DType to) {
   return text(to, '(', value, ')');
 }
 
-std::string operation(const std::string& op, DType from, DType to,
-                      std::vector<std::string> operands) {
-  if (op == "Select") return text(operands[0], " ? ", operands[1], " : ", operands[2]);
-  if (op == "Cast") return converted(operands[0], from, to);
-  if (op == "BitCast") return text("bit_cast<", to, ">(", operands[0], ')');
+std::string operation(Op op, DType from, DType to, std::vector<std::string> operands) {
+  if (op == Op::Select) return text(operands[0], " ? ", operands[1], " : ", operands[2]);
+  if (op == Op::Cast) return converted(operands[0], from, to);
+  if (op == Op::BitCast) return text("bit_cast<", to, ">(", operands[0], ')');
   if (is_half(from)) {
     for (std::string& operand : operands) operand = converted(operand, from, DType::Float32);
     const DType wide = is_half(to) ? DType::Float32 : to;

@@ -10,7 +10,7 @@ std::string buffer_name(const std::vector<Buffer>& buffers, BufferId id) {
     case Buffer::Kind::Input: return text("in", id);
     case Buffer::Kind::Output: return text("out", id);
     case Buffer::Kind::Constant: return text("constant", id);
-    case Buffer::Kind::Local: return text("stitched", id);
+    case Buffer::Kind::OnChip: return text("stitched", id);
     default: return text("temporary", id);
   }
 }
@@ -18,10 +18,9 @@ std::string buffer_name(const std::vector<Buffer>& buffers, BufferId id) {
 Scope::Scope(Code& code, const Stage& stage, const std::vector<Buffer>& buffers)
     : code_(&code), stage_(&stage), buffers_(&buffers), names_(stage.body.size()) {
   Vars vars = stage.loops;
-  if (const auto& product = stage.contraction) {
-    vars.resize(vars.size() - 2);
-    vars.insert(vars.end(), product->depth.begin(), product->depth.end());
-    vars.insert(vars.end(), {product->row, product->column});
+  if (const lowering::Product* product = stage.product()) {
+    vars.insert(vars.end(), product->k.begin(), product->k.end());
+    vars.insert(vars.end(), {product->m, product->n});
   }
   for (const AtomId var : vars) unbound_ |= stage.body.space[var].vars;
   for (const ExprId id : stage.live.exprs) {
@@ -34,17 +33,17 @@ void Scope::bind(AtomId var, const std::string& value) {
   unbound_ &= ~stage_->body.space[var].vars;
 }
 
-void Scope::bind(const Walk& walk, const std::string& step) {
-  int64_t below = walk.steps;
-  for (const AtomId var : walk.vars) {
-    const int lanes = var == walk.vars.back() ? walk.lanes : 1;
+void Scope::bind(const FusedLoop& fused, const std::string& step) {
+  int64_t below = fused.steps;
+  for (const AtomId var : fused.vars) {
+    const int lanes = var == fused.vars.back() ? fused.lanes : 1;
     const int64_t count = stage_->extent(var) / lanes;
     below /= count;
     bind(var, text(step, below > 1 ? text(" / ", below) : "",
-                   var != walk.vars.front() ? text(" % ", count) : "",
+                   var != fused.vars.front() ? text(" % ", count) : "",
                    lanes > 1 ? text(" * ", lanes) : ""));
   }
-  if (walk.lanes > 1) vectorise(walk.vars.back(), walk.lanes);
+  if (fused.lanes > 1) vectorise(fused.vars.back(), fused.lanes);
 }
 
 void Scope::vectorise(AtomId var, int lanes) {
@@ -62,7 +61,7 @@ std::string Scope::atom(AtomId id) const {
               atom.wraps ? text(" % ", atom.extent) : "", ')');
 }
 
-std::string Scope::index(const Index& index) const {
+std::string Scope::index(const AffineExpr& index) const {
   std::string sum;
   const auto add = [&](bool is_negative, const std::string& term) {
     sum += sum.empty() ? (is_negative ? "-" : "") : (is_negative ? " - " : " + ");
@@ -76,9 +75,9 @@ std::string Scope::index(const Index& index) const {
   return sum;
 }
 
-std::string Scope::address(BufferId buffer, const Index& offset) const {
+std::string Scope::address(BufferId buffer, const AffineExpr& offset) const {
   const std::string name = buffer_name(*buffers_, buffer);
-  return offset == Index() ? name : text(name, " + (", index(offset), ')');
+  return offset == AffineExpr() ? name : text(name, " + (", index(offset), ')');
 }
 
 std::string Scope::expression(const Expr& expr) const {

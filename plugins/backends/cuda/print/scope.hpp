@@ -15,8 +15,8 @@ class Scope {
 public:
   Scope(Code& code, const Stage& stage, const std::vector<Buffer>& buffers);
 
-  // Declares the variables of `walk` at the step that the expression `step` gives.
-  void bind(const Walk& walk, const std::string& step);
+  // Declares the variables of `fused` at the step that the expression `step` gives.
+  void bind(const FusedLoop& fused, const std::string& step);
   void bind(AtomId var, const std::string& value);
   // Gives an expression a value that needs no printing.
   void assume(ExprId expr, std::string value) { names_[expr] = std::move(value); }
@@ -31,12 +31,12 @@ public:
   std::string lane() const { return lanes_ > 1 ? "lane" : "0"; }
 
   const std::string& operator[](ExprId expr) const { return names_[expr]; }
-  std::string address(BufferId buffer, const Index& offset) const;
+  std::string address(BufferId buffer, const AffineExpr& offset) const;
   // Within each_lane. `shift` is added to the address, and must keep it aligned.
   void store(const Statement& statement, const std::string& value, const std::string& shift = "");
 
 private:
-  std::string index(const Index& index) const;
+  std::string index(const AffineExpr& index) const;
   std::string atom(AtomId id) const;
   std::string expression(const Expr& expr) const;
   void define(ExprId id);

@@ -8,11 +8,8 @@
 namespace fusewright::cuda {
 namespace {
 
-// A longer sum of products is added up in blocks of this many.
-constexpr int64_t max_product_terms = 2048;
-
 // Declares where this task's tile starts along two variables, and binds the others.
-void find_tile(Code& code, Scope& scope, const Walk& rest, int64_t slow_extent, int slow_size,
+void find_tile(Code& code, Scope& scope, const FusedLoop& rest, int64_t slow_extent, int slow_size,
                int64_t fast_extent, int fast_size) {
   const int64_t slow = ceil_div(slow_extent, slow_size);
   const int64_t fast = ceil_div(fast_extent, fast_size);
@@ -37,7 +34,7 @@ void each_cell(const GroupCode& out, int count, int lanes, const std::function<v
 
 void store_all(const Stage& stage, const Scope& scope) {
   std::vector<ExprId> roots;
-  std::vector<const Index*> offsets;
+  std::vector<const AffineExpr*> offsets;
   for (const Statement& statement : stage.statements) {
     roots.push_back(statement.value);
     offsets.push_back(&statement.offset);
@@ -50,29 +47,31 @@ void store_all(const Stage& stage, const Scope& scope) {
 
 class ProductPrinter {
 public:
-  ProductPrinter(const GroupCode& out, const Product& product)
+  ProductPrinter(const GroupCode& out, const TiledProduct& product)
       : out_(out),
         code_(out.code),
         product_(product),
         stage_(out.group.stages[0]),
-        dtype_(out.buffers[stage_.contraction->tile].dtype),
+        dtype_(stage_.product()->accumulator),
         scope_(out.code, stage_, out.buffers) {}
 
   void print() {
-    const Product::Side& slow = product_.slow;
-    const Product::Side& fast = product_.fast;
+    const TiledProduct::Side& slow = product_.slow;
+    const TiledProduct::Side& fast = product_.fast;
     find_tile(code_, scope_, product_.batch, stage_.extent(slow.var), width(slow),
               stage_.extent(fast.var), width(fast));
     code_.line("auto* slow_tile = (", dtype_, "*)shared_memory();");
-    code_.line("auto* fast_tile = slow_tile + ", Product::tile_depth * tile_pitch(slow), ';');
-    code_.line("const int own_slow = thread / ", Product::threads_a_side, " * ", slow.each, ';');
-    code_.line("const int own_fast = thread % ", Product::threads_a_side, " * ", fast.each, ';');
+    code_.line("auto* fast_tile = slow_tile + ", TiledProduct::tile_depth * tile_pitch(slow), ';');
+    code_.line("const int own_slow = thread / ", TiledProduct::threads_a_side, " * ",
+               slow.thread_tile, ';');
+    code_.line("const int own_fast = thread % ", TiledProduct::threads_a_side, " * ",
+               fast.thread_tile, ';');
     const bool is_long = product_.depth.steps > max_product_terms;
-    const std::string shape = text('[', slow.each, "][", fast.each, "] = {}");
+    const std::string shape = text('[', slow.thread_tile, "][", fast.thread_tile, "] = {}");
     code_.line(dtype_, " sums", shape, is_long ? ", totals" + shape : "", ';');
 
     const std::string loop = text("for (Index first = 0; first < ", product_.depth.steps,
-                                  "; first += ", Product::tile_depth, ')');
+                                  "; first += ", TiledProduct::tile_depth, ')');
     code_.block(loop, [&] {
       fill(slow, "slow");
       fill(fast, "fast");
@@ -89,15 +88,18 @@ public:
   }
 
 private:
-  static int width(const Product::Side& side) { return side.each * Product::threads_a_side; }
+  static int width(const TiledProduct::Side& side) {
+    return side.thread_tile * TiledProduct::threads_a_side;
+  }
 
   void each_sum(const std::function<void()>& body) {
-    code_.unrolled("s", product_.slow.each, [&] { code_.unrolled("f", product_.fast.each, body); });
+    code_.unrolled("s", product_.slow.thread_tile,
+                   [&] { code_.unrolled("f", product_.fast.thread_tile, body); });
   }
 
   // Past the end of either axis, a tile holds zeros.
-  void fill(const Product::Side& side, const char* name) {
-    const int depth = Product::tile_depth;
+  void fill(const TiledProduct::Side& side, const char* name) {
+    const int depth = TiledProduct::tile_depth;
     const int pitch = tile_pitch(side);
     each_cell(out_, depth * width(side), side.read_lanes, [&] {
       Scope scope = scope_;
@@ -127,10 +129,10 @@ private:
   }
 
   void multiply() {
-    code_.unrolled("deep", Product::tile_depth, [&] {
-      const auto read = [&](const Product::Side& side, const char* name) {
-        code_.line("const auto ", name, " = load_lanes<", side.each, ">(", name, "_tile + deep * ",
-                   tile_pitch(side), " + own_", name, ");");
+    code_.unrolled("deep", TiledProduct::tile_depth, [&] {
+      const auto read = [&](const TiledProduct::Side& side, const char* name) {
+        code_.line("const auto ", name, " = load_lanes<", side.thread_tile, ">(", name,
+                   "_tile + deep * ", tile_pitch(side), " + own_", name, ");");
       };
       read(product_.slow, "slow");
       read(product_.fast, "fast");
@@ -147,20 +149,20 @@ private:
       scope.bind(product_.slow.var, "first_slow + own_slow + s");
       scope.bind(product_.fast.var, "first_fast + own_fast + f");
       scope.vectorise(product_.fast.var, product_.lanes);
-      if (const ExprId product = product_of(stage_); product != none) {
+      if (const ExprId product = stage_.product_result(); product != none) {
         scope.assume(product, text("sums[s][f + ", scope.lane(), ']'));
       }
       code_.when(both(within(stage_, product_.slow.var, width(product_.slow)),
                       within(stage_, product_.fast.var, width(product_.fast))),
                  [&] { store_all(stage_, scope); });
     };
-    code_.unrolled("s", product_.slow.each,
-                   [&] { code_.unrolled("f", product_.fast.each, finish, product_.lanes); });
+    code_.unrolled("s", product_.slow.thread_tile,
+                   [&] { code_.unrolled("f", product_.fast.thread_tile, finish, product_.lanes); });
   }
 
   const GroupCode& out_;
   Code& code_;
-  const Product& product_;
+  const TiledProduct& product_;
   const Stage& stage_;
   DType dtype_;
   Scope scope_;
@@ -168,7 +170,7 @@ private:
 
 }  // namespace
 
-void print_product(const GroupCode& out, const Product& product) {
+void print_product(const GroupCode& out, const TiledProduct& product) {
   ProductPrinter(out, product).print();
 }
 
@@ -220,7 +222,7 @@ void print_transpose(const GroupCode& out, const Transpose& transpose) {
 }
 
 void print_sort(const GroupCode& out) {
-  const lowering::Sorting& sort = *out.group.stages[0].sorting;
+  const lowering::Sort& sort = *out.group.stages[0].sort();
   const auto line_of = [&](BufferId id) { return buffer_name(out.buffers, id) + " + start, "; };
   out.code.line("const Index start = task / ", sort.inner, " * ", sort.inner * sort.length,
                 " + task % ", sort.inner, ';');

@@ -1,6 +1,8 @@
 // What the backend needs of a GPU, or of the emulator.
 #pragma once
 
+#include <memory>
+
 #include "print/kernel.hpp"
 
 namespace fusewright::cuda {

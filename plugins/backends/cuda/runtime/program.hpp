@@ -3,8 +3,8 @@
 
 #include <fusewright/backend.hpp>
 
-#include "lowering/cost.hpp"
-#include "lowering/storage.hpp"
+#include "lowering/memory/storage.hpp"
+#include "lowering/transform/traffic.hpp"
 #include "runtime/device.hpp"
 
 namespace fusewright::cuda {

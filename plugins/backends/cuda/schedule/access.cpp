@@ -37,14 +37,14 @@ int power_of_two_for(int64_t count, int64_t limit) {
   return power;
 }
 
-bool is_contiguous(const Stage& stage, const Index& offset, AtomId var) {
+bool is_contiguous(const Stage& stage, const AffineExpr& offset, AtomId var) {
   // Next to a digit of the variable, the run is contiguous at least in pieces.
   const int64_t piece = stage.extent(var) % 2 == 0 ? 2 : INT64_MAX;
   const std::optional<int64_t> stride = stage.body.space.lane_stride(offset, var, piece);
   return stride && std::abs(*stride) == 1;
 }
 
-bool is_vector(const Stage& stage, const Index& offset, ExprId guard, AtomId var, int lanes) {
+bool is_vector(const Stage& stage, const AffineExpr& offset, ExprId guard, AtomId var, int lanes) {
   const lowering::IndexSpace& space = stage.body.space;
   if (lanes == 1 || space.lane_stride(offset, var, lanes) != 1) return false;
   if (guard != none && (stage.body[guard].vars & space[var].vars) != 0) return false;
@@ -61,7 +61,7 @@ AtomId contiguous_var(const Stage& stage, const Vars& vars, const std::vector<Bu
   double most = 0;
   for (const AtomId var : vars) {
     double bytes = 0;
-    each_stream(stage, [&](BufferId buffer, const Index& offset, ExprId, bool is_store) {
+    each_stream(stage, [&](BufferId buffer, const AffineExpr& offset, ExprId, bool is_store) {
       if (!is_contiguous(stage, offset, var)) return;
       double distinct = 1;
       for (const lowering::Term& term : offset.terms) distinct *= stage.extent(term.atom);
@@ -79,7 +79,7 @@ int lanes_along(const Stage& stage, AtomId var, const std::vector<Buffer>& buffe
     if (stage.extent(var) % lanes != 0) continue;
     bool helps = false;
     int64_t widest = 1;
-    each_stream(stage, [&](BufferId buffer, const Index& offset, ExprId guard, bool) {
+    each_stream(stage, [&](BufferId buffer, const AffineExpr& offset, ExprId guard, bool) {
       if (!is_vector(stage, offset, guard, var, lanes)) return;
       const int64_t bytes = bytes_of(buffers[buffer].dtype);
       helps |= bytes * lanes <= 16;
@@ -90,12 +90,12 @@ int lanes_along(const Stage& stage, AtomId var, const std::vector<Buffer>& buffe
   return 1;
 }
 
-Walk scalar_walk(const Stage& stage, Vars vars) {
+FusedLoop scalar_loop(const Stage& stage, Vars vars) {
   const int64_t steps = extent_of(stage, vars);
   return {std::move(vars), 1, steps};
 }
 
-Walk vector_walk(const Stage& stage, Vars vars, const std::vector<Buffer>& buffers) {
+FusedLoop vector_loop(const Stage& stage, Vars vars, const std::vector<Buffer>& buffers) {
   const AtomId last = contiguous_var(stage, vars, buffers);
   if (last == none) return {};
   std::erase(vars, last);

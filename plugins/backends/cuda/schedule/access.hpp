@@ -11,18 +11,18 @@ Vars loops_of(const Stage& stage, bool serial);
 // The least power of two that is at least `count`, or `limit` if that is lower.
 int power_of_two_for(int64_t count, int64_t limit);
 
-bool is_contiguous(const Stage& stage, const Index& offset, AtomId var);
+bool is_contiguous(const Stage& stage, const AffineExpr& offset, AtomId var);
 // Whether `lanes` steps of `var` are one aligned access.
-bool is_vector(const Stage& stage, const Index& offset, ExprId guard, AtomId var, int lanes);
+bool is_vector(const Stage& stage, const AffineExpr& offset, ExprId guard, AtomId var, int lanes);
 
 // The one of `vars` along which most bytes are contiguous; or `none` if there is none.
 AtomId contiguous_var(const Stage& stage, const Vars& vars, const std::vector<Buffer>& buffers);
 // As many as make the accesses along `var` 16 bytes wide, if its extent allows.
 int lanes_along(const Stage& stage, AtomId var, const std::vector<Buffer>& buffers);
 
-Walk scalar_walk(const Stage& stage, Vars vars);
+FusedLoop scalar_loop(const Stage& stage, Vars vars);
 // With the contiguous variable last, and in vectors where that helps.
-Walk vector_walk(const Stage& stage, Vars vars, const std::vector<Buffer>& buffers);
+FusedLoop vector_loop(const Stage& stage, Vars vars, const std::vector<Buffer>& buffers);
 
 // The loads that `root` depends on.
 std::vector<ExprId> loads_behind(const Stage& stage, ExprId root);

@@ -1,16 +1,14 @@
 // Where the values that pass between the stages of a stitched group live.
 #include <algorithm>
 
-#include "schedule/teams.hpp"
+#include "schedule/rows.hpp"
 
 namespace fusewright::cuda {
 namespace {
 
-constexpr int64_t max_unrolled_steps = 8;
-
 struct Access {
   size_t stage;
-  Index* offset;
+  AffineExpr* offset;
   bool is_write;
   bool is_guarded;
 };
@@ -19,10 +17,10 @@ using Accesses = std::vector<Access>;
 
 class Placer {
 public:
-  Placer(lowering::Group& group, Mapping& mapping, int threads)
+  Placer(lowering::ParallelLoop& group, Mapping& mapping, int threads)
       : group_(group),
         mapping_(mapping),
-        teams_(std::get<Teams>(mapping.how)),
+        teams_(std::get<RowMapping>(mapping.how)),
         threads_(threads),
         // A multiprocessor has 64 Ki registers, and the arithmetic needs its share of them.
         spare_registers_(threads > 512 ? 16 : 64) {}
@@ -49,7 +47,7 @@ public:
     const Stage& stage = group_.stages[uses[0].stage];
     const bool is_known_to_all =
         writer.in_order.vars.empty() &&
-        (writer.spread.vars.empty() || stage.is_serial(writer.spread.vars[0]));
+        (writer.thread_loop.vars.empty() || stage.is_serial(writer.thread_loop.vars[0]));
     const auto is_by_row = [&](const Access& use) { return *use.offset == row_of(use); };
     if (!uses[0].is_write || !is_known_to_all || !std::ranges::all_of(uses, is_by_row))
       return false;
@@ -59,18 +57,18 @@ public:
 
   // Elements that the same thread meets at the same step of each stage.
   bool keep_in_registers(BufferId id, const Buffer& buffer, const Accesses& uses) {
-    const Walk& first = teams_.nests[uses[0].stage].spread;
+    const FusedLoop& first = teams_.nests[uses[0].stage].thread_loop;
     for (const Access& use : uses) {
       const Nest& nest = teams_.nests[use.stage];
-      const Index own = row_of(use) * (first.steps * first.lanes) +
-                        group_.stages[use.stage].body.space.count(nest.spread.vars);
+      const AffineExpr own = row_of(use) * (first.steps * first.lanes) +
+                             group_.stages[use.stage].body.space.count(nest.thread_loop.vars);
       if (use.is_guarded || *use.offset != own || !nest.in_order.vars.empty() ||
-          nest.spread.vars.empty() || nest.spread.steps != first.steps ||
-          nest.spread.lanes != first.lanes) {
+          nest.thread_loop.vars.empty() || nest.thread_loop.steps != first.steps ||
+          nest.thread_loop.lanes != first.lanes) {
         return false;
       }
     }
-    const int64_t steps = ceil_div(first.steps, teams_.size);
+    const int64_t steps = ceil_div(first.steps, teams_.threads_per_row);
     const int64_t registers = steps * first.lanes * ceil_div(bytes_of(buffer.dtype), 4);
     if (steps > max_unrolled_steps || registers > spare_registers_) return false;
     spare_registers_ -= registers;
@@ -83,7 +81,8 @@ public:
   bool keep_in_shared(BufferId id, const Buffer& buffer, const Accesses& uses) {
     const int64_t rows = teams_.nests[0].row.steps;
     const int64_t slice = buffer.elements / rows;
-    const int64_t bytes = lowering::round_up(buffer.bytes() / rows * (threads_ / teams_.size), 16);
+    const int64_t bytes =
+        lowering::round_up(buffer.bytes() / rows * (threads_ / teams_.threads_per_row), 16);
     if (buffer.elements % rows != 0 || mapping_.shared_bytes + bytes > max_shared_bytes) {
       return false;
     }
@@ -94,7 +93,7 @@ public:
     }
     // Offsets are tested for alignment without the row, so rows must not spoil that.
     for (const Access& use : uses) {
-      if (slice % teams_.nests[use.stage].spread.lanes != 0) return false;
+      if (slice % teams_.nests[use.stage].thread_loop.lanes != 0) return false;
     }
     for (const Access& use : uses) *use.offset = *use.offset - row_of(use) * slice;
     teams_.in_shared[id] = mapping_.shared_bytes;
@@ -103,23 +102,23 @@ public:
   }
 
 private:
-  Index row_of(const Access& use) const {
+  AffineExpr row_of(const Access& use) const {
     return group_.stages[use.stage].body.space.count(teams_.nests[use.stage].row.vars);
   }
 
-  lowering::Group& group_;
+  lowering::ParallelLoop& group_;
   Mapping& mapping_;
-  Teams& teams_;
+  RowMapping& teams_;
   int threads_;
   int64_t spare_registers_;
 };
 
 }  // namespace
 
-void keep_on_chip(lowering::Group& group, Mapping& mapping, std::vector<Buffer>& buffers,
+void keep_on_chip(lowering::ParallelLoop& group, Mapping& mapping, std::vector<Buffer>& buffers,
                   const std::vector<int>& users, int threads) {
   Placer placer(group, mapping, threads);
-  const int64_t rows = std::get<Teams>(mapping.how).nests[0].row.steps;
+  const int64_t rows = std::get<RowMapping>(mapping.how).nests[0].row.steps;
   const std::map<BufferId, Accesses> accesses = placer.accesses();
   // What is computed here comes first, since an operand can always be read again.
   for (const bool is_computed : {true, false}) {
@@ -127,12 +126,12 @@ void keep_on_chip(lowering::Group& group, Mapping& mapping, std::vector<Buffer>&
       const auto writes = std::ranges::count(uses, true, &Access::is_write);
       if ((writes > 0) != is_computed || uses.front().stage == uses.back().stage) continue;
       Buffer& buffer = buffers[id];
-      const bool is_private = buffer.kind == Buffer::Kind::Shared && users[id] == 1;
+      const bool is_private = buffer.kind == Buffer::Kind::Global && users[id] == 1;
       const bool is_kept = (writes <= 1 && (placer.keep_scalar(id, uses) ||
                                             placer.keep_in_registers(id, buffer, uses))) ||
                            (is_private && placer.keep_in_shared(id, buffer, uses));
       if (!is_kept || !is_private) continue;
-      buffer.kind = Buffer::Kind::Local;
+      buffer.kind = Buffer::Kind::OnChip;
       buffer.elements /= rows;
     }
   }

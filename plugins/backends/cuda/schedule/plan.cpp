@@ -3,28 +3,24 @@
 #include <algorithm>
 #include <set>
 
-#include "lowering/grouping.hpp"
-#include "lowering/loops.hpp"
+#include "lowering/build/lower.hpp"
+#include "lowering/transform/coalesce.hpp"
+#include "lowering/transform/grouping.hpp"
 #include "schedule/access.hpp"
-#include "schedule/teams.hpp"
+#include "schedule/rows.hpp"
 #include "schedule/tiles.hpp"
 
 namespace fusewright::cuda {
 namespace {
 
 using Kind = Statement::Kind;
-using lowering::Group;
+using lowering::ParallelLoop;
 
-// One block gets through this many elements in about the time of a launch.
-constexpr int64_t small_work = 32 << 10;
 constexpr int widest_vector = 16;
 constexpr const char* clean_name = "clean";
 
-// The front half of the lowering needs only to be told what to leave to these schedules.
-constexpr lowering::Hardware hardware{.shares_out_reductions = false, .packs_operands = false};
-
 bool stands_alone(const Stage& stage) {
-  return stage.contraction || stage.has(Kind::Partial) || stage.has(Kind::Scan) ||
+  return stage.product() || stage.has(Kind::SplitReduce) || stage.has(Kind::Scan) ||
          stage.has(Kind::Update);
 }
 
@@ -42,25 +38,26 @@ public:
 
   Plan plan(std::vector<Stage> given) {
     for (Stage& stage : given) add(std::move(stage));
-    const auto rule = [this](const std::vector<const Stage*>& stages, int64_t rows) {
-      return should_stitch(stages, rows);
+    const auto rule = [this](const std::vector<const Stage*>& stages) {
+      return [this, &stages](int64_t rows) { return should_stitch(stages, rows); };
     };
-    groups_ = lowering::group_stages(std::move(stages_), hardware, rule);
-    for (Group& group : groups_) {
+    groups_ = lowering::group_stages(std::move(stages_), rule);
+    for (ParallelLoop& group : groups_) {
       for (Stage& stage : group.stages) lowering::coalesce(stage);
     }
     peel_tails();
     add_cleans();
     map_groups();
     divide_into_launches();
-    plan_.kernel = {std::move(buffers_), std::move(groups_)};
+    plan_.buffers = std::move(buffers_);
+    plan_.groups = std::move(groups_);
     return std::move(plan_);
   }
 
 private:
   void add(Stage stage) {
     std::vector<Stage> after;
-    if (stage.contraction && choices_.uses_cublas) {
+    if (stage.product() && choices_.uses_cublas) {
       lowering::coalesce(stage);
       if (auto epilogue = split_off_epilogue(stage, buffers_))
         after.push_back(std::move(*epilogue));
@@ -69,7 +66,7 @@ private:
       lowering::coalesce(alone);
       if (const int64_t parts = parts_for(alone, buffers_, choices_); parts > 1) {
         stage = std::move(alone);
-        after = share_out(stage, parts);
+        after = split_reduction(stage, parts);
       }
     }
     stages_.push_back(std::move(stage));
@@ -78,11 +75,11 @@ private:
 
   // Each block adds its part of an Accumulate into the one result. For any other reduction it
   // leaves a copy, which a later stage merges in a fixed order. Gives those later stages.
-  std::vector<Stage> share_out(Stage& stage, int64_t parts) {
+  std::vector<Stage> split_reduction(Stage& stage, int64_t parts) {
     std::vector<Stage> merges;
     for (Statement& statement : stage.statements) {
       if (statement.kind != Kind::Reduce) continue;
-      statement.kind = Kind::Partial;
+      statement.kind = Kind::SplitReduce;
       const BufferId result = statement.buffer;
       totals_.insert(result);
       const int64_t elements = buffers_[result].elements;
@@ -91,14 +88,14 @@ private:
       if (statement.accumulates && may_be_atomic && !choices_.deterministic) continue;
 
       statement.buffer = static_cast<BufferId>(buffers_.size());
-      statement.part_stride = elements;
+      statement.copy_stride = elements;
       buffers_.push_back({.dtype = running, .elements = parts * elements});
       Stage& merge = merges.emplace_back(elements > 1 ? stage_over(elements) : Stage());
-      const Index place = merge.body.space.count(merge.loops);
-      merge.part_var = merge.body.space.add_var(parts);
-      merge.serial = merge.body.space[merge.part_var].vars;
-      merge.loops.push_back(merge.part_var);
-      const Index copy = Index::of(merge.part_var) * elements + place;
+      const AffineExpr place = merge.body.space.count(merge.loops);
+      merge.split_var = merge.body.space.add_var(parts);
+      merge.serial = merge.body.space[merge.split_var].vars;
+      merge.loops.push_back(merge.split_var);
+      const AffineExpr copy = AffineExpr::of(merge.split_var) * elements + place;
       merge.statements = {{Kind::Reduce, result, place,
                            merge.body.load(statement.buffer, running, copy), statement.combine,
                            merge.body.identity(statement.combine, running)}};
@@ -122,8 +119,8 @@ private:
 
   // A long flat loop of odd length runs in vectors too, with its last few elements set apart.
   void peel_tails() {
-    std::vector<Group> all;
-    for (Group& group : groups_) {
+    std::vector<ParallelLoop> all;
+    for (ParallelLoop& group : groups_) {
       const Stage& stage = group.stages[0];
       const bool is_flat = group.stages.size() == 1 && stage.loops.size() == 1 &&
                            stage.serial == 0 && !stands_alone(stage) &&
@@ -134,7 +131,7 @@ private:
         const int64_t start = stage.extent(var) / widest_vector * widest_vector;
         Stage& tail = all.emplace_back(group).stages[0];
         tail.body.space[var].extent -= start;
-        const auto shift = [&](Index& index) { index.offset += index.scale_of(var) * start; };
+        const auto shift = [&](AffineExpr& index) { index.offset += index.scale_of(var) * start; };
         for (const ExprId id : tail.live.exprs) shift(tail.body[id].index);
         for (Statement& statement : tail.statements) shift(statement.offset);
         group.stages[0].body.space[var].extent = start;
@@ -146,28 +143,28 @@ private:
 
   // All accumulators are zeroed in the first phase, which is a new one if any is needed there.
   void add_cleans() {
-    std::vector<Group> cleans;
+    std::vector<ParallelLoop> cleans;
     bool is_needed_first = false;
-    for (const Group& group : groups_) {
+    for (const ParallelLoop& group : groups_) {
       for (const Statement& statement : group.stages[0].statements) {
-        if (statement.kind != Kind::Partial || statement.part_stride != 0) continue;
+        if (statement.kind != Kind::SplitReduce || statement.copy_stride != 0) continue;
         const Buffer& sum = buffers_[statement.buffer];
         Stage& clean = cleans.emplace_back().stages.emplace_back(stage_over(sum.elements));
-        clean.statements = {{Kind::Store, statement.buffer, Index::of(clean.loops[0]),
+        clean.statements = {{Kind::Store, statement.buffer, AffineExpr::of(clean.loops[0]),
                              clean.body.literal(sum.dtype, 0)}};
         clean.find_live();
         is_needed_first |= group.phase == 0;
       }
     }
-    for (Group& group : groups_) group.phase += is_needed_first ? 1 : 0;
+    for (ParallelLoop& group : groups_) group.phase += is_needed_first ? 1 : 0;
     clean_count_ = cleans.size();
     groups_.insert(groups_.begin(), cleans.begin(), cleans.end());
   }
 
-  std::optional<Mapping> map_tiles(const Group& group) const {
+  std::optional<Mapping> map_tiles(const ParallelLoop& group) const {
     const Stage& stage = group.stages[0];
-    if (stage.sorting) return Mapping{Sort(), "sort", stage.sorting->outer * stage.sorting->inner};
-    if (stage.contraction) return map_product(stage, buffers_, choices_);
+    if (stage.sort()) return Mapping{Sort(), "sort", stage.sort()->outer * stage.sort()->inner};
+    if (stage.product()) return map_product(stage, choices_);
     return group.stages.size() == 1 ? map_transpose(stage, buffers_) : std::nullopt;
   }
 
@@ -176,23 +173,23 @@ private:
     std::vector<std::optional<Mapping>> tiled;
     bool has_product = false;
     plan_.threads = warp_threads;
-    for (const Group& group : groups_) {
+    for (const ParallelLoop& group : groups_) {
       std::set<BufferId> used;
       for (const Stage& stage : group.stages) {
         for (const BufferId buffer : stage.reads()) used.insert(buffer);
         for (const BufferId buffer : stage.writes()) used.insert(buffer);
       }
       for (const BufferId buffer : used) ++users[buffer];
-      has_product |= group.stages[0].contraction.has_value();
+      has_product |= group.stages[0].product() != nullptr;
       const bool is_tiled = tiled.emplace_back(map_tiles(group)).has_value();
       plan_.threads = std::max(
           plan_.threads, is_tiled ? usual_block_threads : threads_for(group, buffers_, choices_));
     }
-    if (has_product) plan_.threads = Product::threads_a_side * Product::threads_a_side;
+    if (has_product) plan_.threads = TiledProduct::threads_a_side * TiledProduct::threads_a_side;
     for (size_t i = 0; i < groups_.size(); ++i) {
-      Group& group = groups_[i];
+      ParallelLoop& group = groups_[i];
       Mapping& mapping = plan_.mappings.emplace_back(
-          tiled[i] ? std::move(*tiled[i]) : map_teams(group, buffers_, plan_.threads, choices_));
+          tiled[i] ? std::move(*tiled[i]) : map_rows(group, buffers_, plan_.threads, choices_));
       if (i < clean_count_) mapping.name = clean_name;
       if (group.stages.size() > 1) keep_on_chip(group, mapping, buffers_, users, plan_.threads);
       for (Stage& stage : group.stages) stage.outer.clear();
@@ -200,13 +197,13 @@ private:
   }
 
   // Merging partial results belongs to their reduction, and so does a last rounding or scaling.
-  bool only_finishes(const Group& group) const {
+  bool only_finishes(const ParallelLoop& group) const {
     const auto finishes = [&](const Stage& stage) {
       const auto is_its_total = [&](BufferId id) {
         return totals_.contains(id) && buffers_[id].elements == stage.iterations();
       };
-      return stage.part_var != none || (group.phase == groups_.back().phase &&
-                                        std::ranges::any_of(stage.reads(), is_its_total));
+      return stage.split_var != none || (group.phase == groups_.back().phase &&
+                                         std::ranges::any_of(stage.reads(), is_its_total));
     };
     return std::ranges::all_of(group.stages, finishes);
   }
@@ -218,7 +215,7 @@ private:
     for (size_t i = 0; i < groups_.size(); ++i) {
       const Stage& first = groups_[i].stages[0];
       if (i >= clean_count_ && !only_finishes(groups_[i])) working.insert(groups_[i].phase);
-      if (first.contraction) apart.insert(groups_[i].phase);
+      if (first.product() != nullptr) apart.insert(groups_[i].phase);
     }
     plan_.has_barrier = working.size() > 1;
     if (!working.contains(0)) apart.insert(0);
@@ -251,7 +248,7 @@ private:
   const Choices& choices_;
   std::vector<Buffer> buffers_;
   std::vector<Stage> stages_;
-  std::vector<Group> groups_;
+  std::vector<ParallelLoop> groups_;
   std::set<BufferId> totals_;  // The results of reductions that blocks share.
   size_t clean_count_ = 0;     // The first groups.
   Plan plan_;
@@ -267,7 +264,7 @@ std::string Plan::name() const {
   };
   for (const Launch& launch : launches) {
     for (size_t i = launch.first_group; i < launch.end_group; ++i) {
-      if (i > launch.first_group && kernel.groups[i].phase != kernel.groups[i - 1].phase) {
+      if (i > launch.first_group && groups[i].phase != groups[i - 1].phase) {
         add("grid barrier");
       }
       add(mappings[i].name);
@@ -277,15 +274,18 @@ std::string Plan::name() const {
 }
 
 Plan plan_kernel(Graph graph, const Choices& choices) {
-  Plan plan;
-  lowering::LoweringOptions options{.hardware = hardware};
-  options.schedule = [&](std::vector<Stage> stages, std::vector<Buffer> buffers) {
-    plan = Planner(std::move(buffers), choices).plan(std::move(stages));
-    return std::move(plan.kernel);
-  };
-  lowering::Kernel kernel = lowering::lower(graph, options);
-  plan.kernel = std::move(kernel);
-  return plan;
+  lowering::Rules rules;
+  lowering::Lowering lowering(graph, {}, rules);
+  while (true) {
+    lowering::Nests nests = lowering.build();
+    Plan plan = Planner(std::move(nests.buffers), choices).plan(std::move(nests.stages));
+    const auto passing_cost = [&](BufferId id) {
+      const Buffer& buffer = plan.buffers[id];
+      if (buffer.kind == Buffer::Kind::OnChip) return 0.0;
+      return passing_cost_per_byte * static_cast<double>(buffer.bytes()) + passing_cost_per_buffer;
+    };
+    if (!lowering.revise(lowering::stages_of(plan.groups), passing_cost)) return plan;
+  }
 }
 
 }  // namespace fusewright::cuda

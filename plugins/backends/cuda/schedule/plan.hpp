@@ -4,18 +4,20 @@
 #include <map>
 #include <variant>
 
-#include "lowering/kernel.hpp"
+#include "lowering/ir/stage.hpp"
+#include "schedule/tuning.hpp"
 
 namespace fusewright::cuda {
 
+using lowering::AffineExpr;
 using lowering::AtomId;
 using lowering::Buffer;
 using lowering::BufferId;
 using lowering::ceil_div;
 using lowering::Expr;
 using lowering::ExprId;
-using lowering::Index;
 using lowering::none;
+using lowering::Op;
 using lowering::Stage;
 using lowering::Statement;
 using Vars = std::vector<AtomId>;
@@ -44,7 +46,7 @@ struct Choices {
 };
 
 // Loops that count as one. The last variable moves by `lanes` at each step.
-struct Walk {
+struct FusedLoop {
   Vars vars{};
   int lanes = 1;
   int64_t steps = 1;
@@ -52,16 +54,16 @@ struct Walk {
 
 // The loops of one stage within a row.
 struct Nest {
-  Walk row;       // The same steps in every stage of the group.
-  Walk spread;    // Shared out among the threads of the team.
-  Walk in_order;  // Run whole by one thread, inside `spread`.
+  FusedLoop row;          // The same steps in every stage of the group.
+  FusedLoop thread_loop;  // Shared out among the threads of the team.
+  FusedLoop in_order;     // Run whole by one thread, inside `thread_loop`.
   bool is_unrolled = false;
 };
 
 // Each row goes to a team of threads. Element-wise work has teams of one.
-struct Teams {
+struct RowMapping {
   std::vector<Nest> nests;  // By stage.
-  int size = 1;
+  int threads_per_row = 1;
   // Neighbouring threads have neighbouring rows, rather than the same row.
   bool is_across = false;
   // So many blocks share the steps of each row, and each leaves a partial result.
@@ -74,7 +76,7 @@ struct Teams {
 
 // Squares of some operands pass through shared memory, so that all accesses are contiguous.
 struct Transpose {
-  Walk rest;
+  FusedLoop rest;
   AtomId read_var = none;
   AtomId write_var = none;
   int read_lanes = 1;
@@ -84,19 +86,19 @@ struct Transpose {
 };
 
 // A tile of a matrix product for each block, and a smaller one in each thread's registers.
-struct Product {
+struct TiledProduct {
   struct Side {
     AtomId var = none;
     ExprId operand = none;
-    int each = 1;  // For one thread; a block has `threads_a_side` times as many.
+    int thread_tile = 1;  // For one thread; a block has `threads_a_side` times as many.
     bool is_read_in_depth = false;
     int read_lanes = 1;
   };
   static constexpr int threads_a_side = 16;
   static constexpr int tile_depth = 16;
 
-  Walk batch;
-  Walk depth;
+  FusedLoop batch;
+  FusedLoop depth;
   Side slow;
   Side fast;  // The result is contiguous along this one.
   int lanes = 1;
@@ -124,7 +126,7 @@ struct Gemm {
 struct Sort {};
 
 struct Mapping {
-  std::variant<Teams, Transpose, Product, Gemm, Sort> how;
+  std::variant<RowMapping, Transpose, TiledProduct, Gemm, Sort> how;
   std::string name{};
   int64_t tasks = 1;
   int64_t shared_bytes = 0;
@@ -140,8 +142,9 @@ struct Launch {
 };
 
 struct Plan {
-  lowering::Kernel kernel;
-  std::vector<Mapping> mappings;  // By group.
+  std::vector<Buffer> buffers;
+  std::vector<lowering::ParallelLoop> groups;  // In the order of their phases.
+  std::vector<Mapping> mappings;               // By group.
   std::vector<Launch> launches;
   int threads = usual_block_threads;
   // Some block waits for the results of all others, apart from the merging of partial results.

@@ -7,36 +7,31 @@
 namespace fusewright::cuda {
 namespace {
 
-constexpr double barrier_seconds = 1.5e-6;
-constexpr double instructions_per_multiprocessor_second = 2e11;
-// One step of a thread's loop, with a few loads in flight.
-constexpr double step_seconds = 0.1e-6;
-constexpr double library_speed_up = 4;
 // Memory moves in sectors of this size, however little of one is wanted.
 constexpr int64_t sector_bytes = 32;
 
 double instructions(const Stage& stage) {
   const auto iterations = static_cast<double>(stage.iterations());
-  if (stage.sorting) return iterations * 500;
-  const bool can_hoist = !stage.contraction && !stage.loops.empty();
+  if (stage.sort()) return iterations * 500;
+  const bool can_hoist = !stage.product() && !stage.loops.empty();
   double each = static_cast<double>(stage.statements.size());
   for (const ExprId id : stage.live.exprs) {
     const Expr& expr = stage.body[id];
     if (can_hoist && expr.vars == 0) continue;
     each += expr.kind == Expr::Kind::Apply ? lowering::operation_cost(expr.op, expr.dtype) : 1;
   }
-  if (stage.contraction) each += 2.0 * extent_of(stage, stage.contraction->depth);
+  if (stage.product()) each += 2.0 * extent_of(stage, stage.product()->k);
   return iterations * each;
 }
 
 // The bytes that are fetched in vain where neighbouring threads are not neighbours in memory.
-double wasted_bytes(const Stage& stage, const Walk& neighbours,
+double wasted_bytes(const Stage& stage, const FusedLoop& neighbours,
                     const std::vector<Buffer>& buffers) {
   if (neighbours.vars.empty()) return 0;
   double wasted = 0;
-  Stage::each_access(stage, [&](BufferId id, const Index& offset) {
+  Stage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
     const Buffer& buffer = buffers[id];
-    if (buffer.kind == Buffer::Kind::Local) return;
+    if (buffer.kind == Buffer::Kind::OnChip) return;
     const int64_t stride = std::abs(offset.scale_of(neighbours.vars.back()));
     if (stride <= 1) return;
     const int64_t bytes = bytes_of(buffer.dtype);
@@ -53,9 +48,9 @@ struct Time {
 };
 
 Time time_of(const Plan& plan, size_t position, int64_t bytes, const Choices& choices) {
-  const lowering::Group& group = plan.kernel.groups[position];
+  const lowering::ParallelLoop& group = plan.groups[position];
   const Mapping& mapping = plan.mappings[position];
-  const auto* teams = std::get_if<Teams>(&mapping.how);
+  const auto* teams = std::get_if<RowMapping>(&mapping.how);
   auto moved = static_cast<double>(bytes);
   double work = 0;
   double steps = 0;
@@ -63,10 +58,11 @@ Time time_of(const Plan& plan, size_t position, int64_t bytes, const Choices& ch
     work += instructions(group.stages[i]);
     if (teams == nullptr) continue;
     const Nest& nest = teams->nests[i];
-    steps += static_cast<double>(ceil_div(nest.spread.steps, teams->size * teams->parts)) *
+    steps += static_cast<double>(
+                 ceil_div(nest.thread_loop.steps, teams->threads_per_row * teams->parts)) *
              nest.in_order.steps;
-    moved += wasted_bytes(group.stages[i], teams->is_across ? nest.row : nest.spread,
-                          plan.kernel.buffers);
+    moved +=
+        wasted_bytes(group.stages[i], teams->is_across ? nest.row : nest.thread_loop, plan.buffers);
   }
   const auto multiprocessors = static_cast<double>(choices.limits.multiprocessors);
   const double computing = work / instructions_per_multiprocessor_second;
@@ -84,15 +80,16 @@ lowering::Cost estimate(const Plan& plan, const Choices& choices) {
   for (const Launch& launch : plan.launches) {
     std::map<int, Time> phases;
     for (size_t i = launch.first_group; i < launch.end_group; ++i) {
-      const lowering::Group& group = plan.kernel.groups[i];
-      const int64_t bytes = lowering::traffic(group, plan.kernel.buffers);
+      const lowering::ParallelLoop& group = plan.groups[i];
+      const int64_t bytes =
+          lowering::traffic(lowering::stages_of(std::span(&group, 1)), plan.buffers);
       const Time time = time_of(plan, i, bytes, choices);
       Time& phase = phases[group.phase];
       phase = {phase.busy + time.busy, std::max(phase.longest, time.longest)};
       cost.bytes += bytes;
       for (const Stage& stage : group.stages) {
         cost.flops += lowering::flops(stage);
-        cost.accumulates |= stage.has(Statement::Kind::Partial);
+        cost.accumulates |= stage.has(Statement::Kind::SplitReduce);
       }
     }
     cost.seconds += launch_seconds + barrier_seconds * static_cast<double>(phases.size() - 1);

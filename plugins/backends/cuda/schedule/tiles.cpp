@@ -7,11 +7,6 @@
 namespace fusewright::cuda {
 namespace {
 
-constexpr int64_t min_transposed_extent = 16;
-constexpr int max_register_tile = 4;
-// Below this many multiply-adds, a fused epilogue saves more than the library's speed.
-constexpr double min_library_work = 1 << 24;
-
 // The most lanes, up to `limit` and to 16 bytes, in which all these loads are vectors.
 int common_lanes(const Stage& stage, const std::vector<ExprId>& loads, AtomId var, int limit) {
   for (int lanes = limit; lanes > 1; lanes /= 2) {
@@ -25,31 +20,30 @@ int common_lanes(const Stage& stage, const std::vector<ExprId>& loads, AtomId va
   return 1;
 }
 
-Vars batch_vars(const Stage& stage) { return {stage.loops.begin(), stage.loops.end() - 2}; }
-
-Product::Side side_of(const Stage& stage, AtomId var, ExprId operand) {
-  Product::Side side{var, operand};
-  side.each =
-      power_of_two_for(ceil_div(stage.extent(var), Product::threads_a_side), max_register_tile);
+TiledProduct::Side side_of(const Stage& stage, AtomId var, ExprId operand) {
+  TiledProduct::Side side{var, operand};
+  side.thread_tile =
+      power_of_two_for(ceil_div(stage.extent(var), TiledProduct::threads_a_side), max_thread_tile);
   const std::vector<ExprId> loads = loads_behind(stage, operand);
   side.is_read_in_depth = std::ranges::none_of(
       loads, [&](ExprId id) { return is_contiguous(stage, stage.body[id].index, var); });
   side.read_lanes =
-      common_lanes(stage, loads, side.is_read_in_depth ? stage.contraction->depth.back() : var, 8);
+      common_lanes(stage, loads, side.is_read_in_depth ? stage.product()->k.back() : var, 8);
   return side;
 }
 
 // `major` and `minor` count the rows and the columns.
-std::optional<Gemm::Matrix> as_matrix(const Stage& stage, Gemm::Matrix matrix, const Index& offset,
-                                      const Vars& major, const Vars& minor) {
-  Index rest = offset;
+std::optional<Gemm::Matrix> as_matrix(const Stage& stage, Gemm::Matrix matrix,
+                                      const AffineExpr& offset, const Vars& major,
+                                      const Vars& minor) {
+  AffineExpr rest = offset;
   const auto take_stride = [&](const Vars& vars) {
     const int64_t stride = vars.empty() ? 0 : offset.scale_of(vars.back());
     rest = rest - stage.body.space.count(vars) * stride;
     return stride;
   };
   matrix.offset = offset.offset;
-  matrix.batch_stride = take_stride(batch_vars(stage));
+  matrix.batch_stride = take_stride(stage.loops);
   const int64_t down = take_stride(major);
   const int64_t across = take_stride(minor);
   matrix.is_transposed = across != 1;
@@ -61,25 +55,22 @@ std::optional<Gemm::Matrix> as_matrix(const Stage& stage, Gemm::Matrix matrix, c
   return is_plain ? std::optional(matrix) : std::nullopt;
 }
 
-std::optional<Gemm::Matrix> as_operand(const Stage& stage, ExprId id, const Vars& major,
+std::optional<Gemm::Matrix> as_operand(const Stage& stage,
+                                       const lowering::Product::Operand& operand, const Vars& major,
                                        const Vars& minor) {
-  const Expr* load = &stage.body[id];
-  if (load->op == "Cast" && load->dtype == DType::Float32 &&
-      is_half(stage.body[load->operands[0]].dtype)) {
-    load = &stage.body[load->operands[0]];
-  }
-  if (load->kind != Expr::Kind::Load || load->guard != none) return std::nullopt;
-  return as_matrix(stage, {load->buffer, load->dtype}, load->index, major, minor);
+  const Expr& load = stage.body[operand.narrow];
+  if (load.kind != Expr::Kind::Load || load.guard != none) return std::nullopt;
+  return as_matrix(stage, {load.buffer, load.dtype}, load.index, major, minor);
 }
 
 // Without its result.
 std::optional<Gemm> as_gemm(const Stage& stage) {
-  const lowering::Contraction& loops = *stage.contraction;
-  Gemm gemm{extent_of(stage, batch_vars(stage)), stage.extent(loops.row),
-            stage.extent(loops.column), extent_of(stage, loops.depth)};
+  const lowering::Product& loops = *stage.product();
+  Gemm gemm{extent_of(stage, stage.loops), stage.extent(loops.m), stage.extent(loops.n),
+            extent_of(stage, loops.k)};
   const double work = static_cast<double>(gemm.batches) * gemm.rows * gemm.columns * gemm.depth;
-  const auto left = as_operand(stage, loops.left, {loops.row}, loops.depth);
-  const auto right = as_operand(stage, loops.right, loops.depth, {loops.column});
+  const auto left = as_operand(stage, loops.left, {loops.m}, loops.k);
+  const auto right = as_operand(stage, loops.right, loops.k, {loops.n});
   if (work < min_library_work || !left || !right || left->dtype != right->dtype ||
       std::max({gemm.batches, gemm.rows, gemm.columns, gemm.depth}) > INT32_MAX) {
     return std::nullopt;
@@ -94,10 +85,10 @@ std::optional<Gemm::Matrix> as_result(const Stage& stage, DType operands) {
   if (stage.statements.size() != 1) return std::nullopt;
   const Statement& store = stage.statements[0];
   const Expr& value = stage.body[store.value];
-  const bool narrows = value.op == "Cast" && value.dtype == operands;
-  if ((narrows ? value.operands[0] : store.value) != product_of(stage)) return std::nullopt;
+  const bool narrows = value.op == Op::Cast && value.dtype == operands;
+  if ((narrows ? value.operands[0] : store.value) != stage.product_result()) return std::nullopt;
   const auto result = as_matrix(stage, {store.buffer, value.dtype}, store.offset,
-                                {stage.contraction->row}, {stage.contraction->column});
+                                {stage.product()->m}, {stage.product()->n});
   return result && !result->is_transposed ? result : std::nullopt;
 }
 
@@ -138,58 +129,53 @@ std::optional<Mapping> map_transpose(const Stage& stage, const std::vector<Buffe
   Vars rest = stage.loops;
   std::erase(rest, how.read_var);
   std::erase(rest, how.write_var);
-  how.rest = scalar_walk(stage, std::move(rest));
+  how.rest = scalar_loop(stage, std::move(rest));
   const int64_t tasks = how.rest.steps * ceil_div(stage.extent(how.read_var), how.side) *
                         ceil_div(stage.extent(how.write_var), how.side);
   return Mapping{std::move(how), "tiled transpose", tasks, bytes};
 }
 
-int tile_pitch(const Product::Side& side) { return side.each * Product::threads_a_side + 4; }
-
-ExprId product_of(const Stage& stage) {
-  for (const ExprId id : stage.live.exprs) {
-    if (stage.body[id].buffer == stage.contraction->tile) return id;
-  }
-  return none;
+int tile_pitch(const TiledProduct::Side& side) {
+  return side.thread_tile * TiledProduct::threads_a_side + 4;
 }
 
-Mapping map_product(const Stage& stage, const std::vector<Buffer>& buffers,
-                    const Choices& choices) {
+Mapping map_product(const Stage& stage, const Choices& choices) {
   std::optional<Gemm> gemm = choices.uses_cublas ? as_gemm(stage) : std::nullopt;
   if (const auto result = gemm ? as_result(stage, gemm->left.dtype) : std::nullopt) {
     gemm->result = *result;
     return {*gemm, "cuBLAS"};
   }
-  const lowering::Contraction& loops = *stage.contraction;
-  Product how{scalar_walk(stage, batch_vars(stage)), scalar_walk(stage, loops.depth),
-              side_of(stage, loops.row, loops.left), side_of(stage, loops.column, loops.right)};
+  const lowering::Product& loops = *stage.product();
+  TiledProduct how{scalar_loop(stage, stage.loops), scalar_loop(stage, loops.k),
+                   side_of(stage, loops.m, loops.left.value),
+                   side_of(stage, loops.n, loops.right.value)};
   const Statement& store = stage.statements[0];
-  if (store.offset.scale_of(loops.column) > 1) std::swap(how.slow, how.fast);
-  how.lanes = how.fast.each;
+  if (store.offset.scale_of(loops.n) > 1) std::swap(how.slow, how.fast);
+  how.lanes = how.fast.thread_tile;
   while (stage.extent(how.fast.var) % how.lanes != 0) how.lanes /= 2;
 
   int64_t tasks = how.batch.steps;
   int64_t elements = 0;
-  for (const Product::Side& side : {how.slow, how.fast}) {
-    tasks *= ceil_div(stage.extent(side.var), side.each * Product::threads_a_side);
-    elements += Product::tile_depth * tile_pitch(side);
+  for (const TiledProduct::Side& side : {how.slow, how.fast}) {
+    tasks *= ceil_div(stage.extent(side.var), side.thread_tile * TiledProduct::threads_a_side);
+    elements += TiledProduct::tile_depth * tile_pitch(side);
   }
-  return {std::move(how), "tiled matmul", tasks, elements * bytes_of(buffers[loops.tile].dtype)};
+  return {std::move(how), "tiled matmul", tasks, elements * bytes_of(loops.accumulator)};
 }
 
 std::optional<Stage> split_off_epilogue(Stage& stage, std::vector<Buffer>& buffers) {
   const std::optional<Gemm> gemm = as_gemm(stage);
-  const ExprId product = product_of(stage);
+  const ExprId product = stage.product_result();
   if (!gemm || product == none || as_result(stage, gemm->left.dtype)) return std::nullopt;
   const auto whole = static_cast<BufferId>(buffers.size());
   buffers.push_back(
       {.dtype = stage.body[product].dtype, .elements = gemm->batches * gemm->rows * gemm->columns});
 
   Stage epilogue = stage;
-  epilogue.loops = batch_vars(stage);
-  epilogue.loops.insert(epilogue.loops.end(), {stage.contraction->row, stage.contraction->column});
-  epilogue.contraction.reset();
-  const Index offset = stage.body.space.count(epilogue.loops);
+  epilogue.loops.insert(epilogue.loops.end(), {stage.product()->m, stage.product()->n});
+  epilogue.form = lowering::LoopNest();
+  const AffineExpr offset = stage.body.space.count(epilogue.loops);
+  epilogue.body[product].kind = Expr::Kind::Load;
   epilogue.body[product].buffer = whole;
   epilogue.body[product].index = offset;
   epilogue.find_live();

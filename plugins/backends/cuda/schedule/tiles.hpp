@@ -10,10 +10,8 @@ std::optional<Mapping> map_transpose(const Stage& stage, const std::vector<Buffe
 // Elements from one line of a square to the next. The padding spreads a column over all banks.
 int square_pitch(const Transpose& transpose, DType dtype);
 
-Mapping map_product(const Stage& stage, const std::vector<Buffer>& buffers, const Choices& choices);
-int tile_pitch(const Product::Side& side);
-// The load by which the epilogue reads the product.
-ExprId product_of(const Stage& stage);
+Mapping map_product(const Stage& stage, const Choices& choices);
+int tile_pitch(const TiledProduct::Side& side);
 
 // If cuBLAS would take the product but for its epilogue, moves that to a stage of its own.
 std::optional<Stage> split_off_epilogue(Stage& stage, std::vector<Buffer>& buffers);

@@ -1,0 +1,17 @@
+// Cuts a matrix product into blocks for the cores and the caches, and tiles for the registers.
+//
+// With AVX2, a tile is 6 rows by a panel of 16 columns. The panel stays in the L1 cache while the
+// tiles of a block pass over it, and the block's rows of the left operand stay in the L2 cache.
+#pragma once
+
+#include "schedule/kernel.hpp"
+
+namespace fusewright::cpu {
+
+// It does not depend on the rows, so that all lengths of input share the packed weights.
+int64_t panel_width(int64_t n, int64_t element_bytes, const Hardware& hardware);
+
+// Adds the loops over the blocks, and the buffer through which the epilogue reads each.
+void block_product(ScheduledStage& stage, std::vector<Buffer>& buffers, const Hardware& hardware);
+
+}  // namespace fusewright::cpu

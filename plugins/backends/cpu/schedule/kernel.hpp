@@ -1,0 +1,117 @@
+// A kernel's stages with the CPU's schedule: all that the emitter needs.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "lowering/ir/stage.hpp"
+#include "schedule/tuning.hpp"
+
+namespace fusewright::cpu {
+
+using namespace lowering;
+
+// What the schedules need to know of the processor.
+struct Hardware {
+  int64_t cores = 1;
+  int64_t vector_bytes = 16;
+  int64_t vector_registers = 16;
+  bool fma = false;
+  int64_t l1_bytes = 32 << 10;
+  int64_t l2_bytes = 512 << 10;
+  int64_t l3_bytes = 8 << 20;
+
+  // The most that one buffer of a task may take.
+  int64_t max_scratch_bytes() const { return 2 * l2_bytes; }
+};
+
+// A constant matrix, or a batch of them, to be copied into panels: [batch][panel][k][n].
+struct Packing {
+  Tensor source;
+  int64_t bytes = 0;  // Of the panels.
+  // Where an element lies in the source: the sum of one entry of each list.
+  Ints batches{};
+  Ints rows{};
+  Ints columns{};
+  int64_t panel_width = 0;
+  DType dtype = DType::Float32;
+  // If there are any: for each batch, the weights of a sum over that element and the next few.
+  std::vector<double> filter_transform{};
+};
+
+// A product is computed a block at a time, into `tile`, from which the epilogue reads it.
+struct Blocks {
+  AtomId m_block = none;
+  AtomId n_block = none;
+  int64_t block_m = 0;
+  int64_t block_n = 0;
+  int64_t block_k = 0;
+  int64_t tile_rows = 0;  // The part of a block that is kept in registers, for one panel.
+  int64_t panel_width = 0;
+  BufferId tile = none;
+  // If the left operand lies by columns, each block of it is copied here, as [tile][k][m].
+  BufferId left_copy = none;
+};
+
+// A part of a long loop body. The last one also runs the statements.
+struct FissionedLoop {
+  std::vector<ExprId> fetched;  // Kept by an earlier loop.
+  std::vector<ExprId> computed;
+  std::vector<ExprId> kept;
+  ExprId begins = none;  // An Erf, which is too long for one loop. The next finishes it first.
+};
+
+// A task fixes all of a stage's outer variables but the last, of which it runs a tile.
+struct ScheduledStage : Stage {
+  explicit ScheduledStage(Stage stage) : Stage(std::move(stage)) {}
+
+  Blocks blocks;  // Of a product.
+  // The value of the last outer variable at the start of the tile.
+  AtomId tile_start = none;
+  AtomId vector_var = none;
+  int lanes = 1;
+  // These loads are contiguous in this loop, so they are read in squares and transposed.
+  AtomId transposed_var = none;
+  std::vector<ExprId> transposed_loads;
+  // The innermost loop runs in strips, and over each strip once for each of these. Empty if not.
+  std::vector<FissionedLoop> fissioned;
+  // Lines to fetch in each iteration, which may lie past the end of their buffer.
+  std::vector<std::pair<BufferId, AffineExpr>> prefetches;
+  // For the whole stage, on one core.
+  double cycles = 0;
+
+  // All that its generated code touches, perhaps more than once.
+  std::vector<BufferId> buffers() const;
+};
+
+// A parallel loop, cut into tasks.
+struct TaskLoop {
+  std::vector<ScheduledStage> stages;
+  int phase = 0;
+  // The rows come in runs of `inner_extent`, each cut into tiles; a task is one tile.
+  int64_t rows = 1;
+  int64_t inner_extent = 1;
+  int64_t tile = 1;
+  // Threads take whole chunks, which are ranges of tasks.
+  int64_t chunks = 1;
+
+  int64_t tasks() const { return rows / inner_extent * ceil_div(inner_extent, tile); }
+};
+
+struct Kernel {
+  std::vector<Buffer> buffers;
+  std::vector<TaskLoop> groups;  // In the order of their phases.
+  // For each Prepared buffer.
+  std::map<BufferId, std::shared_ptr<const Packing>> packings;
+  // For each OnChip buffer, in the scratch memory of a thread.
+  std::map<BufferId, int64_t> scratch_offsets;
+  int64_t scratch_bytes = 0;
+  // Stores to these go round the caches where they can.
+  std::set<BufferId> non_temporal;
+};
+
+// The loops as text. Kernels with the same text can share their code.
+std::string describe(const Kernel& kernel);
+
+}  // namespace fusewright::cpu

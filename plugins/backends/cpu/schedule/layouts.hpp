@@ -1,0 +1,19 @@
+// Convolutions work with their channels last, so values between them stay that way in memory.
+#pragma once
+
+#include <unordered_set>
+
+#include "schedule/schedule.hpp"
+
+namespace fusewright::cpu {
+
+class LayoutChooser {
+public:
+  // The kernels of a plan must come in order.
+  Layouts choose(Node kernel);
+
+private:
+  std::unordered_set<Value> channels_last_;
+};
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,163 @@
+#include "schedule/memory_hints.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace fusewright::cpu {
+namespace {
+
+constexpr int64_t page = 4096;
+
+bool is_worth_fetching(const Buffer& buffer, const ScheduledStage& stage,
+                       const Hardware& hardware) {
+  return buffer.kind != Buffer::Kind::OnChip && buffer.bytes() >= hardware.l2_bytes &&
+         stage.lanes * bytes_of(buffer.dtype) >= cache_line;
+}
+
+// Each iteration's position among all of the stage's, if it runs in that order and in whole lines.
+std::optional<AffineExpr> iteration_number(const ScheduledStage& stage) {
+  if (stage.outer.empty() || stage.product() || stage.transposed_var != none ||
+      stage.loops.front() != stage.outer.back() || stage.loops.back() != stage.vector_var) {
+    return std::nullopt;
+  }
+  std::vector<AtomId> vars(stage.outer.begin(), stage.outer.end() - 1);
+  vars.insert(vars.end(), stage.loops.begin(), stage.loops.end());
+  return stage.body.space.count(vars);
+}
+
+// What the first stage brings in and the busiest reads again, the busiest fetches for the next
+// task.
+void prefetch_reread(const TaskLoop& group, ScheduledStage& busiest,
+                     const std::vector<Buffer>& buffers, const Hardware& hardware) {
+  if (&busiest == &group.stages.front()) return;
+  const std::vector<BufferId> first_reads = group.stages.front().reads();
+  ScheduledStage::each_access(busiest, [&](BufferId id, const AffineExpr& offset) {
+    const int64_t row = offset.scale_of(busiest.outer.back());
+    if (row > 0 && offset.scale_of(busiest.vector_var) == 1 &&
+        std::ranges::count(first_reads, id) > 0 &&
+        is_worth_fetching(buffers[id], busiest, hardware) &&
+        busiest.body.space.lane_stride(offset, busiest.vector_var, busiest.lanes) == 1) {
+      busiest.prefetches.emplace_back(id, offset + row * group.tile);
+    }
+  });
+}
+
+// Stitched stages take turns at memory and at arithmetic. So that the two overlap, the stage with
+// the most arithmetic fetches what the stages before it need next, and those after it now.
+void add_prefetches(TaskLoop& group, const Kernel& kernel, const Hardware& hardware) {
+  const std::vector<Buffer>& buffers = kernel.buffers;
+  ScheduledStage& busiest = *std::ranges::max_element(group.stages, {}, &ScheduledStage::cycles);
+  const std::optional<AffineExpr> now = iteration_number(busiest);
+  if (group.stages.size() == 1 || !now) return;
+  prefetch_reread(group, busiest, buffers, hardware);
+  const int64_t task = busiest.iterations() / group.rows * group.tile;
+  const std::vector<BufferId> own = busiest.reads();
+  std::set<BufferId> seen(own.begin(), own.end());
+  for (const ScheduledStage& stage : group.stages) {
+    const std::optional<AffineExpr> position = iteration_number(stage);
+    if (!position || stage.iterations() != busiest.iterations()) continue;
+    const std::vector<BufferId> written = stage.writes();
+    ScheduledStage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
+      const int64_t element = bytes_of(buffers[id].dtype);
+      const bool is_written = std::ranges::count(written, id) > 0;
+      if (offset != *position || !is_worth_fetching(buffers[id], busiest, hardware) ||
+          (is_written && kernel.non_temporal.contains(id)) ||
+          task * element > hardware.l2_bytes / 2 || !seen.insert(id).second || &stage == &busiest) {
+        return;
+      }
+      busiest.prefetches.push_back({id, *now + (&stage < &busiest ? task : 0)});
+    });
+  }
+}
+
+// The processor's own prefetcher keeps too few lines in flight, and starts afresh on each row.
+void prefetch_ahead(TaskLoop& group, const Kernel& kernel, const Hardware& hardware) {
+  const std::vector<Buffer>& buffers = kernel.buffers;
+  std::set<BufferId> near;
+  for (const ScheduledStage& stage : group.stages) {
+    for (const auto& [id, offset] : stage.prefetches) near.insert(id);
+  }
+  for (ScheduledStage& stage : group.stages) {
+    if (stage.product() || stage.transposed_var != none || stage.vector_var == none ||
+        stage.loops.back() != stage.vector_var) {
+      continue;
+    }
+    std::map<BufferId, AffineExpr> brought;
+    int64_t bytes = 0;
+    ScheduledStage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
+      const Buffer& buffer = buffers[id];
+      if (near.contains(id) || kernel.non_temporal.contains(id) ||
+          !is_worth_fetching(buffer, stage, hardware) ||
+          stage.body.space.lane_stride(offset, stage.vector_var, stage.lanes) != 1 ||
+          !stage.body.is_plain(offset)) {
+        return;
+      }
+      if (brought.emplace(id, offset).second) bytes += buffer.bytes();
+    });
+    // Several streams from main memory already keep it busy.
+    if (brought.size() > 2 && bytes > hardware.l3_bytes) continue;
+    for (const auto& [id, offset] : brought) {
+      stage.prefetches.emplace_back(id, offset + prefetch_distance / bytes_of(buffers[id].dtype));
+      if (buffers[id].bytes() / group.tasks() <= hardware.l2_bytes / 2) near.insert(id);
+    }
+  }
+}
+
+// Rows of a block that lie pages apart are too short for the processor to see a stream in.
+void prefetch_epilogue(ScheduledStage& stage, const Kernel& kernel, const Hardware& hardware) {
+  const std::vector<Buffer>& buffers = kernel.buffers;
+  ScheduledStage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
+    const Buffer& buffer = buffers[id];
+    const int64_t row = offset.scale_of(stage.product()->m);
+    if (row * bytes_of(buffer.dtype) >= page && buffer.bytes() >= 4 * hardware.l2_bytes &&
+        !kernel.non_temporal.contains(id) && offset.scale_of(stage.vector_var) == 1 &&
+        stage.body.is_plain(offset)) {
+      stage.prefetches.emplace_back(id, offset + row * prefetched_rows);
+    }
+  });
+}
+
+void choose_non_temporal(Kernel& kernel, const Hardware& hardware,
+                         const std::vector<int>& updating) {
+  std::map<BufferId, bool> is_read;
+  for (const TaskLoop& group : kernel.groups) {
+    for (const ScheduledStage& stage : group.stages) {
+      for (const BufferId id : stage.writes()) is_read.emplace(id, false);
+      for (const BufferId id : stage.reads()) is_read[id] = true;
+    }
+  }
+  int64_t bytes = 0;
+  for (const auto& [id, read] : is_read) bytes += kernel.buffers[id].bytes();
+  // When the data cannot all stay in the cache, results that go round it need not be read first,
+  // and leave the room to the operands.
+  if (bytes <= hardware.l3_bytes * 2 / 3) return;
+  for (const TaskLoop& group : kernel.groups) {
+    for (const ScheduledStage& stage : group.stages) {
+      int streams = 0;
+      for (const BufferId id : stage.writes()) {
+        const Buffer& buffer = kernel.buffers[id];
+        if (buffer.kind == Buffer::Kind::Output && !is_read[id] &&
+            !kernel.non_temporal.contains(id) && buffer.bytes() > hardware.l3_bytes / 8 &&
+            std::ranges::count(updating, buffer.position) == 0) {
+          if (++streams <= max_streams) kernel.non_temporal.insert(id);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_memory_hints(Kernel& kernel, const Hardware& hardware, const std::vector<int>& updating) {
+  choose_non_temporal(kernel, hardware, updating);
+  for (TaskLoop& group : kernel.groups) {
+    add_prefetches(group, kernel, hardware);
+    prefetch_ahead(group, kernel, hardware);
+    for (ScheduledStage& stage : group.stages) {
+      if (stage.product()) prefetch_epilogue(stage, kernel, hardware);
+    }
+  }
+}
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,115 @@
+#include "schedule/packing.hpp"
+
+#include "schedule/blocking.hpp"
+
+namespace fusewright::cpu {
+namespace {
+
+// The layout [batch][panel][k][width].
+struct Panels {
+  ProductShape product;
+  int64_t width;
+
+  int64_t count() const { return ceil_div(product.n, width); }
+  int64_t elements() const {
+    return element_count(product.right_batch) * product.k * count() * width;
+  }
+  AffineExpr offset(IndexSpace& space, const Coordinates& at) const {
+    const size_t rank = product.right_batch.size();
+    const AffineExpr batch = space.flatten(std::span(at).first(rank), product.right_batch);
+    const AffineExpr panel = batch * count() + space.divide(at[rank + 1], width);
+    return (panel * product.k + at[rank]) * width + space.modulo(at[rank + 1], width);
+  }
+  OperandReader reader(BufferId buffer) const {
+    return [*this, buffer](Body& body, const Coordinates& at) {
+      return body.load(buffer, product.dtype, offset(body.space, at));
+    };
+  }
+};
+
+// How far the index moves from its first value as `var` runs.
+Ints steps_along(const IndexSpace& space, const AffineExpr& index, AtomId var) {
+  Ints values(space.size());
+  Ints steps(space[var].extent);
+  const int64_t first = space.evaluate(index, values);
+  for (int64_t& step : steps) {
+    step = space.evaluate(index, values) - first;
+    ++values[var];
+  }
+  return steps;
+}
+
+OperandReader pack_at_run_time(StageBuilder& builder, const Panels& panels) {
+  const ProductShape& product = panels.product;
+  const BufferId packed =
+      builder.add_buffer({.dtype = product.dtype, .elements = panels.elements()});
+  Shape shape = product.right_batch;
+  shape.insert(shape.end(), {product.k, product.n});
+  builder.add_stage(Domain(shape).build([&](Stage& stage, const Coordinates& at) {
+    stage.statements.push_back({.buffer = packed,
+                                .offset = panels.offset(stage.body.space, at),
+                                .value = builder.read(stage.body, product.right, at)});
+  }));
+  // Whatever the spare columns held might be subnormal, which is slow.
+  shape.back() = panels.count() * panels.width - product.n;
+  if (shape.back() == 0) return panels.reader(packed);
+  builder.add_stage(Domain(shape).build([&](Stage& stage, Coordinates at) {
+    at.back().offset += product.n;
+    stage.statements.push_back({.buffer = packed,
+                                .offset = panels.offset(stage.body.space, at),
+                                .value = stage.body.literal(product.dtype, 0)});
+  }));
+  return panels.reader(packed);
+}
+
+}  // namespace
+
+OperandReader Packer::prepare(StageBuilder& builder, const ProductShape& product) {
+  const Panels panels{product, panel_width(product.n, bytes_of(product.dtype), hardware_)};
+  Body probe;
+  IndexSpace& space = probe.space;
+  const AtomId batch = space.add_var(element_count(product.right_batch));
+  const AtomId k = space.add_var(product.k);
+  const AtomId n = space.add_var(product.n);
+  Coordinates at = space.unflatten(AffineExpr::of(batch), product.right_batch);
+  at.insert(at.end(), {AffineExpr::of(k), AffineExpr::of(n)});
+  ExprId element = builder.read(probe, product.right, at);
+  const bool converts = probe[element].op == Op::Cast;
+  if (converts) element = probe[element].operands[0];
+  const Expr& load = probe[element];
+  const bool is_regular = load.kind == Expr::Kind::Load && load.guard == none &&
+                          probe.is_plain(load.index) && space.separates(load.index, k) &&
+                          space.separates(load.index, n);
+  const auto transform = transforms_.find(product.node);
+
+  if (is_regular && builder.buffers[load.buffer].kind == Buffer::Kind::Constant &&
+      is_float(load.dtype) && bytes_of(load.dtype) <= bytes_of(product.dtype)) {
+    Packing packing{.source = builder.buffers[load.buffer].constant,
+                    .bytes = panels.elements() * bytes_of(product.dtype),
+                    .panel_width = panels.width,
+                    .dtype = product.dtype};
+    if (transform != transforms_.end()) packing.filter_transform = transform->second;
+    if (!for_price_) {
+      packing.batches = steps_along(space, load.index, batch);
+      packing.rows = steps_along(space, load.index, k);
+      packing.columns = steps_along(space, load.index, n);
+      for (int64_t& start : packing.batches)
+        start += space.evaluate(load.index, Ints(space.size()));
+    }
+    const BufferId packed = builder.add_buffer(
+        {.kind = Buffer::Kind::Prepared, .dtype = product.dtype, .elements = panels.elements()});
+    packings_[packed] = std::make_shared<Packing>(std::move(packing));
+    return panels.reader(packed);
+  }
+  if (transform != transforms_.end())
+    throw Error(ErrorKind::Internal, "a filter to transform is not a plain constant");
+
+  const bool is_panel_like = is_regular && !converts && product.n % panels.width == 0 &&
+                             space.lane_stride(load.index, n, panels.width) == 1 &&
+                             space.lane_stride(load.index, k, INT64_MAX).has_value();
+  const bool is_near = std::abs(load.index.scale_of(k)) <= 4 * panels.width;
+  if (is_panel_like && (is_near || product.m <= max_rows_without_packing)) return {};
+  return pack_at_run_time(builder, panels);
+}
+
+}  // namespace fusewright::cpu

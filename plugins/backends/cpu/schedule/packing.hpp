@@ -1,0 +1,34 @@
+// Gives a product its right operand in panels: a few columns, with all their rows one after
+// another, so that a register tile reads them as one stream. A constant is packed once, when it is
+// compiled. Anything else is packed by a stage of its own, unless it lies much like that already.
+#pragma once
+
+#include "lowering/build/stage_builder.hpp"
+#include "schedule/kernel.hpp"
+
+namespace fusewright::cpu {
+
+class Packer {
+public:
+  // For a price, a Packing gets no lists.
+  Packer(const Hardware& hardware, bool for_price) : hardware_(hardware), for_price_(for_price) {}
+
+  // The right operand of this MatMul, a constant, stands for the sums of Packing::filter_transform.
+  void transform_filter(Node product, std::vector<double> transform) {
+    transforms_[product] = std::move(transform);
+  }
+  // Gives nothing if the operand can be read where it lies.
+  OperandReader prepare(StageBuilder& builder, const ProductShape& product);
+  // Of a Prepared buffer of the latest stages.
+  const std::shared_ptr<const Packing>& packing(BufferId buffer) const {
+    return packings_.at(buffer);
+  }
+
+private:
+  const Hardware& hardware_;
+  bool for_price_;
+  std::unordered_map<Node, std::vector<double>> transforms_;
+  std::map<BufferId, std::shared_ptr<const Packing>> packings_;
+};
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,104 @@
+#include "schedule/schedule.hpp"
+
+#include "lowering/build/lower.hpp"
+#include "lowering/ir/describe.hpp"
+#include "schedule/blocking.hpp"
+#include "schedule/fission.hpp"
+#include "schedule/memory_hints.hpp"
+#include "schedule/packing.hpp"
+#include "schedule/tiling.hpp"
+#include "schedule/winograd.hpp"
+
+namespace fusewright::cpu {
+namespace {
+
+class CpuRules : public Rules {
+public:
+  explicit CpuRules(const KernelOptions& options)
+      : options_(options), packer_(options.hardware, options.for_price) {}
+
+  std::optional<Value> rewrite_convolution(Node node, const Values& operands,
+                                           Marks& marks) override {
+    const int64_t tile = options_.winograd ? winograd_tile(node, options_.hardware) : 0;
+    if (tile == 0) return std::nullopt;
+    return channels_first(
+        winograd(padded_input(operands[0], node.attrs()), operands[1], tile, marks, packer_));
+  }
+
+  // Register tiles load from plain memory. Packing computes the right operand on the way.
+  OperandReads operand_reads(size_t operand) const override {
+    return operand == 0 ? OperandReads::Views : OperandReads::Anything;
+  }
+
+  std::optional<SplitReduction> split_reduction(const Shape& shape, const Ints& axes,
+                                                DType running) const override {
+    return split_for_cores(shape, axes, running, options_.hardware);
+  }
+
+  OperandReader prepare_right(StageBuilder& builder, const ProductShape& product) override {
+    return packer_.prepare(builder, product);
+  }
+
+  // Register tiles walk along rows by a fixed step, from a start that each row has for itself.
+  bool can_read_left(const Stage& stage) const override {
+    const Product& product = *stage.product();
+    const IndexSpace& space = stage.body.space;
+    const AffineExpr& left = stage.body[product.left.value].index;
+    return space.separates(left, product.m) && space.lane_stride(left, product.k.back(), INT64_MAX);
+  }
+
+  const Packer& packer() const { return packer_; }
+
+private:
+  const KernelOptions& options_;
+  Packer packer_;
+};
+
+Kernel schedule_nests(Nests nests, const Packer& packer, const Hardware& hardware) {
+  Kernel kernel;
+  kernel.buffers = std::move(nests.buffers);
+  for (BufferId id = 0; id < std::ssize(kernel.buffers); ++id) {
+    if (kernel.buffers[id].kind == Buffer::Kind::Prepared) kernel.packings[id] = packer.packing(id);
+  }
+  for (ParallelLoop& loop : group_stages(std::move(nests.stages), stitch_rule(hardware))) {
+    TaskLoop& group = kernel.groups.emplace_back();
+    group.phase = loop.phase;
+    for (Stage& stage : loop.stages) {
+      ScheduledStage& scheduled = group.stages.emplace_back(std::move(stage));
+      if (scheduled.product()) block_product(scheduled, kernel.buffers, hardware);
+    }
+  }
+  tile_groups(kernel, hardware);
+  return kernel;
+}
+
+double passing_cost(const Buffer& buffer, const Hardware& hardware) {
+  const int64_t bytes = buffer.bytes();
+  if (buffer.kind == Buffer::Kind::OnChip && bytes <= hardware.l2_bytes / 2) return 0;
+  return passing_cost_per_byte * static_cast<double>(bytes) + passing_cost_per_buffer;
+}
+
+}  // namespace
+
+Kernel schedule(Graph graph, const KernelOptions& options, std::string* steps) {
+  CpuRules rules(options);
+  Lowering lowering(graph, options.layouts, rules);
+  Kernel kernel;
+  const auto cost = [&](BufferId id) { return passing_cost(kernel.buffers[id], options.hardware); };
+  do {
+    Nests nests = lowering.build();
+    if (steps != nullptr) {
+      *steps = lowering.describe();
+      for (const Stage& stage : nests.stages) *steps += lowering::describe(stage);
+    }
+    kernel = schedule_nests(std::move(nests), rules.packer(), options.hardware);
+  } while (lowering.revise(stages_of(kernel.groups), cost));
+  if (options.for_price) return kernel;
+  for (TaskLoop& group : kernel.groups) {
+    for (ScheduledStage& stage : group.stages) fission_loop(stage);
+  }
+  add_memory_hints(kernel, options.hardware, options.updating);
+  return kernel;
+}
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,68 @@
+// The numbers that steer the CPU's schedules. They change speed and rounding, and no more.
+//
+// They are estimates, each with its reason. No sweep of any one of them is on record: what has been
+// measured is the set as a whole, on the machine and the workloads of docs/benchmarks.md, with
+// AVX2.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fusewright::cpu {
+
+constexpr int64_t cache_line = 64;
+
+// Speeds, for prices. Only their proportions matter: they rank plans, and promise no time.
+constexpr double cycles_per_second = 3e9;
+constexpr double bytes_per_second = 30e9;
+constexpr double launch_seconds = 1e-6;
+constexpr double barrier_seconds = 0.5e-6;
+constexpr double instructions_per_cycle = 2.5;
+// To pass a value from one phase to the next, in operations on elements.
+constexpr double passing_cost_per_byte = 8;
+constexpr double passing_cost_per_buffer = 50000;
+
+// Tasks and threads.
+// Less work than this, in vector instructions, is done sooner than other cores can be told of it.
+constexpr double min_parallel_work = 16000;
+// Elements in a task of one stage, and in one of several stages, which must stay in the L1 cache.
+constexpr int64_t lone_task_elements = 4096;
+constexpr int64_t stitched_task_elements = 1024;
+constexpr int64_t transposed_tile = 128;
+constexpr int64_t chunks_per_core = 16;
+constexpr int64_t min_split_elements = 32 << 10;
+
+// Accuracy. Rounding errors grow with the terms that one accumulator takes.
+constexpr int64_t max_partial_terms = 1024;
+// A float32 sum of more terms than this in one lane runs in float64.
+constexpr int64_t max_float32_terms = 4096;
+
+// Products.
+constexpr int64_t max_block_n = 128;
+constexpr int64_t max_block_m = 256;
+// Packing pays only if several register tiles read each panel.
+constexpr int64_t max_rows_without_packing = 12;
+// Copying the left operand pays only if several panels read the copy.
+constexpr int64_t min_columns_for_copying = 72;
+constexpr int64_t min_far_step_bytes = 256;
+// With fewer channels Winograd's transforms cost more than they save.
+constexpr int64_t min_winograd_channels = 32;
+// For one core, which shares the memory with others.
+constexpr double weights_per_cycle = 1;
+constexpr double cycles_per_transformed_vector = 7;
+
+// Loop fission. What the loops pass on stays in the L1 cache.
+constexpr int64_t strip_elements = 256;
+// In instructions for one vector. A loop has room for one maths function and little else.
+constexpr int function_cost = 18;
+constexpr int max_fissioned_cost = 20;
+constexpr int min_fissioned_cost = 3;
+constexpr size_t max_kept_values = 16;
+constexpr int64_t min_fissioned_iterations = 4096;
+
+// Memory hints.
+constexpr int max_streams = 2;  // In one loop. More of them wait for write-combining buffers.
+constexpr int64_t prefetched_rows = 4;
+constexpr int64_t prefetch_distance = 2048;  // In bytes.
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,191 @@
+#include "schedule/vectorise.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace fusewright::cpu {
+namespace {
+
+constexpr int64_t square_side = 8;
+
+// Scores one choice of vector loop, in instructions for each element of the nest.
+class VectorCost {
+public:
+  VectorCost(const ScheduledStage& stage, const std::vector<Buffer>& buffers,
+             const Hardware& hardware, AtomId var, int64_t trip)
+      : stage_(stage), var_(var) {
+    const VarSet varying = var == none ? ~VarSet{0} : stage.body.space[var].vars;
+    int64_t widest = 1;
+    for (const ExprId id : stage.live.exprs) {
+      const Expr& expr = stage.body[id];
+      const bool counts = (expr.vars & varying) != 0 && expr.dtype != DType::Bool;
+      if (counts)
+        widest = std::max<int64_t>(widest, is_half(expr.dtype) ? 4 : bytes_of(expr.dtype));
+    }
+    for (const Statement& statement : stage.statements) {
+      widest = std::max(widest, bytes_of(buffers[statement.buffer].dtype));
+    }
+    native_lanes = var == none ? 1 : hardware.vector_bytes / widest;
+    count(varying);
+    per_element = instructions * static_cast<double>(ceil_div(trip, native_lanes)) / trip;
+  }
+
+  int64_t native_lanes = 1;
+  double instructions = 1;  // For one native vector.
+  double per_element = 0;
+  bool is_irregular = false;
+  // The loop in which the loads that this choice would gather are contiguous.
+  AtomId transposed_var = none;
+  std::vector<ExprId> transposed_loads;
+
+private:
+  void count(VarSet varying) {
+    for (const ExprId id : stage_.live.exprs) {
+      const Expr& expr = stage_.body[id];
+      const bool is_operand = stage_.product() && (id == stage_.product()->left.value ||
+                                                   id == stage_.product()->right.value);
+      if ((expr.vars & varying) == 0 || is_operand) continue;
+      if (expr.kind == Expr::Kind::Apply) {
+        instructions += operation_cost(expr.op, expr.dtype);
+      } else if (expr.kind == Expr::Kind::Load && can_transpose(expr)) {
+        instructions += 5;
+        transposed_loads.push_back(id);
+      } else if (expr.kind == Expr::Kind::Load) {
+        instructions += access(expr.index);
+      } else {
+        instructions += expr.kind == Expr::Kind::Random ? 40 : 2;
+      }
+    }
+    for (const Statement& statement : stage_.statements) {
+      const bool is_final = statement.kind == Statement::Kind::Reduce;
+      instructions += is_final ? 1 : 1.5 * access(statement.offset);
+    }
+  }
+
+  double access(const AffineExpr& offset) {
+    const std::optional<int64_t> stride = stage_.body.space.lane_stride(offset, var_, native_lanes);
+    if (stride && std::abs(*stride) <= 1) return *stride < 0 ? 2 : 1;
+    is_irregular = true;
+    if (stride == 2) return 5;
+    return (stride ? 2.5 : 6.0) * static_cast<double>(native_lanes);
+  }
+
+  bool can_transpose(const Expr& load) {
+    const IndexSpace& space = stage_.body.space;
+    const std::optional<int64_t> stride = space.lane_stride(load.index, var_, INT64_MAX);
+    // Squares have no room for an accumulator, not even for one over a single element.
+    const bool accumulates = stage_.has(Statement::Kind::SplitReduce) ||
+                             stage_.has(Statement::Kind::Reduce) ||
+                             stage_.has(Statement::Kind::Scan);
+    if (var_ == none || stage_.product() || stage_.serial != 0 || load.guard != none ||
+        accumulates || !stride || std::abs(*stride) <= 2 || !stage_.body.is_plain(load.index)) {
+      return false;
+    }
+    for (const AtomId var : stage_.loops) {
+      if (stage_.extent(var) < square_side / 2 || std::ranges::count(stage_.outer, var) > 0 ||
+          space.lane_stride(load.index, var, INT64_MAX) != 1) {
+        continue;
+      }
+      if (transposed_var == none) transposed_var = var;
+      return transposed_var == var;
+    }
+    return false;
+  }
+
+  const ScheduledStage& stage_;
+  AtomId var_;
+};
+
+// Wider vectors hide the latency of sums and of long chains.
+int64_t unrolling(const ScheduledStage& stage, const VectorCost& cost, const Hardware& hardware) {
+  if (cost.is_irregular || stage.iterations() < 1024 || cost.instructions > 400) return 1;
+  const auto accumulators = std::ranges::count_if(stage.statements, [](const Statement& statement) {
+    return statement.kind != Statement::Kind::Store;
+  });
+  const bool is_short = cost.instructions < 100 && accumulators <= 2;
+
+  return is_short && hardware.vector_bytes < 64 ? 4 : 2;
+}
+
+void vectorise_epilogue(ScheduledStage& stage, const std::vector<Buffer>& buffers,
+                        const Hardware& hardware) {
+  const Product& loops = *stage.product();
+  const Blocks& blocks = stage.blocks;
+  const int64_t columns = stage.extent(loops.n);
+  const VectorCost cost(stage, buffers, hardware, loops.n, columns);
+  int64_t lanes = cost.native_lanes * unrolling(stage, cost, hardware);
+  const auto is_regular = [&] {
+    bool regular = blocks.block_n % lanes == 0;
+    ScheduledStage::each_access(stage, [&](BufferId, const AffineExpr& offset) {
+      regular &= stage.body.space.lane_stride(offset, loops.n, lanes).has_value() ||
+                 &offset == &stage.body[loops.right.value].index;
+    });
+    return regular;
+  };
+  while (lanes > cost.native_lanes && !is_regular()) lanes /= 2;
+  stage.vector_var = loops.n;
+  stage.lanes = static_cast<int>(std::min(lanes, blocks.block_n & -blocks.block_n));
+
+  double depth = 1;
+  for (const AtomId var : loops.k) depth *= static_cast<double>(stage.extent(var));
+  const double padding = static_cast<double>(round_up(columns, blocks.panel_width)) / columns;
+  const double per_cycle = static_cast<double>(hardware.vector_bytes) /
+                           bytes_of(buffers[blocks.tile].dtype) * (hardware.fma ? 1.8 : 0.9);
+  stage.cycles = static_cast<double>(stage.iterations()) *
+                 (depth * padding / per_cycle + cost.per_element / instructions_per_cycle);
+}
+
+// Reductions and scans run their serial loops innermost, so that they keep to registers.
+void order_loops(ScheduledStage& stage) {
+  const bool serial_first = stage.has(Statement::Kind::Update);
+  const auto rank = [&](AtomId var) {
+    const int late = var == stage.vector_var ? 2 : (var == stage.transposed_var ? 1 : 0);
+    return (stage.is_serial(var) != serial_first ? 3 : 0) + late;
+  };
+  std::ranges::stable_sort(stage.loops, {}, rank);
+}
+
+bool can_vectorise(const ScheduledStage& stage, AtomId var) {
+  if (stage.has(Statement::Kind::Scan) || stage.has(Statement::Kind::Update)) {
+    return !stage.is_serial(var);
+  }
+  // Partial sums stay in registers only along the innermost loop.
+  return !stage.has(Statement::Kind::SplitReduce) || stage.serial == 0 || stage.is_serial(var);
+}
+
+}  // namespace
+
+void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<Buffer>& buffers,
+               const Hardware& hardware) {
+  if (stage.product()) return vectorise_epilogue(stage, buffers, hardware);
+  const auto iterations = static_cast<double>(stage.iterations());
+  double terms = 1;
+  for (const AtomId var : stage.loops) terms *= stage.is_serial(var) ? stage.extent(var) : 1;
+
+  double best = VectorCost(stage, buffers, hardware, none, 1).per_element + 1;
+  for (auto var = stage.loops.rbegin(); var != stage.loops.rend(); ++var) {
+    const bool is_tiled = !stage.outer.empty() && *var == stage.outer.back();
+    const int64_t trip = is_tiled ? group.tile : stage.extent(*var);
+    if (trip < 2 || !can_vectorise(stage, *var)) continue;
+    const VectorCost cost(stage, buffers, hardware, *var, trip);
+    const double folding = stage.is_serial(*var) ? 8.0 * stage.statements.size() / terms : 0;
+    if (cost.per_element + folding >= best) continue;
+    best = cost.per_element + folding;
+    auto lanes = static_cast<uint64_t>(cost.native_lanes * unrolling(stage, cost, hardware));
+    if (cost.transposed_var != none) lanes = square_side;
+    lanes = std::min(lanes, std::bit_ceil(static_cast<uint64_t>(trip)));
+    // Vectors start at multiples of their width, which lets digits of the variable be regular.
+    if (is_tiled && stage.extent(*var) != group.inner_extent) {
+      lanes = std::min<uint64_t>(lanes, group.inner_extent & -group.inner_extent);
+    }
+    stage.vector_var = lanes > 1 ? *var : none;
+    stage.lanes = static_cast<int>(lanes);
+    stage.transposed_var = lanes > 1 ? cost.transposed_var : none;
+    stage.transposed_loads = cost.transposed_loads;
+  }
+  order_loops(stage);
+  stage.cycles = iterations * best / instructions_per_cycle;
+}
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,171 @@
+#include "schedule/winograd.hpp"
+
+#include <fusewright/build.hpp>
+
+namespace fusewright::cpu {
+namespace {
+
+constexpr int64_t taps = 3;
+
+// Tiles of 2 evaluate at 0, 1, -1 and infinity; tiles of 4 also at 2 and -2.
+class Transforms {
+public:
+  Transforms(Value like, int64_t tile)
+      : tile_(tile), two_(scalar_like(like, 2)), four_(scalar_like(like, 4)) {}
+
+  Values input(const Values& d) const {
+    if (tile_ == 2) return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
+    const Value even = d[4] - d[2] * four_;
+    const Value odd = d[3] - d[1] * four_;
+    const Value rise = d[4] - d[2];
+    const Value step = d[3] - d[1];
+    const Value doubled = step * two_;
+    return {(d[0] - d[2]) * four_ + rise, even + odd, even - odd, rise + doubled, rise - doubled,
+            (d[5] - d[3]) - step * four_};
+  }
+
+  Values output(const Values& m) const {
+    const Value sum = m[1] + m[2];
+    const Value difference = m[1] - m[2];
+    if (tile_ == 2) return {m[0] + sum, difference - m[3]};
+    const Value far_sum = m[3] + m[4];
+    const Value far_difference = (m[3] - m[4]) * two_;
+    return {m[0] + sum + far_sum, difference + far_difference, sum + far_sum * four_,
+            difference + far_difference * four_ + m[5]};
+  }
+
+  // For each point of a tile, the share of each of the nine taps.
+  std::vector<double> filter_transform() const {
+    using Row = std::array<double, taps>;
+    const std::vector<Row> small{{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
+    const std::vector<Row> large{{1. / 4, 0, 0},
+                                 {-1. / 6, -1. / 6, -1. / 6},
+                                 {-1. / 6, 1. / 6, -1. / 6},
+                                 {1. / 24, 1. / 12, 1. / 6},
+                                 {1. / 24, -1. / 12, 1. / 6},
+                                 {0, 0, 1}};
+    const std::vector<Row>& rows = tile_ == 2 ? small : large;
+    std::vector<double> mixes;
+    for (const Row& down : rows) {
+      for (const Row& across : rows) {
+        for (int tap = 0; tap < taps * taps; ++tap)
+          mixes.push_back(down[tap / taps] * across[tap % taps]);
+      }
+    }
+    return mixes;
+  }
+
+private:
+  int64_t tile_;
+  Value two_;
+  Value four_;
+};
+
+// Transforms a square of values along its rows, and then along its columns.
+template <class Transform>
+Values in_both_directions(Values square, int64_t side, const Transform& transform) {
+  for (int pass = 0; pass < 2; ++pass) {
+    const int64_t lines = std::ssize(square) / side;
+    Values turned;
+    for (int64_t line = 0; line < lines; ++line) {
+      const Values done =
+          transform({square.begin() + line * side, square.begin() + (line + 1) * side});
+      turned.resize(done.size() * lines);
+      for (int64_t i = 0; i < std::ssize(done); ++i) turned[i * lines + line] = done[i];
+    }
+    square = std::move(turned);
+  }
+  return square;
+}
+
+Value slice(Value x, const Ints& starts, const Shape& shape, const Ints& steps) {
+  return x.graph().add("Slice", {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
+}
+
+Value stacked(const Values& pieces, int64_t axis, Marks& marks) {
+  const Node concat = pieces[0].graph().add_node("Concat", pieces, {{"axis", axis}});
+  marks.made_together.insert(concat);
+  return concat.output();
+}
+
+}  // namespace
+
+int64_t winograd_tile(Node convolution, const Hardware& hardware) {
+  const Value weights = convolution.input(1);
+  const AttrsView attrs = convolution.attrs();
+  const Shape shape = weights.shape();
+  if (weights.dtype() != DType::Float32 || shape.size() != 4 || shape[2] != taps ||
+      shape[3] != taps || std::min(shape[0], shape[1]) < min_winograd_channels ||
+      !weights.constant() || attrs.get_int("groups") != 1 || convolution.input(0).elements() == 0) {
+    return 0;
+  }
+  for (const char* name : {"strides", "dilations", "input_dilations"}) {
+    if (attrs.get_ints(name) != Ints{1, 1}) return 0;
+  }
+  const Shape image = convolution.output().shape();
+  const double lanes = static_cast<double>(hardware.vector_bytes) / sizeof(float);
+  const auto product = [&](double points, double rows) {
+    return points * shape[0] * shape[1] * std::max(rows / (1.7 * lanes), 1 / weights_per_cycle);
+  };
+  double best = 0.85 * product(taps * taps, static_cast<double>(image[0]) * image[2] * image[3]);
+  int64_t chosen = 0;
+  for (const int64_t tile : {2, 4}) {
+    const double tiles =
+        static_cast<double>(image[0]) * ceil_div(image[2], tile) * ceil_div(image[3], tile);
+    const auto points = static_cast<double>((tile + 2) * (tile + 2));
+    const double cycles = product(points, tiles) + points * tiles * (shape[0] + shape[1]) / lanes *
+                                                       cycles_per_transformed_vector;
+    if (tiles == 0 || cycles >= best) continue;
+    best = cycles;
+    chosen = tile;
+  }
+  return chosen;
+}
+
+Value winograd(Value x, Value weights, int64_t tile, Marks& marks, Packer& packer) {
+  const Graph graph = x.graph();
+  const Transforms transforms(x, tile);
+  const int64_t side = tile + 2;
+  const int64_t points = side * side;
+  const int64_t images = x.dims()[0];
+  const int64_t height = x.dims()[1] - 2;
+  const int64_t width = x.dims()[2] - 2;
+  const int64_t inputs = x.dims()[3];
+  const int64_t outputs = weights.dims()[0];
+  const int64_t down = ceil_div(height, tile);
+  const int64_t across = ceil_div(width, tile);
+
+  x = graph.add(
+      "Pad", {x, scalar_like(x, 0)},
+      {{"low", Ints(4)}, {"high", Ints{0, down * tile - height, across * tile - width, 0}}});
+  Values square;
+  for (int64_t point = 0; point < points; ++point) {
+    square.push_back(slice(x, {0, point / side, point % side, 0}, {images, down, across, inputs},
+                           {1, tile, tile, 1}));
+  }
+  square =
+      in_both_directions(square, side, [&](const Values& line) { return transforms.input(line); });
+  const Value left = reshape(stacked(square, 0, marks), {points, images * down * across, inputs});
+
+  // This only says where each filter starts. The packer puts the transformed filter in its place.
+  const Value first_taps = slice(weights, Ints(4), {outputs, inputs, 1, 1}, Ints(4, 1));
+  const Value right = broadcast(transpose(reshape(first_taps, {outputs, inputs}), {1, 0}),
+                                {points, inputs, outputs});
+  const Node product = graph.add_node("MatMul", {left, right});
+  packer.transform_filter(product, transforms.filter_transform());
+
+  const Value products = reshape(product.output(), {points * images, down, across, 1, outputs});
+  for (int64_t point = 0; point < points; ++point) {
+    square[point] = slice(products, {point * images, 0, 0, 0, 0},
+                          {images, down, across, 1, outputs}, Ints(5, 1));
+  }
+  square =
+      in_both_directions(square, side, [&](const Values& line) { return transforms.output(line); });
+  const Value tiles =
+      reshape(stacked(square, 3, marks), {images, down, across, tile, tile, outputs});
+  const Value whole =
+      reshape(transpose(tiles, {0, 1, 3, 2, 4, 5}), {images, down * tile, across * tile, outputs});
+  return slice(whole, Ints(4), {images, height, width, outputs}, Ints(4, 1));
+}
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,15 @@
+// 3x3 convolutions with fewer multiplications: tiles of the input and the weights are transformed,
+// multiplied point by point across the channels, and transformed back.
+#pragma once
+
+#include "schedule/packing.hpp"
+
+namespace fusewright::cpu {
+
+// The side of an output tile, or 0 if a direct product would be as quick.
+int64_t winograd_tile(Node convolution, const Hardware& hardware);
+
+// `x` is padded already. It and the result have their channels last.
+Value winograd(Value x, Value weights, int64_t tile, Marks& marks, Packer& packer);
+
+}  // namespace fusewright::cpu

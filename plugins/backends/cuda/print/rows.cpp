@@ -1,0 +1,319 @@
+// Teams of threads, each of which takes one row through all the stages of a group.
+#include <algorithm>
+#include <set>
+
+#include "print/groups.hpp"
+#include "print/operations.hpp"
+#include "print/scope.hpp"
+
+namespace fusewright::cuda {
+namespace {
+
+using Kind = Statement::Kind;
+
+bool has_accumulator(const Statement& statement) {
+  return statement.kind != Kind::Store && statement.kind != Kind::Update;
+}
+
+class StagePrinter {
+public:
+  // `held` has the buffers whose registers earlier stages have filled.
+  StagePrinter(const GroupCode& out, const RowMapping& teams, size_t position, std::string active,
+               const std::set<BufferId>& held)
+      : out_(out),
+        code_(out.code),
+        teams_(teams),
+        stage_(out.group.stages[position]),
+        nest_(teams.nests[position]),
+        active_(std::move(active)),
+        held_(held),
+        lanes_(std::max(nest_.row.lanes, nest_.thread_loop.lanes)),
+        sum_lanes_(nest_.in_order.vars.empty() ? nest_.row.lanes : lanes_) {}
+
+  void print() {
+    Scope scope(code_, stage_, out_.buffers);
+    for (const ExprId id : stage_.live.exprs) {
+      if (held_.contains(stage_.body[id].buffer)) scope.assume(id, held(stage_.body[id].buffer));
+    }
+    scope.bind(nest_.row, "row");
+    const bool is_team_work = nest_.in_order.vars.empty();
+    if (is_team_work) open_sums();
+    if (stage_.has(Kind::Scan) && teams_.threads_per_row > 1) return scan_together(scope);
+    code_.when(active_, [&] { thread_loop(scope); });
+    if (is_team_work) close_sums(scope, teams_.threads_per_row > 1);
+  }
+
+private:
+  std::string held(BufferId buffer) const {
+    std::string name = text("held", buffer);
+    if (teams_.in_registers.at(buffer) == 0) return name;
+    return lanes_ == 1 ? name + "[step]" : text(name, "[step * ", lanes_, " + lane]");
+  }
+
+  std::string sum(const Statement& statement) const {
+    return text("sum", &statement - stage_.statements.data(), sum_lanes_ > 1 ? "[lane]" : "");
+  }
+
+  DType term_type(const Statement& statement) const { return stage_.body[statement.value].dtype; }
+
+  DType sum_type(const Statement& statement) const {
+    const int64_t terms =
+        nest_.in_order.vars.empty()
+            ? ceil_div(nest_.thread_loop.steps, teams_.threads_per_row * teams_.parts) *
+                  nest_.thread_loop.lanes
+            : nest_.in_order.steps;
+    const bool widens = term_type(statement) == DType::Float32 && statement.combine == Op::Add &&
+                        terms > max_float32_terms;
+    return widens ? DType::Float64 : term_type(statement);
+  }
+
+  std::string as_sum(const Statement& statement, const std::string& term) const {
+    return converted(term, term_type(statement), sum_type(statement));
+  }
+
+  std::string as_result(const Statement& statement, const std::string& total) const {
+    return converted(total, sum_type(statement), out_.buffers[statement.buffer].dtype);
+  }
+
+  void open_sums() {
+    for (const Statement& statement : stage_.statements) {
+      if (!has_accumulator(statement)) continue;
+      const std::string start = as_sum(statement, literal(stage_.body[statement.identity]));
+      const std::string name =
+          text(sum_type(statement), " sum", &statement - stage_.statements.data());
+      if (sum_lanes_ == 1) {
+        code_.line(name, " = ", start, ';');
+      } else {
+        code_.line(name, "[] = {", joined(std::vector<std::string>(sum_lanes_, start)), "};");
+      }
+    }
+  }
+
+  void close_sums(const Scope& scope, bool across_team) {
+    if (!stage_.has(Kind::Reduce) && !stage_.has(Kind::SplitReduce)) return;
+    const int stride = teams_.is_across ? out_.threads / teams_.threads_per_row : 1;
+    for (const Statement& statement : stage_.statements) {
+      if (!has_accumulator(statement)) continue;
+      const auto reduce = [&] {
+        code_.line(sum(statement), " = reduce_team<", name_of(statement.combine), ", ",
+                   teams_.threads_per_row, ", ", stride, ">(", sum(statement), ");");
+      };
+      if (across_team) sum_lanes_ > 1 ? code_.unrolled("lane", sum_lanes_, reduce) : reduce();
+      if (teams_.in_registers.contains(statement.buffer)) {
+        code_.line(held(statement.buffer), " = ", as_result(statement, sum(statement)), ';');
+      }
+    }
+    const auto leaves_chip = [&](const Statement& statement) {
+      return has_accumulator(statement) && is_stored(statement.buffer);
+    };
+    if (std::ranges::none_of(stage_.statements, leaves_chip)) return;
+    const std::string is_active = nest_.in_order.vars.empty() ? active_ : "";
+    code_.when(both(is_active, across_team ? "member == 0" : ""), [&] {
+      scope.each_lane({}, [&](Scope& lane) {
+        for (const Statement& statement : stage_.statements) {
+          if (leaves_chip(statement)) write_sum(lane, statement);
+        }
+      });
+    });
+  }
+
+  bool is_stored(BufferId buffer) const {
+    return out_.buffers[buffer].kind != Buffer::Kind::OnChip || teams_.in_shared.contains(buffer);
+  }
+
+  void write_sum(Scope& lane, const Statement& statement) {
+    const std::string total = as_result(statement, sum(statement));
+    if (statement.kind == Kind::Reduce) return lane.store(statement, total);
+    if (statement.copy_stride != 0) {
+      return lane.store(statement, total, text(" + part * ", statement.copy_stride));
+    }
+    code_.line("atomic_add(", lane.address(statement.buffer, statement.offset), ", ", total, ");");
+  }
+
+  void thread_loop(Scope scope) {
+    const FusedLoop& fused = nest_.thread_loop;
+    scope.hoist(stage_.live.exprs);
+    if (fused.vars.empty()) return statements(scope);
+    const auto step = [&] {
+      scope.bind(fused, "place");
+      nest_.in_order.vars.empty() ? statements(scope) : in_order(scope);
+    };
+    if (nest_.is_unrolled) {
+      return code_.unrolled("step", ceil_div(fused.steps, teams_.threads_per_row), [&] {
+        code_.line("const Index place = step * ", teams_.threads_per_row, " + member;");
+        code_.when(fused.steps % teams_.threads_per_row == 0 ? "" : text("place < ", fused.steps),
+                   step);
+      });
+    }
+    const std::string first =
+        teams_.parts > 1 ? text("part * ", teams_.threads_per_row, " + member") : "member";
+    code_.line("#pragma unroll ", nest_.in_order.vars.empty() ? unrolling() : 1);
+    code_.block(text("for (Index place = ", first, "; place < ", fused.steps,
+                     "; place += ", teams_.threads_per_row * teams_.parts, ')'),
+                step);
+  }
+
+  int unrolling() const {
+    if (stage_.live.exprs.size() > max_exprs_to_unroll) return 1;
+    int cost = 0;
+    for (const ExprId id : stage_.live.exprs) {
+      const Expr& expr = stage_.body[id];
+      if (expr.kind == Expr::Kind::Apply) cost += lowering::operation_cost(expr.op, expr.dtype);
+    }
+    return lanes_ > 4 || cost > max_cost_to_unroll_fully ? 2 : 4;
+  }
+
+  void in_order(Scope scope) {
+    scope.hoist(stage_.live.exprs);
+    open_sums();
+    code_.line("#pragma unroll ", unrolling());
+    code_.block(text("for (Index term = 0; term < ", nest_.in_order.steps, "; ++term)"), [&] {
+      Scope inner = scope;
+      inner.bind(nest_.in_order, "term");
+      statements(inner);
+    });
+    close_sums(scope, false);
+  }
+
+  void statements(const Scope& scope) {
+    scope.each_lane(stage_.live.exprs, [&](Scope& lane) {
+      for (const ExprId id : stage_.live.exprs) {
+        const BufferId read = stage_.body[id].buffer;
+        if (!teams_.in_registers.contains(read) || held_.contains(read)) continue;
+        code_.line(held(read), " = ", lane[id], ';');
+      }
+      for (const Statement& statement : stage_.statements) {
+        if (statement.kind == Kind::Store) {
+          store(lane, statement);
+        } else if (statement.kind == Kind::Update) {
+          update(lane, statement);
+        } else {
+          accumulate(lane, statement);
+        }
+      }
+    });
+  }
+
+  void store(Scope& lane, const Statement& statement) {
+    const std::string& value = lane[statement.value];
+    if (teams_.in_registers.contains(statement.buffer)) {
+      code_.line(held(statement.buffer), " = ", value, ';');
+    }
+    if (!is_stored(statement.buffer)) return;
+    const bool is_repeated = nest_.thread_loop.vars.empty() && teams_.threads_per_row > 1;
+    code_.when(is_repeated ? "member == 0" : "", [&] { lane.store(statement, value); });
+  }
+
+  void update(Scope& lane, const Statement& statement) {
+    const std::string& value = lane[statement.value];
+    const std::string address = lane.address(statement.buffer, statement.offset);
+    if (teams_.is_atomic) {
+      const bool adds = statement.combine == Op::Add;
+      return code_.line(
+          adds ? "atomic_add" : text("atomic_by_exchange<", name_of(statement.combine), '>'), '(',
+          address, ", ", value, ");");
+    }
+    if (statement.combine == Op::None) return lane.store(statement, value);
+    // Not as a vector: the next update reads it as single elements, with no barrier between.
+    const DType dtype = term_type(statement);
+    code_.line("store<", dtype, ">(", address, ", ",
+               operation(statement.combine, dtype, dtype, {text("load(", address, ')'), value}),
+               ");");
+  }
+
+  void accumulate(Scope& lane, const Statement& statement) {
+    const bool scans = statement.kind == Kind::Scan;
+    const std::string total = sum(statement);
+    const DType dtype = sum_type(statement);
+    if (scans && statement.exclusive) lane.store(statement, as_result(statement, total));
+    code_.line(total, " = ",
+               operation(statement.combine, dtype, dtype,
+                         {total, as_sum(statement, lane[statement.value])}),
+               ';');
+    if (scans && !statement.exclusive) lane.store(statement, as_result(statement, total));
+  }
+
+  // The team takes as many terms at a time as it has threads, and carries their total on.
+  void scan_together(Scope scope) {
+    const Statement& scan = stage_.statements[0];
+    const int64_t steps = nest_.thread_loop.steps;
+    const std::string loop =
+        text("for (Index first = 0; first < ", steps, "; first += ", teams_.threads_per_row, ')');
+    code_.block(loop, [&] {
+      code_.line("const Index place = first + member;");
+      scope.bind(nest_.thread_loop, "place");
+      const std::string is_inside = both(active_, text("place < ", steps));
+      code_.line(sum_type(scan), " term = ", as_sum(scan, scope[scan.identity]), ';');
+      code_.when(is_inside, [&] {
+        scope.each_lane(stage_.live.exprs, [&](Scope& lane) {
+          code_.line("term = ", as_sum(scan, lane[scan.value]), ';');
+        });
+      });
+      code_.line("term = scan_team<", name_of(scan.combine), ", ", teams_.threads_per_row, ", ",
+                 scan.exclusive ? "true" : "false", ">(term, ", sum(scan), ");");
+      code_.when(is_inside, [&] { scope.store(scan, as_result(scan, "term")); });
+    });
+  }
+
+  const GroupCode& out_;
+  Code& code_;
+  const RowMapping& teams_;
+  const Stage& stage_;
+  const Nest& nest_;
+  std::string active_;
+  const std::set<BufferId>& held_;
+  int lanes_;
+  int sum_lanes_;
+};
+
+void declare_stitched_values(const GroupCode& out, const RowMapping& teams) {
+  for (const auto& [id, count] : teams.in_registers) {
+    out.code.line(out.buffers[id].dtype, " held", id, count > 0 ? text('[', count, ']') : "",
+                  " = {};");
+  }
+  for (const auto& [id, offset] : teams.in_shared) {
+    const Buffer& buffer = out.buffers[id];
+    out.code.line("auto* ", buffer_name(out.buffers, id), " = (", buffer.dtype,
+                  "*)(shared_memory() + ", offset, ") + team * ", buffer.elements, ';');
+  }
+}
+
+}  // namespace
+
+void print_rows(const GroupCode& out, const RowMapping& teams) {
+  Code& code = out.code;
+  const int count = out.threads / teams.threads_per_row;
+  const int64_t rows = teams.nests[0].row.steps;
+  if (teams.is_across) {
+    code.line("const int team = thread % ", count, ", member = thread / ", count, ';');
+  } else {
+    code.line("const int team = thread / ", teams.threads_per_row, ", member = thread % ",
+              teams.threads_per_row, ';');
+  }
+  if (teams.parts > 1) code.line("const Index part = task % ", teams.parts, ';');
+  code.line("const Index row = task", teams.parts > 1 ? text(" / ", teams.parts) : "", " * ", count,
+            " + team;");
+  declare_stitched_values(out, teams);
+
+  const std::string active = rows % count == 0 ? "" : text("row < ", rows);
+  std::set<BufferId> held;
+  std::set<BufferId> written;  // To memory, since the last barrier.
+  for (size_t i = 0; i < out.group.stages.size(); ++i) {
+    const Stage& stage = out.group.stages[i];
+    const std::vector<BufferId> reads = stage.reads();
+    if (std::ranges::any_of(reads, [&](BufferId id) { return written.contains(id); })) {
+      code.line("__syncthreads();");
+      written.clear();
+    }
+    const auto print = [&] { StagePrinter(out, teams, i, active, held).print(); };
+    out.group.stages.size() > 1 ? code.block("", print) : print();
+    for (const BufferId id : reads) {
+      if (teams.in_registers.contains(id)) held.insert(id);
+    }
+    for (const BufferId id : stage.writes()) {
+      (teams.in_registers.contains(id) ? held : written).insert(id);
+    }
+  }
+}
+
+}  // namespace fusewright::cuda

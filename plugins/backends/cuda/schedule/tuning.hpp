@@ -1,0 +1,49 @@
+// The numbers that steer the CUDA schedules. None comes from a measurement: each is reasoned from
+// NVIDIA's published figures. They change speed and rounding, and never what is computed.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fusewright::cuda {
+
+// Speeds, for prices. Only their proportions matter: they rank plans. They are near an H100's.
+constexpr double bytes_per_second = 3e12;
+constexpr double launch_seconds = 2.5e-6;
+constexpr double barrier_seconds = 1.5e-6;
+constexpr double instructions_per_multiprocessor_second = 2e11;
+// One step of a thread's loop, with a few loads in flight.
+constexpr double step_seconds = 0.1e-6;
+constexpr double library_speed_up = 4;
+// To pass a value from one phase to the next, in operations on elements.
+constexpr double passing_cost_per_byte = 8;
+constexpr double passing_cost_per_buffer = 50000;
+
+// Stitching and rows.
+// One block gets through this many elements in about the time of a launch.
+constexpr int64_t small_work = 32 << 10;
+// Loads in flight for each thread, when there is work to spare.
+constexpr int64_t steps_a_thread = 4;
+// Fewer neighbours than this waste part of each cache line.
+constexpr int64_t min_neighbours = 8;
+constexpr int64_t min_split_elements = 32 << 10;
+constexpr int64_t blocks_a_multiprocessor = 4;
+constexpr int64_t max_unrolled_steps = 8;
+// Longer bodies hide the latency of their loads without being repeated.
+constexpr size_t max_exprs_to_unroll = 24;
+// Four copies of a dearer body spill registers.
+constexpr int max_cost_to_unroll_fully = 40;
+
+// Tiles.
+constexpr int64_t min_transposed_extent = 16;
+constexpr int max_thread_tile = 4;
+// Below this many multiply-adds, a fused epilogue saves more than the library's speed.
+constexpr double min_library_work = 1 << 24;
+
+// Accuracy.
+// A float32 sum of more terms than this in one thread runs in float64.
+constexpr int64_t max_float32_terms = 2048;
+// A longer sum of products is added up in blocks of this many.
+constexpr int64_t max_product_terms = 2048;
+
+}  // namespace fusewright::cuda

@@ -1,0 +1,227 @@
+#include "lowering/build/decompose.hpp"
+
+#include <algorithm>
+#include <fusewright/build.hpp>
+#include <numeric>
+#include <unordered_map>
+
+namespace fusewright::lowering {
+namespace {
+
+// Narrower products waste most of a tile.
+constexpr int64_t min_tiled_columns = 4;
+
+Value widened(Value x) { return is_half(x.dtype()) ? cast(x, DType::Float32) : x; }
+
+Ints axes_between(int64_t first, int64_t end) {
+  Ints axes(end - first);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Ints joined(std::initializer_list<Ints> lists) {
+  Ints all;
+  for (const Ints& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+Value channels_last(Value x) { return transpose(x, joined({{0}, axes_between(2, x.rank()), {1}})); }
+
+Value zeros(Graph graph, const Type& type) {
+  return broadcast(graph.constant(Tensor::scalar(type.dtype, 0)), type.shape);
+}
+
+Value with_unit_axis(Value x, int64_t axis) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + axis, 1);
+  return reshape(x, shape);
+}
+
+Value sum_of_products(Value a, Value b, const Ints& axes, Marks& marks) {
+  const Value sum = reduce("sum", a * b, axes, false);
+  marks.sums_of_products.insert(*sum.producer());
+  return sum;
+}
+
+bool is_moved_constant(Value value) {
+  while (value.producer() && value.producer()->input_count() == 1)
+    value = value.producer()->input(0);
+  return value.producer("Constant").has_value();
+}
+
+bool suits_tiles(Value a, Value b) {
+  // One row reads each element of b once, so tiles gain only if b can be rearranged beforehand.
+  if (a.dims()[a.rank() - 2] == 1 &&
+      a.elements() <= b.elements() / std::max<int64_t>(b.dims().back(), 1) && !is_moved_constant(b))
+    return false;
+  return (a.dtype() == DType::Float32 || a.dtype() == DType::Float64) && a.elements() > 0 &&
+         b.elements() > 0 && b.dims().back() >= min_tiled_columns;
+}
+
+Value matrix_product(Value a, Value b, Marks& marks) {
+  if (suits_tiles(a, b)) return a.graph().add("MatMul", {a, b});
+  const Value rows = with_unit_axis(a, a.rank() - 1);
+  const Value flipped =
+      transpose(b, joined({axes_between(0, b.rank() - 2), {b.rank() - 1, b.rank() - 2}}));
+  const Value columns = with_unit_axis(flipped, b.rank() - 2);
+  return sum_of_products(rows, columns, {std::max(a.rank(), b.rank())}, marks);
+}
+
+// A negative count crops.
+Value pad_with_zeros(Value x, Ints low, Ints high) {
+  Shape kept = x.shape();
+  Ints starts(kept.size());
+  for (size_t axis = 0; axis < kept.size(); ++axis) {
+    starts[axis] = std::max<int64_t>(-low[axis], 0);
+    kept[axis] += low[axis] + high[axis];
+    low[axis] = std::max<int64_t>(low[axis], 0);
+    high[axis] = std::max<int64_t>(high[axis], 0);
+  }
+  if (low != Ints(low.size()) || high != low) {
+    x = x.graph().add("Pad", {x, scalar_like(x, 0)}, {{"low", low}, {"high", high}});
+  }
+  if (x.shape() == kept) return x;
+  return x.graph().add("Slice", {x}, {{"starts", starts}, {"shape", kept}});
+}
+
+// A convolution is a product of windows and weights, with pixels as rows and channels as columns.
+Value convolution(Value x, Value w, AttrsView attrs, const Type& result, Marks& marks) {
+  const Graph graph = x.graph();
+  if (x.elements() == 0 || w.elements() == 0 || result.elements() == 0) return zeros(graph, result);
+  const int64_t spatial = x.rank() - 2;
+  const int64_t groups = attrs.get_int("groups");
+  const int64_t inputs = w.dims()[1];
+  const int64_t outputs = w.dims()[0] / groups;
+  const int64_t taps = w.elements() / (groups * inputs * outputs);
+  const Shape sizes(w.dims().begin() + 2, w.dims().end());
+  const Shape pixels = joined({{result.shape[0]}, {result.shape.begin() + 2, result.shape.end()}});
+
+  Value windows = graph.add("Window", {channels_first(padded_input(widened(x), attrs))},
+                            {{"sizes", sizes},
+                             {"strides", attrs.get_ints("strides")},
+                             {"dilations", attrs.get_ints("dilations")}});
+  windows = channels_last(windows);
+  Value weights = reshape(widened(w), {groups, outputs, inputs, taps});
+  Value product;
+  if (outputs >= min_tiled_columns && inputs * taps > 1 && (inputs > 1 || groups == 1)) {
+    const Value rows = reshape(windows, {element_count(pixels), taps, groups, inputs});
+    const Value left =
+        reshape(transpose(rows, {2, 0, 1, 3}), {groups, element_count(pixels), taps * inputs});
+    const Value right = reshape(transpose(weights, {0, 3, 2, 1}), {groups, taps * inputs, outputs});
+    product = transpose(matrix_product(left, right, marks), {1, 0, 2});
+  } else {
+    // Depthwise: the inner loop runs across the channels, so the weights need theirs last too.
+    weights = reshape(transpose(weights, {3, 2, 0, 1}), {taps, inputs, groups, outputs});
+    if (const Tensor tensor = w.constant(); tensor && w.dtype() == weights.dtype()) {
+      const Type grouped{w.dtype(), {groups, outputs, inputs, taps}};
+      const Value flipped = transpose(graph.constant(tensor.view(grouped)), {3, 2, 0, 1});
+      weights = graph.constant(flipped.producer()->evaluate({tensor.view(grouped)})[0]);
+    }
+    const Value rows = reshape(windows, joined({pixels, {taps, groups, inputs, 1}}));
+    const int64_t tap = spatial + 1;
+    const Value aligned =
+        transpose(rows, joined({axes_between(0, tap + 1), {tap + 2, tap + 1, tap + 3}}));
+    product = sum_of_products(aligned, weights, {tap, tap + 1}, marks);
+  }
+  return cast(channels_first(reshape(product, joined({pixels, {groups * outputs}}))), result.dtype);
+}
+
+// Finds the extreme, and then the first or last position that holds it.
+Value position_of_extreme(Value x, AttrsView attrs) {
+  const int64_t axis = attrs.get_int("axis");
+  const bool last = attrs.get_bool("last");
+  Value found = apply("Equal", x, reduce(attrs.get_string("kind").c_str(), x, {axis}, true));
+  if (is_float(x.dtype())) found = apply("Or", found, apply("Not", apply("Equal", x, x)));
+  const int64_t extent = x.dims()[axis];
+  const DType dtype = extent <= INT32_MAX ? DType::Int32 : DType::Int64;
+  const Value positions =
+      x.graph().add("Iota", {}, {{"dtype", dtype}, {"shape", x.shape()}, {"axis", axis}});
+  const Value worst = scalar_like(positions, last ? 0 : static_cast<double>(extent - 1));
+  const Value best = reduce(last ? "max" : "min", select(found, positions, worst), {axis},
+                            attrs.get_bool("keep_dims"));
+  return cast(best, DType::Int64);
+}
+
+Value accumulation(Value start, Value x, AttrsView attrs, Marks& marks) {
+  const Value kept = reduce("sum", widened(x), attrs.get_ints("axes"), true);
+  marks.accumulations.insert(*kept.producer());
+  const Value sum = reshape(kept, start.shape());
+  return cast(start.producer("Clean") ? sum : widened(start) + sum, start.dtype());
+}
+
+bool is_rewritten(Node node) {
+  const std::string_view op = node.op();
+  if (op == "MatMul") return !suits_tiles(node.input(0), node.input(1));
+  return op == "Conv" || op == "ArgReduce" || op == "Accumulate";
+}
+
+Value rewritten(Node node, const Values& in, Rules& rules, Marks& marks) {
+  if (node.op() == "Conv") {
+    const std::optional<Value> own = rules.rewrite_convolution(node, in, marks);
+    return own ? *own : convolution(in[0], in[1], node.attrs(), node.output().type(), marks);
+  }
+  if (node.op() == "ArgReduce") return position_of_extreme(in[0], node.attrs());
+  if (node.op() == "Accumulate") return accumulation(in[0], in[1], node.attrs(), marks);
+  return cast(matrix_product(widened(in[0]), widened(in[1]), marks), in[0].dtype());
+}
+
+}  // namespace
+
+Value channels_first(Value x) {
+  return transpose(x, joined({{0, x.rank() - 1}, axes_between(1, x.rank() - 1)}));
+}
+
+Value padded_input(Value x, AttrsView attrs) {
+  x = channels_last(x);
+  const Ints low = joined({{0}, attrs.get_ints("low"), {0}});
+  Ints high = joined({{0}, attrs.get_ints("high"), {0}});
+  const Ints spreads = attrs.get_ints("input_dilations");
+  for (int64_t axis = 1; axis + 1 < x.rank(); ++axis) {
+    const int64_t gap = spreads[axis - 1] - 1;
+    if (gap == 0) continue;
+    Shape spread = x.shape();
+    spread[axis] *= gap + 1;
+    Ints after(x.rank() + 1);
+    after[axis + 1] = gap;
+    x = reshape(pad_with_zeros(with_unit_axis(x, axis + 1), Ints(after.size()), after), spread);
+    high[axis] -= gap;
+  }
+  return pad_with_zeros(x, low, high);
+}
+
+OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& marks) {
+  const Nodes nodes = kernel.nodes();
+  if (layouts.inputs.empty() && layouts.outputs.empty() &&
+      std::ranges::none_of(nodes, is_rewritten)) {
+    return {};
+  }
+  const auto is_channels_last = [](const std::vector<Layout>& list, size_t position) {
+    return !list.empty() && list[position] == Layout::ChannelsLast;
+  };
+  OwnedGraph graph(kernel.host());
+  std::unordered_map<Value, Value> copies;
+  for (const Value input : kernel.inputs()) {
+    Type type = input.type();
+    const bool moved = is_channels_last(layouts.inputs, input.index());
+    if (moved) std::rotate(type.shape.begin() + 1, type.shape.begin() + 2, type.shape.end());
+    const Value copy = graph.add_input(text("input", input.index()), type);
+    copies[input] = moved ? channels_first(copy) : copy;
+  }
+  for (const Node node : nodes) {
+    Values operands = node.inputs();
+    for (Value& operand : operands) operand = copies.at(operand);
+    const Values results = is_rewritten(node)
+                               ? Values{rewritten(node, operands, rules, marks)}
+                               : graph.add_node(node.op(), operands, node.attrs()).outputs();
+    for (size_t i = 0; i < results.size(); ++i) copies[node.output(i)] = results[i];
+  }
+  for (size_t i = 0; i < kernel.output_count(); ++i) {
+    const Value copy = copies.at(kernel.output(i));
+    graph.add_output(text("output", i),
+                     is_channels_last(layouts.outputs, i) ? channels_last(copy) : copy);
+  }
+  graph.remove_dead();
+  return graph;
+}
+
+}  // namespace fusewright::lowering

@@ -1,0 +1,59 @@
+#include "lowering/ir/stage.hpp"
+
+#include <algorithm>
+
+namespace fusewright::lowering {
+
+void Stage::find_live() {
+  std::vector<ExprId> roots;
+  std::vector<const AffineExpr*> offsets;
+  for (const Statement& statement : statements) {
+    roots.insert(roots.end(), {statement.value, statement.identity});
+    offsets.push_back(&statement.offset);
+  }
+  if (product()) roots.insert(roots.end(), {product()->left.value, product()->right.value});
+  live = body.reach(std::move(roots), offsets);
+}
+
+bool Stage::has(Statement::Kind kind) const {
+  return std::ranges::find(statements, kind, &Statement::kind) != statements.end();
+}
+
+int64_t Stage::iterations() const {
+  if (sort()) return sort()->outer * sort()->length * sort()->inner;
+  int64_t count = 1;
+  for (const AtomId var : loops) {
+    if ((body.space[var].vars & blocking) == 0) count *= extent(var);
+  }
+  for (size_t i = 0; i + 1 < outer.size(); ++i) count *= extent(outer[i]);
+  return product() ? count * extent(product()->m) * extent(product()->n) : count;
+}
+
+std::vector<BufferId> Stage::reads() const {
+  if (sort()) return {sort()->keys};
+  std::vector<BufferId> list;
+  for (const ExprId id : live.exprs) {
+    if (body[id].kind == Expr::Kind::Load) list.push_back(body[id].buffer);
+  }
+  for (const Statement& statement : statements) {
+    if (statement.kind == Statement::Kind::Update) list.push_back(statement.buffer);
+  }
+  return list;
+}
+
+std::vector<BufferId> Stage::writes() const {
+  if (sort()) return {sort()->values, sort()->positions};
+  std::vector<BufferId> list;
+  list.reserve(statements.size());
+  for (const Statement& statement : statements) list.push_back(statement.buffer);
+  return list;
+}
+
+ExprId Stage::product_result() const {
+  for (const ExprId id : live.exprs) {
+    if (body[id].kind == Expr::Kind::Product) return id;
+  }
+  return none;
+}
+
+}  // namespace fusewright::lowering

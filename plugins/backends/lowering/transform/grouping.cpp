@@ -1,0 +1,197 @@
+#include "lowering/transform/grouping.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace fusewright::lowering {
+namespace {
+
+constexpr size_t max_group_stages = 48;
+// Rows in the middle of a nest must leave runs this long, since memory moves in pieces.
+constexpr int64_t min_contiguous_run = 64;
+
+using Outer = std::vector<AtomId>;
+using Members = std::vector<int>;
+
+// The variables that count the slice of the buffer in which an access falls.
+std::optional<Outer> slice_vars(IndexSpace& space, const AffineExpr& offset, int64_t stride,
+                                int64_t rows) {
+  AffineExpr slice = space.modulo(space.divide(offset, stride), rows);
+  const AffineExpr wanted = slice;
+  std::ranges::sort(slice.terms, std::greater(), &Term::scale);
+  Outer outer;
+  for (const Term& term : slice.terms) {
+    if (space[term.atom].kind != Atom::Kind::Var) return std::nullopt;
+    outer.push_back(term.atom);
+  }
+  if (space.count(outer) != wanted || space.iterations(outer) != rows) return std::nullopt;
+  return outer;
+}
+
+// The distance in elements from one row to the next in an access at `offset`, or 0 if the rows of
+// `outer` do not each keep to a slice of the buffer.
+int64_t row_stride(IndexSpace& space, std::span<const AtomId> outer, const AffineExpr& offset) {
+  const int64_t stride = offset.scale_of(outer.back());
+  if (stride <= 0) return 0;
+  const AffineExpr slice = space.modulo(space.divide(offset, stride), space.iterations(outer));
+  return slice == space.count(outer) ? stride : 0;
+}
+
+class Grouper {
+public:
+  Grouper(std::vector<Stage> stages, const StitchRule& rule)
+      : stages_(std::move(stages)), rule_(rule) {}
+
+  std::vector<ParallelLoop> group() {
+    for (int stage = 0; stage < std::ssize(stages_); ++stage) add(stage);
+    std::vector<ParallelLoop> groups;
+    for (int leader = 0; leader < std::ssize(stages_); ++leader) {
+      if (members_[leader].empty()) continue;
+      ParallelLoop& group = groups.emplace_back();
+      group.phase = phases_[leader];
+      for (const int stage : members_[leader]) group.stages.push_back(std::move(stages_[stage]));
+    }
+    std::ranges::stable_sort(groups, {}, &ParallelLoop::phase);
+    return groups;
+  }
+
+private:
+  // A group is known by its latest stage.
+  void add(int stage) {
+    int phase = 0;
+    std::set<int> sources;
+    for (const BufferId buffer : stages_[stage].reads()) {
+      for (const int writer : writers_[buffer]) {
+        sources.insert(leaders_[writer]);
+        phase = std::max(phase, phases_[leaders_[writer]]);
+      }
+    }
+    for (const BufferId buffer : stages_[stage].writes()) writers_[buffer].push_back(stage);
+    std::erase_if(sources, [&](int leader) { return phases_[leader] < phase; });
+
+    Members all{stage};
+    for (const int leader : sources) {
+      all.insert(all.end(), members_[leader].begin(), members_[leader].end());
+    }
+    std::ranges::sort(all);
+    leaders_.push_back(stage);
+    if (!sources.empty() && !stitch(all)) {
+      phases_.push_back(phase + 1);
+      members_.push_back({stage});
+      return;
+    }
+    for (const int leader : sources) members_[leader].clear();
+    for (const int member : all) leaders_[member] = stage;
+    phases_.push_back(phase);
+    members_.push_back(std::move(all));
+  }
+
+  // Tries each run of neighbouring loops of the last stage as the rows, and keeps the most rows.
+  bool stitch(const Members& members) {
+    if (members.size() > max_group_stages || stages_[members.back()].split_var != none)
+      return false;
+    std::vector<const Stage*> stages;
+    for (const int member : members) {
+      if (stages_[member].sort()) return false;
+      stages.push_back(&stages_[member]);
+    }
+    const std::function<bool(int64_t)> suits = rule_(stages);
+    const std::set<BufferId> passed = passed_within(members);
+    const Stage& last = stages_[members.back()];
+    std::map<int, Outer> best;
+    int64_t most_rows = 1;
+    for (auto first = last.loops.begin(); first != last.loops.end(); ++first) {
+      for (auto end = last.loops.end(); end != first; --end) {
+        const Outer outer(first, end);
+        const int64_t rows = last.body.space.iterations(outer);
+        if (rows <= most_rows || !suits(rows)) continue;
+        std::map<int, Outer> found{{members.back(), outer}};
+        if (!spread(members, passed, rows, found)) continue;
+        most_rows = rows;
+        best = std::move(found);
+      }
+    }
+    if (best.empty() && !suits(1)) return false;
+    for (const int member : members) stages_[member].outer = best[member];
+    return true;
+  }
+
+  std::set<BufferId> passed_within(const Members& members) const {
+    std::set<BufferId> written;
+    std::set<BufferId> passed;
+    for (const int member : members) {
+      for (const BufferId buffer : stages_[member].reads()) {
+        if (written.contains(buffer)) passed.insert(buffer);
+      }
+      for (const BufferId buffer : stages_[member].writes()) written.insert(buffer);
+    }
+    return passed;
+  }
+
+  // No serial loop can count rows, and neither can loops that cut memory into short runs.
+  static bool can_be_outer(const Stage& stage, const Outer& outer) {
+    int64_t after = stage.product() ? min_contiguous_run : 1;
+    int64_t before = 1;
+    size_t seen = 0;
+    for (const AtomId var : stage.loops) {
+      if (std::ranges::count(outer, var) == 0) {
+        (seen == outer.size() ? after : before) *= stage.extent(var);
+        continue;
+      }
+      if (stage.is_serial(var)) return false;
+      ++seen;
+    }
+    return seen == outer.size() && (before == 1 || after >= min_contiguous_run);
+  }
+
+  // Follows the buffers from the stages whose rows are known to the others, until all agree.
+  bool spread(const Members& members, const std::set<BufferId>& passed, int64_t rows,
+              std::map<int, Outer>& found) {
+    std::map<BufferId, int64_t> strides;
+    std::set<int> settled;
+    for (size_t before = members.size(); settled.size() != before;) {
+      before = settled.size();
+      for (const int member : Members(members.rbegin(), members.rend())) {
+        if (settled.contains(member)) continue;
+        Stage& stage = stages_[member];
+        IndexSpace& space = stage.body.space;
+        bool agrees = true;
+        Stage::each_access(stage, [&](BufferId buffer, const AffineExpr& offset) {
+          if (found.contains(member) || !strides.contains(buffer) || !agrees) return;
+          std::optional<Outer> outer = slice_vars(space, offset, strides[buffer], rows);
+          agrees = outer.has_value();
+          if (agrees) found[member] = std::move(*outer);
+        });
+        if (!agrees) return false;
+        if (!found.contains(member)) continue;
+        agrees = can_be_outer(stage, found[member]);
+        Stage::each_access(stage, [&](BufferId buffer, const AffineExpr& offset) {
+          if (!agrees || !passed.contains(buffer)) return;
+          const int64_t stride = row_stride(space, found[member], offset);
+          agrees = stride != 0 && strides.emplace(buffer, stride).first->second == stride;
+        });
+        if (!agrees) return false;
+        settled.insert(member);
+      }
+      if (settled.size() == members.size()) return true;
+    }
+    return false;
+  }
+
+  std::vector<Stage> stages_;
+  const StitchRule& rule_;
+  std::map<BufferId, std::vector<int>> writers_;
+  // These three are by stage; the last two count only for leaders.
+  std::vector<int> leaders_;
+  std::vector<int> phases_;
+  std::vector<Members> members_;
+};
+
+}  // namespace
+
+std::vector<ParallelLoop> group_stages(std::vector<Stage> stages, const StitchRule& rule) {
+  return Grouper(std::move(stages), rule).group();
+}
+
+}  // namespace fusewright::lowering

@@ -1,0 +1,47 @@
+#include "lowering/transform/traffic.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace fusewright::lowering {
+
+// Each buffer counts once for a group, and only as far as the group's accesses can cover it.
+int64_t traffic(const std::vector<PhasedStage>& group, const std::vector<Buffer>& buffers) {
+  std::map<BufferId, double> touched;
+  for (const PhasedStage& entry : group) {
+    const Stage& stage = *entry.stage;
+    const auto iterations = static_cast<double>(stage.iterations());
+    if (stage.sort()) {
+      for (const BufferId buffer : stage.writes()) touched[buffer] += iterations;
+      touched[stage.sort()->keys] += iterations;
+    }
+    Stage::each_access(stage, [&](BufferId buffer, const AffineExpr& offset) {
+      double distinct = 1;
+      for (const Term& term : offset.terms)
+        distinct *= static_cast<double>(stage.extent(term.atom));
+      touched[buffer] += stage.product() ? distinct : std::min(distinct, iterations);
+    });
+  }
+  double bytes = 0;
+  for (const auto& [id, elements] : touched) {
+    const Buffer& buffer = buffers[id];
+    if (buffer.kind == Buffer::Kind::OnChip) continue;
+    bytes += std::min<double>(elements, buffer.elements) * bytes_of(buffer.dtype);
+  }
+  return static_cast<int64_t>(std::min(bytes, 1e17));
+}
+
+double flops(const Stage& stage) {
+  double each = 0;
+  for (const ExprId id : stage.live.exprs) {
+    const Expr& expr = stage.body[id];
+    if (expr.kind == Expr::Kind::MultiplyAdd) each += 2;
+    if (expr.kind == Expr::Kind::Apply && is_float(expr.dtype)) each += 1;
+  }
+  if (stage.product()) {
+    each += 2.0 * stage.body.space.iterations(stage.product()->k);
+  }
+  return each * stage.iterations();
+}
+
+}  // namespace fusewright::lowering
