@@ -78,6 +78,7 @@ private:
         ->check(has_equals_sign);
     list("--disable-pass", "NAME", flags_.disabled_passes, "Leave a pass out");
     count("--threads", flags_.threads, "The backend's threads");
+    flag("--symbolic", flags_.symbolic, "Leave free extents symbolic, as a session does");
     flag("--no-cache", flags_.no_cache, "Neither read nor write compiled kernels");
   }
 

@@ -26,6 +26,7 @@ struct Flags {
   HostMaker new_host;
   int threads = 0;  // 0 leaves it to the pipeline.
   bool no_cache = false;
+  bool symbolic = false;
 
   Words shapes;
   Words input_files;
@@ -59,7 +60,7 @@ int run_command_line(const Flags::Words& words, const HostMaker& new_host);
 void run_command(const Flags& flags);
 void opt_command(const Flags& flags);
 void bench_command(const Flags& flags);
-void explain_command(const Flags& flags);
+void explain_command(const Flags& given);
 void check_backend_command(const Flags& flags);
 void schema_command(const Flags& flags);
 void plugins_command(const Flags& flags);

@@ -68,9 +68,11 @@ Job::Job(const Flags& flags)
   const std::vector<Port> ports = model.inputs();
   const GivenInputs given = read_inputs(host_, ports, flags);
   for (size_t i = 0; i < ports.size(); ++i) given_.emplace(ports[i].name, given.values[i]);
+  given_.emplace(FW_RUN_COUNTER, Tensor::scalar(DType::Int64, 0));
 
   const Stopwatch building;
-  graph_ = model.build(given.types, given.values);
+  graph_ = flags.symbolic ? model.build_symbolic(given.types, given.values)
+                          : model.build(given.types, given.values);
   for (const std::string& name : flags.kept) keep(graph_, name);
   graph_.remove_dead();
   compile_seconds_ += building.seconds();
@@ -89,7 +91,7 @@ OwnedGraph Job::optimise() {
 
 Program Job::compile(Watcher& watcher) {
   const Stopwatch stopwatch;
-  Program program(pipeline_, graph_, &watcher);
+  Program program = Program::symbolic(pipeline_, graph_, &watcher);
   compile_seconds_ += stopwatch.seconds();
   watcher.finish();
   // It holds the constants that passes have replaced.
@@ -144,7 +146,7 @@ void Job::reproducibly(const std::function<void()>& work) const {
       fail("--reproducer would overwrite the model");
     // Written first, so that a crash or a hang leaves it too.
     const std::string header = "Replay with `fusewright test`.\n" + pipeline_.print();
-    write_report(file, as_comment(header) + graph_.print());
+    write_report(file, as_comment(header) + graph_.print_symbolic());
   }
   try {
     work();

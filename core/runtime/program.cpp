@@ -8,9 +8,9 @@ namespace fusewright::core {
 CompiledProgram::CompiledProgram(const fw_pipeline& pipeline, OwnedGraph graph,
                                  const fw_observer* observer)
     : plan_(std::move(graph)) {
-  if (!pipeline.backend->calls().takes_symbolic_extents && symbols_of(plan_) != nullptr) {
-    const Asking asking(symbols_of(plan_),
-                        text("backend '", pipeline.backend->definition().name, "'"));
+  const std::string why_pinned = pipeline.why_shapes_are_pinned();
+  if (!why_pinned.empty() && symbols_of(plan_) != nullptr) {
+    const Asking asking(symbols_of(plan_), text("the host, since ", why_pinned));
     pin_graph(plan_);
   }
   Driver driver(pipeline, plan_, observer);

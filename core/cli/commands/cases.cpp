@@ -13,8 +13,9 @@ namespace {
 
 using core::Names;
 
-const Names kPipelineKeys{"passes",  "backend", "fallback", "fast_math", "deterministic",
-                          "plugins", "extends", "insert",   "remove",    "replace"};
+const Names kPipelineKeys{"passes",        "backend", "fallback",   "fast_math",
+                          "deterministic", "plugins", "extends",    "insert",
+                          "remove",        "replace", "pin_shapes", "extents"};
 const Names kExpectations{"count",     "contains", "lacks",    "unchanged", "remark",
                           "no_remark", "kernels",  "launches", "error",     "tolerance",
                           "range",     "special",  "run"};

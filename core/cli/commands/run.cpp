@@ -60,7 +60,7 @@ void opt_command(const Flags& flags) {
       const DeferInterrupts interrupts;
       job.pipeline().write(graph, flags.output_file);
     } else if (flags.print_after.empty()) {
-      say(graph.print(true));
+      say(graph.print_symbolic(true));
     }
     const size_t views = graph.nodes("Constant").size() + graph.nodes("Reshape").size();
     job.write_stats(Attrs{{"kernels", graph.nodes().size() - views}});

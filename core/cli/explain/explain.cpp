@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -17,13 +18,14 @@ namespace {
 
 constexpr size_t kLongestLayer = 256;
 constexpr size_t kKernelsListed = 40;
+constexpr size_t kGuardsListed = 20;
 
 // Nodes do not outlive a pass, so a remark finds its kernel by what the node was.
 core::Names marks_of(Node node) {
   if (node.body()) node = node.body().output(0).producer().value_or(node);
   if (fw_node_source_count(node.handle()) == 0) return {};
   const std::string source = fw_node_source(node.handle(), 0);
-  return {text(source, '\n', node.op(), node.output().type()), source};
+  return {text(source, '\n', node.op(), node.output().hinted_type()), source};
 }
 
 class RemarkCollector : public Watcher {
@@ -90,6 +92,11 @@ Explanation explanation_of(const Program& program, const Pipeline& pipeline,
     const Attrs facts = program.report(node);
     explanation.kernels.push_back({node, facts, bytes_moved(node, facts)});
   }
+  std::vector<ExtentGuard> guards = program.plan().guards();
+  std::ranges::stable_partition(guards, &ExtentGuard::pins);
+  for (const ExtentGuard& guard : guards)
+    explanation.guards.push_back(
+        text(guard.condition, guard.pins ? ", pinned by " : ", for ", guard.asker));
   remarks.hand_out(explanation);
   fold_repeats(explanation.kernels);
   return explanation;
@@ -111,7 +118,7 @@ std::string plain_text(const Explanation& explanation) {
     rows.push_back({text(kernel->stands_as), text(kernel->instances.size()),
                     explanation.time_text(*kernel), bytes_text(kernel->bytes),
                     kernel->facts.get_string("schedule", kernel->facts.get_string("backend")),
-                    text(kernel->node.output().type()), operators_of(kernel->node, 5)});
+                    text(kernel->node.output().symbolic_type()), operators_of(kernel->node, 5)});
     for (const std::string& reason : kernel->refusals)
       kernels_by_reason[reason].push_back(text('#', kernel->stands_as));
   }
@@ -121,6 +128,12 @@ std::string plain_text(const Explanation& explanation) {
   if (!kernels_by_reason.empty()) lines += "\nWhy the kernels are no larger:\n";
   for (const auto& [reason, kernels] : kernels_by_reason)
     lines += text("  ", core::printable(reason), " (", core::join(kernels, " "), ")\n");
+  const core::Names& guards = explanation.guards;
+  if (!guards.empty()) lines += "\nThe program serves the shapes for which:\n";
+  for (const std::string& guard : guards | std::views::take(kGuardsListed))
+    lines += text("  ", core::printable(guard), '\n');
+  if (guards.size() > kGuardsListed)
+    lines += text("  and ", guards.size() - kGuardsListed, " more, which -o report.html shows\n");
   return lines;
 }
 
@@ -173,14 +186,16 @@ Report explain_graph(const std::string& title, const Pipeline& pipeline, Graph g
   const Flags none;
   RemarkCollector remarks(none);
   const Stopwatch compiling;
-  const Program program(pipeline, graph, &remarks);
+  const Program program = Program::symbolic(pipeline, graph, &remarks);
   const std::string headline = headline_of(program, count_nodes(graph), compiling.seconds());
   Explanation explanation = explanation_of(program, pipeline, title, headline, remarks);
   measure(explanation, program, inputs.empty() ? random_inputs(graph, 0) : inputs);
   return {text(title, ": ", headline, '\n', plain_text(explanation)), html_page(explanation)};
 }
 
-void explain_command(const Flags& flags) {
+void explain_command(const Flags& given) {
+  Flags flags = given;
+  flags.symbolic = true;
   if (!flags.output_file.empty() && !core::extension_of(flags.output_file).starts_with(".htm"))
     fail("explain writes HTML, so '", flags.output_file, "' must end in .html");
   Job job(flags);

@@ -26,7 +26,8 @@ struct Explanation {
   Graph plan;
   std::vector<KernelStory> kernels{};
   core::Names other_refusals{};  // About nodes that are in no kernel.
-  double seconds = 0;            // Of all kernels.
+  core::Names guards{};
+  double seconds = 0;  // Of all kernels.
 
   // Of all the instances that the kernel stands for.
   double seconds_of(const KernelStory& kernel) const;
