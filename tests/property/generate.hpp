@@ -14,7 +14,7 @@ struct PipelineText {
   std::string yaml(std::string_view line_prefix = "") const;
 };
 
-fw::OwnedGraph random_graph(const fw::Host& host, uint64_t seed);
+fw::OwnedGraph random_graph(const fw::Host& host, uint64_t seed, bool has_free_extents);
 PipelineText random_pipeline(const fw::Host& host, const std::string& backend, uint64_t seed);
 
 }  // namespace property

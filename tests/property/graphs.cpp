@@ -8,8 +8,9 @@
 namespace property {
 namespace {
 
+using fw::Extent;
+using fw::Extents;
 using fw::Ints;
-using fw::Shape;
 using fw::Value;
 
 const char* reduction_kind(Pool& pool, fw::DType dtype) {
@@ -24,11 +25,15 @@ Ints draw_ints(Pool& pool, int64_t count, std::initializer_list<int64_t> choices
   return list;
 }
 
+Extents draw_extents(Pool& pool, int64_t count, std::initializer_list<int64_t> choices) {
+  return fw::to_extents(draw_ints(pool, count, choices));
+}
+
 // An operand with an axis that is not empty.
 std::pair<Value, int64_t> value_and_axis(Pool& pool, TypeTest suits) {
   Value x = pool.value(suits, 1);
   const int64_t axis = pool.random.below(x.rank());
-  fw::Type type = x.type();
+  fw::SymbolicType type = x.symbolic_type();
   if (type.shape[axis] == 0) {
     type.shape[axis] = 2;
     x = pool.value_of(type);
@@ -71,15 +76,16 @@ Value add_elementwise(Pool& pool) {
   Family family = pool.random.pick(families);
   while (!family.suits(recent) && pool.random.percent(80)) family = pool.random.pick(families);
   fw::Values operands{pool.value(family.suits)};
-  if (family.arity == 2) operands.push_back(pool.partner(operands[0].dtype(), operands[0].shape()));
+  if (family.arity == 2)
+    operands.push_back(pool.partner(operands[0].dtype(), operands[0].extents()));
   if (pool.random.percent(30)) std::ranges::reverse(operands);
   return pool.graph.add(pool.random.pick(family.ops), operands);
 }
 
 Value add_select(Pool& pool) {
   const Value a = pool.value(any_type);
-  const Value b = pool.partner(a.dtype(), a.shape());
-  const Shape shape = fw::apply("Equal", a, b).shape();
+  const Value b = pool.partner(a.dtype(), a.extents());
+  const Extents shape = fw::apply("Equal", a, b).extents();
   const bool compares = is_ordered(a.dtype()) && pool.random.percent(40);
   return fw::select(compares ? fw::apply("Less", a, b) : pool.partner(fw::DType::Bool, shape), a,
                     b);
@@ -96,17 +102,19 @@ Value add_cast(Pool& pool) {
 
 Value add_source(Pool& pool) {
   const Value like = pool.value(any_type, 1);
+  if (!like.extent(0).number() && pool.random.percent(40))
+    return fw::cast(pool.graph.extent_value(like.extent(0) - 3), pool.dtype(is_ordered));
   if (pool.random.percent(60)) {
     return pool.graph.add("Iota", {},
                           {{"dtype", pool.dtype(is_ordered)},
-                           {"shape", like.shape()},
+                           {"shape", like.extents()},
                            {"axis", pool.random.below(like.rank())}});
   }
   fw::Values step;
   if (pool.random.percent(50)) step.push_back(pool.value_of({fw::DType::Int64, {}}));
   return pool.graph.add("Random", step,
                         {{"dtype", pool.dtype(is_wide_float)},
-                         {"shape", like.shape()},
+                         {"shape", like.extents()},
                          {"seed", pool.random.below(3)}});
 }
 
@@ -114,16 +122,18 @@ Value add_source(Pool& pool) {
 
 Value add_reshape(Pool& pool) {
   const Value x = pool.value(any_type);
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   for (int64_t edits = pool.random.between(1, 3); edits > 0; --edits) {
     const int64_t at = pool.random.between(0, std::ssize(shape));
     if (at + 1 < std::ssize(shape) && pool.random.percent(60)) {
       shape[at] *= shape[at + 1];
       shape.erase(shape.begin() + at + 1);
     } else {
-      const int64_t factor =
-          at < std::ssize(shape) ? std::gcd(shape[at], pool.random.between(2, 12)) : 1;
-      if (factor > 1) shape[at] /= factor;
+      int64_t factor =
+          at < std::ssize(shape) ? std::gcd(shape[at].hint(), pool.random.between(2, 12)) : 1;
+      // A guard on divisibility rules most other sizes out, so it is kept rare.
+      if (factor > 1 && !shape[at].divided_by(factor) && pool.random.percent(70)) factor = 1;
+      if (factor > 1) shape[at] = floor_div(shape[at], factor);
       shape.insert(shape.begin() + at, factor);
     }
   }
@@ -141,34 +151,37 @@ Value add_transpose(Pool& pool) {
 
 Value add_broadcast(Pool& pool) {
   const Value x = pool.value(any_type);
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   if (pool.random.percent(50)) shape.insert(shape.begin(), 1);
-  for (int64_t& extent : shape)
-    extent = extent == 1 ? std::min<int64_t>(pool.extent(), 70) : extent;
+  for (Extent& extent : shape) extent = extent == 1 ? pool.extent(70) : extent;
   return pool.graph.add("Broadcast", {x}, {{"shape", shape}});
 }
 
 Value add_slice(Pool& pool) {
   const Value x = pool.value(any_type, 1);
-  Shape shape = x.shape();
-  Ints starts(x.rank(), 0);
+  Extents shape = x.extents();
+  Extents starts(x.rank());
   Ints steps(x.rank(), 1);
   for (const int64_t axis : pool.axes(x.rank())) {
-    const int64_t extent = shape[axis];
+    const Extent extent = shape[axis];
     if (extent == 0) continue;
     const int64_t step = steps[axis] = pool.random.pick({1, 1, 1, 2, 3, -1, -1, -2});
-    const int64_t skipped = pool.random.percent(40) ? 0 : pool.random.below(extent);
-    const int64_t most = (extent - 1 - skipped) / std::abs(step) + 1;
+    Extent skipped = pool.random.percent(40) ? 0 : pool.random.below(extent.least());
+    if (!extent.number() && pool.random.percent(25))
+      skipped = pool.random.pick({extent - 1, floor_div(extent, 2), max(extent - 4, 0)});
+    const Extent most = floor_div(extent - 1 - skipped, std::abs(step)) + 1;
     starts[axis] = step > 0 ? skipped : extent - 1 - skipped;
-    shape[axis] = pool.random.percent(60) ? most : pool.random.between(1, most);
+    shape[axis] = pool.random.percent(60) ? most : min(most, pool.random.between(1, most.hint()));
   }
   return pool.graph.add("Slice", {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
 }
 
 Value add_pad(Pool& pool) {
   const Value x = pool.value(any_type, 1);
-  const Ints low = draw_ints(pool, x.rank(), {0, 0, 0, 1, 3});
-  const Ints high = draw_ints(pool, x.rank(), {0, 0, 0, 1, 2});
+  Extents low = draw_extents(pool, x.rank(), {0, 0, 0, 1, 3});
+  Extents high = draw_extents(pool, x.rank(), {0, 0, 0, 1, 2});
+  if (!x.extent(-1).number() && pool.random.percent(30)) high.back() = floor_mod(-x.extent(-1), 4);
+  if (!x.extent(0).number() && pool.random.percent(20)) low.front() = pool.extent(9);
   return pool.graph.add("Pad", {x, pool.value_of({x.dtype(), {}})}, {{"low", low}, {"high", high}});
 }
 
@@ -176,8 +189,9 @@ Value add_concat(Pool& pool) {
   fw::Values pieces{pool.value(any_type, 1)};
   const int64_t axis = pool.random.below(pieces[0].rank());
   for (int more = pool.random.pick({0, 1, 1, 1, 2, 2, 9}); more > 0; --more) {
-    fw::Type type = pieces[0].type();
+    fw::SymbolicType type = pieces[0].symbolic_type();
     if (pool.random.percent(50)) type.shape[axis] = pool.random.pick({0, 1, 1, 2, 3, 8});
+    if (!all_numbers(type.shape) && pool.random.percent(25)) type.shape[axis] = pool.extent(33);
     pieces.push_back(pool.value_of(type));
   }
   pool.random.shuffle(pieces);
@@ -187,9 +201,11 @@ Value add_concat(Pool& pool) {
 Value add_gather(Pool& pool) {
   const auto [x, axis] = value_and_axis(pool, any_type);
   const int64_t batch_dims = pool.random.percent(30) ? pool.random.between(0, axis) : 0;
-  Shape shape = draw_ints(pool, pool.random.between(0, 2), {1, 2, 3, 9});
-  shape.insert(shape.begin(), x.dims().begin(), x.dims().begin() + batch_dims);
-  return pool.graph.add("Gather", {x, pool.indices(shape, x.dims()[axis])},
+  const Extents from = x.extents();
+  Extents shape = draw_extents(pool, pool.random.between(0, 2), {1, 2, 3, 9});
+  if (!all_numbers(from) && !shape.empty()) shape[0] = pool.extent(17);
+  shape.insert(shape.begin(), from.begin(), from.begin() + batch_dims);
+  return pool.graph.add("Gather", {x, pool.indices(shape, from[axis])},
                         {{"axis", axis}, {"batch_dims", batch_dims}});
 }
 
@@ -199,7 +215,7 @@ Value add_window(Pool& pool) {
   Ints sizes = draw_ints(pool, count, {1, 2, 2, 3});
   const Ints dilations = draw_ints(pool, count, {1, 1, 1, 2});
   for (int64_t i = 0; i < count; ++i) {
-    if ((sizes[i] - 1) * dilations[i] >= x.dims()[x.rank() - count + i]) sizes[i] = 1;
+    if ((sizes[i] - 1) * dilations[i] >= x.extent(i - count).hint()) sizes[i] = 1;
   }
   const Ints strides = draw_ints(pool, count, {1, 2, 3});
   const Value windows = pool.graph.add(
@@ -224,7 +240,7 @@ Value add_reduce(Pool& pool) {
 Value add_accumulate(Pool& pool) {
   const Value x = pool.value(is_number, 1);
   const Ints axes = pool.axes(x.rank());
-  const fw::Type type = fw::reduce("sum", x, axes, pool.random.percent(50)).type();
+  const fw::SymbolicType type = fw::reduce("sum", x, axes, pool.random.percent(50)).symbolic_type();
   const Value start =
       pool.random.percent(50)
           ? pool.value_of(type)
@@ -258,14 +274,15 @@ Value add_along_axis(Pool& pool) {
 
 Value add_scatter(Pool& pool) {
   const Value updates = pool.value(is_ordered, 1);
-  const auto split =
-      updates.dims().begin() + pool.random.between(0, std::min<int64_t>(updates.rank(), 2));
-  fw::Type type{updates.dtype(), Shape(split, updates.dims().end())};
+  const Extents given = updates.extents();
+  const auto split = given.begin() + pool.random.between(0, std::min<int64_t>(updates.rank(), 2));
+  fw::SymbolicType type{updates.dtype(), Extents(split, given.end())};
   type.shape.insert(type.shape.begin(), pool.random.pick({1, 2, 5, 9}));
+  if (!all_numbers(given) && pool.random.percent(40)) type.shape[0] = max(pool.extent(33), 1);
   const Value base = pool.random.percent(35)
                          ? fw::broadcast(fw::scalar_like(updates, 0), type.shape)
                          : pool.value_of(type);
-  const Value indices = pool.indices(Shape(updates.dims().begin(), split), type.shape[0]);
+  const Value indices = pool.indices(Extents(given.begin(), split), type.shape[0]);
   const char* kind = pool.random.percent(30) ? "replace" : reduction_kind(pool, type.dtype);
   return pool.graph.add("Scatter", {base, indices, updates}, {{"kind", kind}});
 }
@@ -274,12 +291,13 @@ Value add_scatter(Pool& pool) {
 
 Value add_matmul(Pool& pool) {
   const Value x = pool.value(is_arithmetic, 2);
-  Shape shape(x.dims().begin(), x.dims().end() - 2);
+  Extents shape = x.extents();
+  shape.resize(shape.size() - 2);
   shape.erase(shape.begin(), shape.begin() + pool.random.between(0, std::ssize(shape)));
-  for (int64_t& extent : shape) extent = pool.random.percent(25) ? 1 : extent;
-  const int64_t free_extent = std::min<int64_t>(pool.extent(), 130);
+  for (Extent& extent : shape) extent = pool.random.percent(25) ? 1 : extent;
+  const Extent free_extent = pool.extent(130);
   const bool x_is_left = pool.random.percent(75);
-  const int64_t depth = x.dims()[x.rank() - (x_is_left ? 1 : 2)];
+  const Extent depth = x.extent(x_is_left ? -1 : -2);
   const bool is_transposed = pool.random.percent(30);
   shape.insert(shape.end(), {depth, free_extent});
   if (x_is_left == is_transposed) std::swap(shape.back(), shape[shape.size() - 2]);
@@ -296,17 +314,18 @@ Value add_matmul(Pool& pool) {
 Value add_conv(Pool& pool) {
   const Value x = pool.value(is_number, pool.random.pick({3, 4, 4}));
   const int64_t count = x.rank() - 2;
-  const int64_t channels = x.dims()[1];
+  const int64_t channels = x.extent(1).factor();
   const int64_t groups =
       std::gcd(channels, pool.random.pick<int64_t>({1, 1, 2, 3, channels + (channels == 0)}));
-  Shape kernel = draw_ints(pool, count, {1, 1, 2, 3, 3});
+  Extents kernel = draw_extents(pool, count, {1, 1, 2, 3, 3});
   const Ints dilations = draw_ints(pool, count, {1, 1, 1, 2});
   Ints low = draw_ints(pool, count, {0, 0, 1, 1, 2, -1});
   Ints high = draw_ints(pool, count, {0, 0, 1, 1, -1});
   for (int64_t i = 0; i < count; ++i)
-    high[i] = std::max(high[i], (kernel[i] - 1) * dilations[i] + 1 - x.dims()[i + 2] - low[i]);
+    high[i] =
+        std::max(high[i], ((kernel[i] - 1) * dilations[i] + 1 - x.extent(i + 2) - low[i]).hint());
   const int64_t outputs = groups * (groups > 3 ? 1 : pool.random.pick({1, 2, 3, 8, 17}));
-  kernel.insert(kernel.begin(), {outputs, channels / groups});
+  kernel.insert(kernel.begin(), {outputs, floor_div(x.extent(1), groups)});
   const Value weights = pool.value_of({x.dtype(), kernel});
   return pool.graph.add("Conv", {x, weights},
                         {{"strides", draw_ints(pool, count, {1, 1, 2})},
@@ -327,8 +346,9 @@ Value add_normalisation(Pool& pool) {
   const Ints axes = pool.axes(x.rank());
   if (pool.random.percent(40)) return softmax_along(x, axes);
   const Value total = fw::reduce("sum", x, axes, true);
-  const int64_t length =
-      std::max<int64_t>(x.elements() / std::max<int64_t>(total.elements(), 1), 1);
+  const Extent elements = max(product_of(x.extents()), 1);
+  const Value length =
+      fw::extent_like(x, elements.divided_by(product_of(total.extents())).value_or(1));
   const Value centred = pool.random.percent(50) ? x - total / length : x;
   const Value squares = fw::reduce("sum", centred * centred, axes, true);
   return centred * fw::apply("Rsqrt", squares / length + 0.125);
@@ -336,13 +356,13 @@ Value add_normalisation(Pool& pool) {
 
 Value add_attention(Pool& pool) {
   const Value queries = pool.value(fw::is_float, 2);
-  fw::Type keys = queries.type();
+  fw::SymbolicType keys = queries.symbolic_type();
   const size_t rows = keys.shape.size() - 2;
-  keys.shape[rows] = std::min<int64_t>(pool.extent(), 70);
-  fw::Type transposed = keys;
+  keys.shape[rows] = pool.extent(70);
+  fw::SymbolicType transposed = keys;
   std::swap(transposed.shape[rows], transposed.shape.back());
   const Value scores = fw::apply("MatMul", queries, pool.value_of(transposed)) * 0.125;
-  if (scores.elements() > 300000) return queries;
+  if (scores.hinted_type().elements() > 300000) return queries;
   const Value weights = softmax_along(scores, {-1});
   return fw::apply("MatMul", weights, pool.value_of(keys));
 }
@@ -372,7 +392,7 @@ void add_outputs(Pool& pool) {
     const bool is_end = value.use_count() == 0 && value.producer();
     if (value != values.back() && !pool.random.percent(is_end ? 70 : 12)) continue;
     pool.random.shuffle(unwritten);
-    const auto target = std::ranges::find(unwritten, value.type(), &Value::type);
+    const auto target = std::ranges::find(unwritten, value.symbolic_type(), &Value::symbolic_type);
     std::optional<size_t> updates;
     if (target != unwritten.end() && pool.random.percent(35)) {
       updates = target->index();
@@ -387,10 +407,10 @@ void add_outputs(Pool& pool) {
 
 }  // namespace
 
-fw::OwnedGraph random_graph(const fw::Host& host, uint64_t seed) {
+fw::OwnedGraph random_graph(const fw::Host& host, uint64_t seed, bool has_free_extents) {
   fw::OwnedGraph graph(host.handle());
   graph.labels().set("seed", seed);
-  Pool pool(graph, seed);
+  Pool pool(graph, seed, has_free_extents);
   for (int steps = pool.random.pick({2, 4, 6, 9, 14, 24}); steps > 0; --steps)
     pool.offer(add_step(pool));
   add_outputs(pool);

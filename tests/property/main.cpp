@@ -12,6 +12,7 @@ namespace {
 
 constexpr const char* kUsage = R"(usage: test_property [FLAG VALUE]...
   --backend NAME     the backend to test (cpu)
+  --extents KIND     `fixed`, or `free` to run each graph at several sizes (fixed)
   --seed N           the first seed (0)
   --count N          how many seeds to try (100)
   --minutes N        go on for this long instead
@@ -24,12 +25,14 @@ constexpr const char* kUsage = R"(usage: test_property [FLAG VALUE]...
 using Flags = std::map<std::string, std::string>;
 
 Flags read_flags(std::span<char*> words) {
-  Flags flags{{"--backend", "cpu"}, {"--seed", "0"}, {"--count", "100"}, {"--minutes", "0"},
-              {"--failures", "1"},  {"--save", ""},  {"--replay", ""},   {"--plant-fault", ""}};
+  Flags flags{{"--backend", "cpu"}, {"--seed", "0"},       {"--count", "100"},
+              {"--minutes", "0"},   {"--failures", "1"},   {"--save", ""},
+              {"--replay", ""},     {"--plant-fault", ""}, {"--extents", "fixed"}};
   for (size_t i = 0; i < words.size(); i += 2) {
     if (!flags.contains(words[i]) || i + 1 == words.size()) fw::fail(kUsage);
     flags[words[i]] = words[i + 1];
   }
+  if (flags["--extents"] != "fixed" && flags["--extents"] != "free") fw::fail(kUsage);
   return flags;
 }
 
@@ -73,6 +76,8 @@ bool replay(const fw::Host& host, const std::string& path) {
 class Coverage {
 public:
   void add(const Outcome& outcome) {
+    sizes_ += outcome.sizes;
+    programs_ += outcome.programs;
     const auto elements = static_cast<double>(outcome.exact + outcome.bounded + outcome.unknown);
     if (elements == 0) return;
     ++trials_;
@@ -83,13 +88,19 @@ public:
     const auto percent = [this](double sum) {
       return std::lround(100 * sum / std::max(trials_, 1.0));
     };
-    return fw::text("Of the elements, ", percent(exact_), "% had to be exact and ",
-                    percent(unknown_), "% were not compared.");
+    return fw::text(
+        "Of the elements, ", percent(exact_), "% had to be exact and ", percent(unknown_),
+        "% were not compared.",
+        sizes_ > 0 ? fw::text(' ', sizes_, " sizes took ", programs_, " programs.") : "");
   }
   // Bounds that leave many elements unchecked would pass anything.
   bool is_poor() const { return trials_ >= 50 && unknown_ > trials_ / 4; }
+  // A program that is pinned by mistake is right too, and would test nothing.
+  bool is_pinned() const { return trials_ >= 50 && 3 * programs_ > 2 * sizes_; }
 
 private:
+  int64_t sizes_ = 0;
+  int64_t programs_ = 0;
   double trials_ = 0;
   double exact_ = 0;
   double unknown_ = 0;
@@ -112,7 +123,7 @@ bool search(const fw::Host& host, const Flags& flags) {
   for (; goes_on(); ++trials) {
     const int64_t seed = number_flag(flags, "--seed") + trials;
     Trial trial{random_pipeline(host, flags.at("--backend"), seed),
-                random_graph(host, seed).print()};
+                random_graph(host, seed, flags.at("--extents") == "free").print_symbolic()};
     if (!fault.empty())
       trial.pipeline.passes.insert(trial.pipeline.passes.begin(),
                                    "planted_fault: {op: " + fault + "}");
@@ -128,7 +139,9 @@ bool search(const fw::Host& host, const Flags& flags) {
   }
   std::cout << trials << " trials, " << failures << " failed. " << coverage.summary() << '\n';
   if (coverage.is_poor()) std::cout << "Too few elements were compared.\n";
-  return failures == 0 && !coverage.is_poor();
+  const bool is_pinned = flags.at("--backend") == "cpu" && coverage.is_pinned();
+  if (is_pinned) std::cout << "Too few programs served a second size.\n";
+  return failures == 0 && !coverage.is_poor() && !is_pinned;
 }
 
 }  // namespace

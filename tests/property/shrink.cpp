@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "sizes.hpp"
 #include "trial.hpp"
 
 namespace property {
@@ -40,7 +41,8 @@ std::string text_with(fw::Graph graph, const std::vector<Output>& outputs) {
   const fw::OwnedGraph part(graph.host());
   part.labels().set("seed", graph.labels().get_int("seed", 0));
   for (const fw::Value input : graph.inputs()) {
-    if (twins.contains(input)) twins[input] = part.add_input(input.name(), input.type());
+    if (twins.contains(input) || input.name() == kSizesInput)
+      twins[input] = part.add_input(input.name(), input.symbolic_type());
   }
   for (const fw::Node node : nodes) {
     if (!is_needed(node)) continue;
@@ -54,7 +56,7 @@ std::string text_with(fw::Graph graph, const std::vector<Output>& outputs) {
     part.add_output(fw::text('y', part.output_count()), twins.at(value),
                     updates ? std::optional(twins.at(graph.input(*updates)).index()) : updates);
   }
-  return part.print();
+  return part.print_symbolic();
 }
 
 // The text with one whole number replaced wherever it stands in square brackets.
@@ -152,8 +154,9 @@ private:
         for (const fw::Value result : node.outputs()) {
           const fw::Value stand_in = choice < node.input_count()
                                          ? node.input(choice)
-                                         : new_input(graph, result.type(), choice);
-          if (stand_in.type() == result.type()) graph.replace_uses(result, stand_in);
+                                         : new_input(graph, result.symbolic_type(), choice);
+          if (stand_in.symbolic_type() == result.symbolic_type())
+            graph.replace_uses(result, stand_in);
         }
         if (keep(text_with(graph, outputs_of(graph)))) return true;
       }
@@ -161,7 +164,7 @@ private:
     return false;
   }
 
-  static fw::Value new_input(fw::Graph graph, const fw::Type& type, size_t variant) {
+  static fw::Value new_input(fw::Graph graph, const fw::SymbolicType& type, size_t variant) {
     std::set<std::string> taken;
     for (const fw::Value input : graph.inputs()) taken.insert(input.name());
     std::string name = fw::text('v', variant);

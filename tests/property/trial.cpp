@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "oracle.hpp"
+#include "sizes.hpp"
 
 namespace property {
 namespace {
@@ -18,7 +19,8 @@ constexpr unsigned kHangSeconds = 300;
 
 void conclude(Outcome& outcome, Outcome::Kind kind, const std::string& message) {
   outcome.kind = kind;
-  std::snprintf(outcome.message.data(), outcome.message.size(), "%s", message.c_str());
+  const std::string whole = outcome.message.data() + message;
+  std::snprintf(outcome.message.data(), outcome.message.size(), "%s", whole.c_str());
 }
 
 // Stale memory must not pass for a result.
@@ -32,7 +34,8 @@ fw::Tensors poisoned_outputs(fw::Graph graph) {
 }
 
 // The first run has outputs of its own; the second writes each update over its input.
-std::string compare_runs(const fw::Program& program, fw::Graph graph,
+template <class Runner>
+std::string compare_runs(const Runner& program, fw::Graph graph,
                          const std::vector<Bounded>& expected) {
   const fw::Tensors originals = inputs_for(graph);
   const fw::Tensors inputs = inputs_for(graph);
@@ -67,6 +70,42 @@ void count_elements(const std::vector<Bounded>& expected, Outcome& outcome) {
   }
 }
 
+// As a file, since only text can be read again for a size of 0 or 1.
+fw::Model model_of(const fw::Host& host, const std::string& fwir) {
+  const int file = memfd_create("trial", 0);
+  if (file < 0 || write(file, fwir.data(), fwir.size()) != std::ssize(fwir))
+    fw::fail("cannot write the graph");
+  return {host, fw::text("/proc/self/fd/", file), "fwir"};
+}
+
+// One session meets every size, and is compared with the interpreter on a graph of that size.
+void run_sizes(const fw::Host& host, const fw::Pipeline& pipeline, const Trial& trial,
+               fw::Graph graph, Outcome& outcome) {
+  pipeline.set("pin_shapes", "false");
+  const fw::Model model = model_of(host, trial.fwir);
+  const fw::Session session(pipeline, model);
+  for (const auto& types : sizes_to_try(graph)) {
+    fw::OwnedGraph pinned;
+    std::vector<Bounded> expected;
+    try {
+      pinned = model.build(types);
+      if (is_too_large(pinned)) continue;
+      expected = bounded_outputs(pinned, inputs_for(pinned));
+    } catch (const fw::Error& error) {
+      if (error.kind() == fw::ErrorKind::Internal) throw;
+      continue;  // The graph does not take this size.
+    }
+    count_elements(expected, outcome);
+    // It stays there if the run crashes or fails.
+    conclude(outcome, Outcome::Kind::Passed, fw::text("At the sizes ", types[0]->shape, ": "));
+    const std::string mismatch = compare_runs(session, pinned, expected);
+    if (!mismatch.empty()) return conclude(outcome, Outcome::Kind::WrongValue, mismatch);
+    outcome.message[0] = '\0';
+    ++outcome.sizes;
+    outcome.programs = static_cast<int64_t>(session.compilations());
+  }
+}
+
 void run_here(const fw::Host& host, const Trial& trial, Outcome& outcome) {
   Outcome::Kind kind_of_error = Outcome::Kind::Invalid;
   try {
@@ -74,6 +113,10 @@ void run_here(const fw::Host& host, const Trial& trial, Outcome& outcome) {
     pipeline.set("cache_directory", "");  // Off.
     const fw::OwnedGraph graph(host.handle());
     graph.parse(trial.fwir);
+    if (graph.input_count() > 0 && graph.input(0).name() == kSizesInput) {
+      kind_of_error = Outcome::Kind::Error;
+      return run_sizes(host, pipeline, trial, graph, outcome);
+    }
     const std::vector<Bounded> expected = bounded_outputs(graph, inputs_for(graph));
     count_elements(expected, outcome);
 

@@ -17,6 +17,9 @@ struct Outcome {
   int64_t exact = 0;
   int64_t bounded = 0;
   int64_t unknown = 0;
+  // With free extents: the sizes that were run, and the programs that they took.
+  int64_t sizes = 0;
+  int64_t programs = 0;
   std::array<char, 1000> message{};
 
   bool failed() const { return kind != Kind::Passed && kind != Kind::Invalid; }
