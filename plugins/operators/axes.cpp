@@ -26,33 +26,39 @@ Ints checked_axes(const Ints& axes, int64_t rank) {
 }
 
 Value count_over(Value x, const Ints& axes) {
-  double count = 1;
-  for (const int64_t axis : axes) count *= static_cast<double>(x.dims()[axis]);
-  return scalar_like(x, count);
+  Extent count = 1;
+  for (const int64_t axis : axes) count *= x.extent(axis);
+  return extent_like(x, count);
+}
+
+Extents extents_from(Value x, int64_t first) {
+  const Extents all = x.extents();
+  return {all.begin() + first, all.end()};
 }
 
 Value without_axes(Value x, const Ints& axes) {
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
   return reshape(x, shape);
 }
 
-void expect_shape(const char* what, Value x, const Shape& shape) {
-  if (x.shape() != shape) fail(what, " must have the shape ", shape, ", not ", x.dims());
+void expect_shape(const char* what, Value x, const Extents& shape) {
+  if (!holds_equal(x.extents(), shape))
+    fail(what, " must have the shape ", hints_of(shape), ", not ", hints_of(x.extents()));
 }
 
-void expect_image(const char* what, const Shape& shape) {
-  if (shape.size() != 4) fail(what, " must have rank 4, not the shape ", shape);
+void expect_image(const char* what, const Extents& shape) {
+  if (shape.size() != 4) fail(what, " must have rank 4, not the shape ", hints_of(shape));
 }
 
 Channels::Channels(AttrsView attrs, Value x) {
   const std::string format = attrs.get_string("format", "NCHW");
   if (format != "NCHW" && format != "NHWC")
     fail("attribute 'format' must be NCHW or NHWC, not '", format, "'");
-  if (x.rank() < 2) fail("a tensor with channels has rank 2 or more, unlike ", x.type());
+  if (x.rank() < 2) fail("a tensor with channels has rank 2 or more, unlike ", x.hinted_type());
 
   const int64_t axis = format == "NHWC" ? x.rank() - 1 : 1;
-  count_ = x.dims()[axis];
+  count_ = x.extent(axis);
   spread_shape_.assign(x.rank() - axis, 1);
   spread_shape_.front() = count_;
   other_axes_ = axis_range(0, x.rank());

@@ -19,11 +19,13 @@ inline Value sum_dropping(Value x, const Ints& axes) { return reduce("sum", x, a
 inline Value mean_keeping(Value x, const Ints& axes) {
   return sum_keeping(x, axes) / count_over(x, axes);
 }
+// The extents of x's axes from `first` on.
+Extents extents_from(Value x, int64_t first);
 // Drops sorted axes of length 1.
 Value without_axes(Value x, const Ints& axes);
 
-void expect_shape(const char* what, Value x, const Shape& shape);
-void expect_image(const char* what, const Shape& shape);
+void expect_shape(const char* what, Value x, const Extents& shape);
+void expect_image(const char* what, const Extents& shape);
 
 // The channel axis of a tensor: the last if the attribute `format` is NHWC, and axis 1 if NCHW.
 class Channels {
@@ -32,7 +34,7 @@ public:
   // Axis 1.
   explicit Channels(Value x) : Channels(Attrs(), x) {}
 
-  int64_t count() const { return count_; }
+  Extent count() const { return count_; }
   const Ints& other_axes() const { return other_axes_; }
   // Checks that `vector` has one element for each channel, and lines it up with the channel axis.
   Value spread(const char* what, Value vector) const;
@@ -40,8 +42,8 @@ public:
   Value flat(Value spread) const { return reshape(spread, {count_}); }
 
 private:
-  int64_t count_ = 0;
-  Shape spread_shape_;
+  Extent count_ = 0;
+  Extents spread_shape_;
   Ints other_axes_;
 };
 

@@ -31,11 +31,11 @@ std::string describe_unknown(std::string_view name, const std::vector<std::strin
 
 void check_attributes(const Definition& definition, AttrsView attrs) {
   for (size_t i = 0; i < attrs.size(); ++i) {
-    const std::string_view name = attrs.at(i).name;
+    const std::string_view name = attrs.name(i);
     if (std::ranges::count(definition.attributes, name) > 0) continue;
     const std::string message = describe_unknown(name, definition.attributes);
     if (definition.unknown == Unknown::Refused) fail(message);
-    std::fprintf(stderr, "warning: %s ignores the %s\n", definition.name, message.c_str());
+    warn(definition.name, " ignores the ", message);
   }
 }
 

@@ -18,7 +18,24 @@ int64_t checked_mul(int64_t a, int64_t b) {
 }
 
 int64_t checked_product(std::span<const int64_t> extents) {
-  return std::accumulate(extents.begin(), extents.end(), int64_t{1}, checked_mul);
+  int64_t product = 1;
+  for (const int64_t extent : extents) product = checked_mul(product, extent);
+  return product;
+}
+
+Extent checked_add(Extent a, Extent b) {
+  checked_add(a.hint(), b.hint());
+  return a + b;
+}
+
+Extent checked_mul(Extent a, Extent b) {
+  checked_mul(a.hint(), b.hint());
+  return a * b;
+}
+
+Extent checked_product(std::span<const Extent> extents) {
+  checked_product(hints_of(extents));
+  return product_of(extents);
 }
 
 int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0 ? 1 : 0); }
@@ -51,10 +68,25 @@ Shape joined(std::span<const int64_t> front, std::span<const int64_t> back) {
   return shape;
 }
 
+Extents joined(std::span<const Extent> front, std::span<const Extent> back) {
+  Extents shape(front.begin(), front.end());
+  for (const Extent extent : back) shape.push_back(extent);
+  return shape;
+}
+
+Extents extents_between(Value x, int64_t first, int64_t end) {
+  const Extents all = x.extents();
+  return {all.begin() + first, all.begin() + std::min(end, x.rank())};
+}
+
+bool is_empty(Value x) { return x.hinted_type().elements() == 0; }
+
+bool has_one_element(Value x) { return x.hinted_type().elements() == 1; }
+
 void expect_rank(Value x, int64_t least, int64_t most) {
   if (x.rank() >= least && x.rank() <= most) return;
   const std::string upper = most == INT64_MAX ? " or more" : text(" to ", most);
-  fail("the shape ", x.shape(), " must have rank ", least, most == least ? "" : upper);
+  fail("the shape ", hints_of(x.extents()), " must have rank ", least, most == least ? "" : upper);
 }
 
 void expect_count(size_t count, int64_t wanted, const char* name) {
@@ -80,8 +112,18 @@ Value float_list(Graph graph, const std::vector<double>& numbers, DType dtype) {
   return graph.constant(tensor);
 }
 
-Value iota(Graph graph, int64_t count, DType dtype) {
-  return graph.add("Iota", {}, {{"dtype", dtype}, {"shape", Shape{count}}, {"axis", 0}});
+Value extent_list(Graph graph, const Extents& extents) {
+  if (all_numbers(extents)) return int_list(graph, hints_of(extents));
+  Values elements;
+  for (const Extent extent : extents) {
+    elements.push_back(extent.number() ? int_list(graph, {extent.hint()})
+                                       : reshape(graph.extent_value(extent), {1}));
+  }
+  return concat(elements, 0);
+}
+
+Value iota(Graph graph, Extent count, DType dtype) {
+  return graph.add("Iota", {}, {{"dtype", dtype}, {"shape", Extents{count}}, {"axis", 0}});
 }
 
 Value widened(Value x) { return is_half(x.dtype()) ? cast(x, DType::Float32) : x; }
@@ -91,19 +133,19 @@ Value as_real(Value x) { return is_integer(x.dtype()) ? cast(x, DType::Float64) 
 Value is_nan(Value x) { return apply("Not", apply("Equal", x, x)); }
 
 Value along(Value vector, int64_t axis, int64_t rank) {
-  Shape shape(rank - axis, 1);
-  shape[0] = vector.elements();
+  Extents shape(rank - axis, 1);
+  shape[0] = product_of(vector.extents());
   return reshape(vector, shape);
 }
 
 Value insert_axis(Value x, int64_t axis) {
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   shape.insert(shape.begin() + axis_index(axis, x.rank() + 1), 1);
   return reshape(x, shape);
 }
 
 Value drop_axis(Value x, int64_t axis) {
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   shape.erase(shape.begin() + axis_index(axis, x.rank()));
   return reshape(x, shape);
 }
@@ -120,18 +162,21 @@ Value permuted(Value x, const Ints& perm) {
   return perm == count_from(0, x.rank()) ? x : transpose(x, perm);
 }
 
-Value slice(Value x, const Ints& starts, const Ints& steps, const Shape& shape) {
-  const Ints zeros(x.rank(), 0);
-  const Ints ones(x.rank(), 1);
-  if (shape == x.shape() && starts == zeros && steps == ones) return x;
-  if (element_count(shape) == 0) return x.graph().constant(Tensor(Type{x.dtype(), shape}));
-  return x.graph().add("Slice", {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
+Value slice(Value x, const Sizes& starts, const Ints& steps, const Sizes& shape) {
+  const Extents& first = starts;
+  const Extents& counts = shape;
+  if (counts == x.extents() && first == Extents(x.rank()) && steps == Ints(x.rank(), 1)) return x;
+  if (std::ranges::any_of(counts, [](Extent count) { return holds(equal(count, 0)); })) {
+    if (!all_numbers(counts)) return broadcast(scalar_like(x, 0), counts);
+    return x.graph().constant(Tensor(Type{x.dtype(), hints_of(counts)}));
+  }
+  return x.graph().add("Slice", {x}, {{"starts", first}, {"steps", steps}, {"shape", counts}});
 }
 
-Value slice_axis(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
-  Ints starts(x.rank(), 0);
+Value slice_axis(Value x, int64_t axis, Extent start, Extent count, int64_t step) {
+  Extents starts(x.rank());
   Ints steps(x.rank(), 1);
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   axis = axis_index(axis, x.rank());
   starts[axis] = start;
   steps[axis] = step;
@@ -139,13 +184,16 @@ Value slice_axis(Value x, int64_t axis, int64_t start, int64_t count, int64_t st
   return slice(x, starts, steps, shape);
 }
 
-Values split_axis(Value x, int64_t axis, const Ints& sizes) {
-  const int64_t total = std::accumulate(sizes.begin(), sizes.end(), int64_t{0}, checked_add);
-  if (total != x.dims()[axis] || std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }))
-    fail("parts of the sizes ", sizes, " do not make up an axis of ", x.dims()[axis]);
+Values split_axis(Value x, int64_t axis, const Sizes& sizes) {
+  Extent total = 0;
+  for (const Extent size : sizes) total = checked_add(total, size);
+  const auto is_negative = [](Extent size) { return holds(size < 0); };
+  if (!holds(equal(total, x.extent(axis))) || std::ranges::any_of(sizes, is_negative))
+    fail("parts of the sizes ", hints_of(sizes), " do not make up an axis of ",
+         x.extent(axis).hint());
   Values parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
+  Extent start = 0;
+  for (const Extent size : sizes) {
     parts.push_back(slice_axis(x, axis, start, size));
     start += size;
   }
@@ -163,18 +211,18 @@ Value stack(Values parts, int64_t axis) {
   return concat(parts, axis);
 }
 
-Value pad(Value x, Value fill, const Ints& low, const Ints& high) {
-  const Ints zeros(x.rank(), 0);
-  Ints before = zeros;
-  Ints after = zeros;
-  Ints starts = zeros;
-  Shape shape = x.shape();
+Value pad(Value x, Value fill, const Sizes& low, const Sizes& high) {
+  const Extents zeros(x.rank());
+  Extents before = zeros;
+  Extents after = zeros;
+  Extents starts = zeros;
+  Extents shape = x.extents();
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    before[axis] = std::max<int64_t>(low[axis], 0);
-    after[axis] = std::max<int64_t>(high[axis], 0);
-    starts[axis] = checked_mul(std::min<int64_t>(low[axis], 0), -1);
+    before[axis] = holds(low[axis] >= 0) ? low[axis] : 0;
+    after[axis] = holds(high[axis] >= 0) ? high[axis] : 0;
+    starts[axis] = checked_add(before[axis], checked_mul(low[axis], -1));
     shape[axis] = checked_add(shape[axis], checked_add(low[axis], high[axis]));
-    if (shape[axis] < 0) fail("the padding crops more of axis ", axis, " than there is");
+    if (holds(shape[axis] < 0)) fail("the padding crops more of axis ", axis, " than there is");
   }
   if (before != zeros || after != zeros)
     x = x.graph().add("Pad", {x, fill}, {{"low", before}, {"high", after}});
@@ -187,8 +235,10 @@ Value gather(Value x, Value indices, int64_t axis, int64_t batch_dims) {
 
 Value gather_elements(Value x, Value indices, int64_t axis) {
   expect_rank(indices, x.rank(), x.rank());
-  Shape reached = indices.shape();
-  reached[axis] = x.dims()[axis];
+  Extents reached = indices.extents();
+  reached[axis] = x.extent(axis);
+  // Extents that are equal now nearly always are, and then x needs no slice.
+  if (hints_of(reached) == hints_of(x.extents())) holds_equal(reached, x.extents());
   x = slice(x, Ints(x.rank(), 0), Ints(x.rank(), 1), reached);
   const int64_t last = x.rank() - 1;
   const Value rows = move_axis(x, axis, last);

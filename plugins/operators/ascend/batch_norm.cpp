@@ -29,7 +29,7 @@ Values bn_training_update(AttrsView attrs, Value x, Value sum, Value square_sum,
 
 struct Normalised {
   Normalised(AttrsView attrs, Value dy, Value x, Value mean, Value variance) : channels(attrs, x) {
-    expect_shape("dy", dy, x.shape());
+    expect_shape("dy", dy, x.extents());
     const double epsilon = attrs.get_float("epsilon", kUsualEpsilon);
     scale = apply("Rsqrt", channels.spread("the variance", variance) + epsilon);
     value = (x - channels.spread("the mean", mean)) * scale;

@@ -28,9 +28,9 @@ struct Geometry {
   // Checks that these shapes are a forward convolution's, and gives for each image axis how much
   // of the padded input lies past the last window.
   Ints leftover(const Shape& x, const Shape& w, const Shape& y) const {
-    expect_image("the input", x);
-    expect_image("the filter", w);
-    expect_image("dy", y);
+    expect_image("the input", to_extents(x));
+    expect_image("the filter", to_extents(w));
+    expect_image("dy", to_extents(y));
     Ints rest;
     Shape expected{x[0], w[0]};
     for (size_t i = 0; i < 2; ++i) {
@@ -84,14 +84,14 @@ Value conv_backprop_filter(AttrsView attrs, Value dy, Value x) {
 }
 
 Value depthwise_conv(AttrsView attrs, Value x, Value w) {
-  expect_image("x", x.shape());
+  expect_image("x", x.extents());
   const Geometry conv(attrs);
   return x.graph().add("Conv", {x, w},
                        {{"strides", conv.strides},
                         {"dilations", conv.dilations},
                         {"low", conv.low},
                         {"high", conv.high},
-                        {"groups", x.dims()[1]}});
+                        {"groups", x.extent(1).pin()}});
 }
 
 }  // namespace

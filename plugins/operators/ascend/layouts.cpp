@@ -52,7 +52,7 @@ struct Blocking {
   Blocking(const std::string& format, const Shape& logical) : padded_shape(logical) {
     const auto rank = std::ssize(logical);
     if (format == "NC1HWC0") {
-      expect_image("the plain tensor", logical);
+      expect_image("the plain tensor", to_extents(logical));
       blocked = {1};
       perm = {0, 1, 3, 4, 2};
     } else if (format == "FRACTAL_NZ") {
@@ -96,7 +96,7 @@ Value trans_data(AttrsView attrs, Value x) {
     inverse[axis] = std::ssize(device_shape);
     device_shape.push_back(layout.split_shape[axis]);
   }
-  expect_shape("x", x, device_shape);
+  expect_shape("x", x, to_extents(device_shape));
   return part_of(reshape(transpose(x, inverse), layout.padded_shape), Ints(shape.size()), shape);
 }
 

@@ -8,28 +8,29 @@ namespace fusewright::operators {
 namespace {
 
 void expect_heads(Value x, const char* role) {
-  if (x.rank() != 4) fail(role, " must be [batch, heads, length, size], not ", x.shape());
+  if (x.rank() != 4)
+    fail(role, " must be [batch, heads, length, size], not ", hints_of(x.extents()));
 }
 
 // Lets neighbouring query heads share one head of keys or values.
-Value share_heads(Value x, int64_t heads) {
-  const Shape shape = x.shape();
-  if (shape[1] == heads) return x;
-  if (shape[1] == 0 || heads % shape[1] != 0)
-    fail(heads, " query heads cannot share ", shape[1], " heads of keys and values");
+Value share_heads(Value x, Extent heads) {
+  const Extents shape = x.extents();
+  if (holds(equal(shape[1], heads))) return x;
+  if (shape[1] == 0 || !holds(equal(floor_mod(heads, shape[1]), 0)))
+    fail(heads.hint(), " query heads cannot share ", shape[1].hint(), " heads of keys and values");
   const Value single = reshape(x, {shape[0], shape[1], 1, shape[2], shape[3]});
   const Value shared =
-      broadcast(single, {shape[0], shape[1], heads / shape[1], shape[2], shape[3]});
+      broadcast(single, {shape[0], shape[1], floor_div(heads, shape[1]), shape[2], shape[3]});
   return reshape(shared, {shape[0], heads, shape[2], shape[3]});
 }
 
 // The gradient of share_heads.
 Value sum_over_sharers(Value gradient, Value x) {
-  const Shape shape = x.shape();
-  const int64_t heads = gradient.dims()[1];
+  const Extents shape = x.extents();
+  const Extent heads = gradient.extent(1);
   if (shape[1] == heads) return gradient;
-  return sum_dropping(reshape(gradient, {shape[0], shape[1], heads / shape[1], shape[2], shape[3]}),
-                      {2});
+  return sum_dropping(
+      reshape(gradient, {shape[0], shape[1], floor_div(heads, shape[1]), shape[2], shape[3]}), {2});
 }
 
 Value turned(Value x) { return transpose(x, {0, 1, 3, 2}); }
@@ -37,8 +38,8 @@ Value turned(Value x) { return transpose(x, {0, 1, 3, 2}); }
 // Query i sees the keys up to i.
 Value hide_later_keys(Value scores) {
   const auto positions = [&](int64_t axis) {
-    Shape shape{1, 1};
-    shape[axis] = scores.dims()[2 + axis];
+    Extents shape{1, 1};
+    shape[axis] = scores.extent(2 + axis);
     return scores.graph().add("Iota", {},
                               {{"dtype", DType::Int32}, {"shape", shape}, {"axis", axis}});
   };
@@ -53,15 +54,15 @@ struct Scores {
     expect_heads(q, "the queries");
     expect_heads(k, "the keys");
     expect_heads(v, "the values");
-    keys = share_heads(k, q.dims()[1]);
-    values = share_heads(v, q.dims()[1]);
-    scale = attrs.has("scale") ? attrs.get_float("scale") : 1 / std::sqrt(q.dims()[3]);
+    keys = share_heads(k, q.extent(1));
+    values = share_heads(v, q.extent(1));
+    scale = attrs.has("scale") ? attrs.get_float("scale") : 1 / std::sqrt(q.extent(3).pin());
     scaled = apply("MatMul", q, turned(keys)) * scale;
     const double cap = attrs.get_float("softcap", 0);
     capped = cap > 0 ? apply("Tanh", scaled / cap) * cap : scaled;
     masked = attrs.get_bool("causal", false) ? hide_later_keys(capped) : capped;
     if (bias) masked = masked + bias;
-    expect_shape("with the mask, the table of scores", masked, scaled.shape());
+    expect_shape("with the mask, the table of scores", masked, scaled.extents());
   }
 
   double scale;
@@ -93,11 +94,11 @@ Values attention_grad(Graph, const Values& operands, AttrsView attrs) {
   const Value v = operands[3];
   const Value y = operands[4];
   const Scores scores(attrs, q, k, v, operands.size() == 7 ? operands[6] : Value());
-  expect_shape("dy", dy, y.shape());
-  Shape rows = scores.masked.shape();
+  expect_shape("dy", dy, y.extents());
+  Extents rows = scores.masked.extents();
   rows.pop_back();
   expect_shape("the log-sum-exp", operands[5], rows);
-  rows.push_back(1);
+  rows.emplace_back(1);
 
   const Value weights = apply("Exp", scores.masked - reshape(operands[5], rows));
   const Value dweights = apply("MatMul", dy, turned(scores.values));
@@ -107,10 +108,10 @@ Values attention_grad(Graph, const Values& operands, AttrsView attrs) {
           sum_over_sharers(apply("MatMul", turned(weights), dy), v)};
 }
 
-Value features(Value x, int64_t start, int64_t step, int64_t count) {
-  Ints starts(x.rank(), 0);
+Value features(Value x, Extent start, int64_t step, Extent count) {
+  Extents starts(x.rank());
   Ints steps(x.rank(), 1);
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   starts.back() = start;
   steps.back() = step;
   shape.back() = count;
@@ -118,19 +119,20 @@ Value features(Value x, int64_t start, int64_t step, int64_t count) {
 }
 
 Value interleave(Value even, Value odd) {
-  Shape pairs = even.shape();
-  Shape merged = pairs;
-  pairs.push_back(1);
+  Extents pairs = even.extents();
+  Extents merged = pairs;
+  pairs.emplace_back(1);
   merged.back() *= 2;
   const Values columns{reshape(even, pairs), reshape(odd, pairs)};
   return reshape(even.graph().add("Concat", columns, {{"axis", -1}}), merged);
 }
 
 Value rotary_embedding(AttrsView attrs, Value x, Value cos, Value sin) {
-  expect_shape("the table of sines", sin, cos.shape());
-  if (x.rank() == 0 || cos.rank() == 0 || cos.dims().back() > x.dims().back() / 2)
-    fail("angles of the shape ", cos.shape(), " do not fit the shape ", x.shape());
-  const int64_t pairs = cos.dims().back();
+  expect_shape("the table of sines", sin, cos.extents());
+  if (x.rank() == 0 || cos.rank() == 0 || holds(2 * cos.extent(-1) > x.extent(-1)))
+    fail("angles of the shape ", hints_of(cos.extents()), " do not fit the shape ",
+         hints_of(x.extents()));
+  const Extent pairs = cos.extent(-1);
   const bool interleaved = attrs.get_bool("interleaved", false);
   const int64_t step = interleaved ? 2 : 1;
   const Value first = features(x, 0, step, pairs);
@@ -138,10 +140,10 @@ Value rotary_embedding(AttrsView attrs, Value x, Value cos, Value sin) {
 
   Values parts{cos * first - sin * second, sin * first + cos * second};
   if (interleaved) parts = {interleave(parts[0], parts[1])};
-  const int64_t untouched = x.dims().back() - 2 * pairs;
-  if (untouched > 0) parts.push_back(features(x, 2 * pairs, 1, untouched));
+  const Extent untouched = x.extent(-1) - 2 * pairs;
+  if (holds(untouched > 0)) parts.push_back(features(x, 2 * pairs, 1, untouched));
   const Value y = parts.size() == 1 ? parts[0] : x.graph().add("Concat", parts, {{"axis", -1}});
-  expect_shape("with the angles, the result", y, x.shape());
+  expect_shape("with the angles, the result", y, x.extents());
   return y;
 }
 

@@ -6,7 +6,7 @@ namespace fusewright::operators {
 namespace {
 
 Value standardize_grad(AttrsView attrs, Value dy, Value y, Value inverse_deviation) {
-  expect_shape("dy", dy, y.shape());
+  expect_shape("dy", dy, y.extents());
   return through_statistics(dy, y, checked_axes(attrs.get_ints("axis", {}), y.rank())) *
          inverse_deviation;
 }
@@ -14,7 +14,7 @@ Value standardize_grad(AttrsView attrs, Value dy, Value y, Value inverse_deviati
 Values layer_norm_grad(AttrsView attrs, Value x, Value dy, Value variance, Value mean,
                        Value gamma) {
   const LayerAxes axes(attrs, x, gamma);
-  expect_shape("dy", dy, x.shape());
+  expect_shape("dy", dy, x.extents());
   expect_shape("variance", variance, axes.statistics_shape);
   expect_shape("mean", mean, axes.statistics_shape);
 
@@ -28,7 +28,7 @@ Values batch_norm_grad(Graph, const Values& operands, AttrsView attrs) {
   expect_operands(operands, 5, 6);  // A library's reserve space may follow, and is not needed.
   const Value dy = operands[0];
   const Value x = operands[1];
-  expect_shape("dy", dy, x.shape());
+  expect_shape("dy", dy, x.extents());
   const Channels channels(attrs, x);
   const Value gamma = channels.spread("gamma", operands[2]);
   const Value mean = channels.spread("the mean", operands[3]);

@@ -43,7 +43,7 @@ Value mean_variance_normalization(AttrsView attrs, Value x) {
 
 Values layer_norm(AttrsView attrs, Value x, Value gamma, Value beta) {
   const LayerAxes axes(attrs, x, gamma);
-  expect_shape("beta", beta, gamma.shape());
+  expect_shape("beta", beta, gamma.extents());
   const Standardised unit(x, axes.normalised, attrs.get_float("epsilon", kLayerNormEpsilon));
   return {unit.value() * gamma + beta, unit.moments.mean(), unit.moments.variance().value()};
 }
@@ -54,7 +54,7 @@ Values layer_normalization(Graph, const Values& operands, AttrsView attrs) {
   const Standardised unit(x, axes_from(x, attrs.get_int("axis", -1)), epsilon_of(attrs));
   Value y = unit.value() * operands[1];
   if (operands.size() == 3) y = y + operands[2];
-  expect_shape("with the scale and the bias, the result", y, x.shape());
+  expect_shape("with the scale and the bias, the result", y, x.extents());
   return {y, unit.moments.mean(), unit.inverse_deviation};
 }
 
@@ -63,7 +63,7 @@ Value rms_normalization(AttrsView attrs, Value x, Value scale) {
   const Value unit =
       x * MeanSquare(x, x, axes, count_over(x, axes)).inverse_root(epsilon_of(attrs));
   const Value y = cast(unit, scale.dtype()) * scale;
-  expect_shape("with the scale, the result", y, x.shape());
+  expect_shape("with the scale, the result", y, x.extents());
   return y;
 }
 
@@ -81,11 +81,16 @@ Value instance_normalization(AttrsView attrs, Value x, Value scale, Value bias) 
 Value group_normalization(AttrsView attrs, Value x, Value scale, Value bias) {
   const Channels channels(x);
   const int64_t groups = attrs.get_int("num_groups");
-  if (groups < 1 || x.dims()[1] % groups != 0)
-    fail(x.dims()[1], " channels do not split into ", groups, " groups");
-  const Shape grouped{x.dims()[0], groups, element_count(x.dims().subspan(1)) / groups};
-  const Standardised unit(reshape(x, grouped), {2}, epsilon_of(attrs));
-  return scale_channels(channels, reshape(unit.value(), x.shape()), scale, bias);
+  if (groups < 1 || !holds(equal(floor_mod(x.extent(1), groups), 0)))
+    fail(x.extent(1).hint(), " channels do not split into ", groups, " groups");
+  // Free extents keep their own axes, so that no index is divided by one.
+  Extents grouped = extents_from(x, 1);
+  grouped[0] = floor_div(grouped[0], groups);
+  if (all_numbers(grouped)) grouped = {product_of(grouped)};
+  grouped.insert(grouped.begin(), {x.extent(0), groups});
+  const Standardised unit(reshape(x, grouped), axis_range(2, std::ssize(grouped)),
+                          epsilon_of(attrs));
+  return scale_channels(channels, reshape(unit.value(), x.extents()), scale, bias);
 }
 
 // What the two batch norms share. Statistics are vectors, with one element for each channel.

@@ -7,9 +7,10 @@ namespace {
 
 // A new value must be able to take the place of the old one.
 Value updated(const char* what, Value old, Value fresh) {
-  if (fresh.elements() != old.elements())
-    fail("the update of ", what, " has the shape ", fresh.dims(), ", not ", old.dims());
-  return reshape(fresh, old.shape());
+  if (!holds(equal(product_of(fresh.extents()), product_of(old.extents()))))
+    fail("the update of ", what, " has the shape ", hints_of(fresh.extents()), ", not ",
+         hints_of(old.extents()));
+  return reshape(fresh, old.extents());
 }
 
 Value moving_average(const char* what, Value old, Value decay, Value sample, Value weight) {

@@ -12,7 +12,7 @@ Value widened(Value x) {
   return is_half(x.dtype()) ? cast(x, DType::Float32) : x;
 }
 
-Value uniform(Graph graph, const Values& step, const Type& type, int64_t seed) {
+Value uniform(Graph graph, const Values& step, const SymbolicType& type, int64_t seed) {
   return graph.add("Random", step, {{"dtype", type.dtype}, {"shape", type.shape}, {"seed", seed}});
 }
 
@@ -24,7 +24,7 @@ double keep_probability(AttrsView attrs) {
 
 // The noise is never narrowed: a half type would round it, and so change the share that is kept.
 Values dropout_with_noise(AttrsView attrs, Value x, Value noise) {
-  expect_shape("the noise", noise, x.shape());
+  expect_shape("the noise", noise, x.extents());
   const double probability = keep_probability(attrs);
   const Value keep = apply("LessEqual", widened(noise), probability);
   const Value scaled = cast(widened(x) / probability, x.dtype());
@@ -35,7 +35,7 @@ Values dropout(Graph graph, const Values& operands, AttrsView attrs) {
   expect_operands(operands, 1, 2);
   const Value x = operands.front();
   const Values step(operands.begin() + 1, operands.end());
-  const Value noise = uniform(graph, step, {DType::Float32, x.shape()}, attrs.get_int("seed"));
+  const Value noise = uniform(graph, step, {DType::Float32, x.extents()}, attrs.get_int("seed"));
   return dropout_with_noise(attrs, x, noise);
 }
 
@@ -55,7 +55,7 @@ Values standard_normal(Graph graph, const Values& step, AttrsView attrs) {
   expect_operands(step, 0, 1);
   const DType dtype = dtype_named(attrs.get_string("dtype", "float32"));
   if (!is_float(dtype)) fail("attribute 'dtype' must be a float type, not ", dtype);
-  const Type wide{is_half(dtype) ? DType::Float32 : dtype, attrs.get_ints("shape")};
+  const SymbolicType wide{is_half(dtype) ? DType::Float32 : dtype, attrs.get_extents("shape")};
   const Value nonzero = 1 - uniform(graph, step, wide, stream_seed(attrs, 0));
   const Value radius = apply("Sqrt", apply("Log", nonzero) * -2);
   const Value angle = uniform(graph, step, wide, stream_seed(attrs, 1)) * (2 * std::numbers::pi);

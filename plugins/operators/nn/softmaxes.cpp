@@ -21,18 +21,18 @@ Value log_softmax(AttrsView attrs, Value x) {
 }
 
 Value log_softmax_grad(AttrsView attrs, Value y, Value dy) {
-  expect_shape("dy", dy, y.shape());
+  expect_shape("dy", dy, y.extents());
   const Value total = sum_keeping(dy, softmax_axes(attrs, y));
   return dy - apply("Exp", y) * total;
 }
 
 Value softmax_grad_ext(AttrsView attrs, Value dy, Value y, Value scale) {
-  expect_shape("dy", dy, y.shape());
+  expect_shape("dy", dy, y.extents());
   return (dy - sum_keeping(dy * y, softmax_axes(attrs, y))) * y * scale;
 }
 
 Values softmax_cross_entropy(AttrsView, Value x, Value label) {
-  expect_shape("label", label, x.shape());
+  expect_shape("label", label, x.extents());
   const Ints classes = checked_axes({-1}, x.rank());
   const Exponentials exponentials(x, classes);
   const Value term = -exponentials.log_probabilities() * label;

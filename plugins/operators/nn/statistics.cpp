@@ -14,8 +14,8 @@ Value shrink_factor(Value x, const Ints& axes) {
 }
 
 Value first_of_each_row(Value x, const Ints& axes) {
-  if (x.elements() == 0) return scalar_like(x, 0);
-  Shape shape = x.shape();
+  if (x.hinted_type().elements() == 0) return scalar_like(x, 0);
+  Extents shape = x.extents();
   for (const int64_t axis : axes) shape[axis] = 1;
   return x.graph().add("Slice", {x}, {{"starts", Ints(x.rank())}, {"shape", shape}});
 }
@@ -65,12 +65,12 @@ Value blend(Value old, Value batch, double weight) {
   return kept + batch * weight;
 }
 
-LayerAxes::LayerAxes(AttrsView attrs, Value x, Value gamma) : statistics_shape(x.shape()) {
+LayerAxes::LayerAxes(AttrsView attrs, Value x, Value gamma) : statistics_shape(x.extents()) {
   normalised = axis_range(checked_axis(attrs.get_int("begin_norm_axis", -1), x.rank()), x.rank());
   for (const int64_t axis : normalised) statistics_shape[axis] = 1;
   const int64_t first_parameter = checked_axis(attrs.get_int("begin_params_axis", -1), x.rank());
   shared = axis_range(0, first_parameter);
-  expect_shape("gamma", gamma, Shape(x.dims().begin() + first_parameter, x.dims().end()));
+  expect_shape("gamma", gamma, extents_from(x, first_parameter));
 }
 
 }  // namespace fusewright::operators

@@ -57,7 +57,7 @@ Value blend(Value old, Value batch, double weight);
 struct LayerAxes {
   LayerAxes(AttrsView attrs, Value x, Value gamma);
 
-  Shape statistics_shape;
+  Extents statistics_shape;
   Ints normalised;
   Ints shared;  // The axes along which one gamma serves many elements.
 };

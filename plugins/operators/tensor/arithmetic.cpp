@@ -22,7 +22,7 @@ Value fused_mul_add(AttrsView, Value x, Value y, Value z) { return x * y + z; }
 
 // Counted in integers, since a float32 stops counting at 2^24.
 Value equal_count(AttrsView, Value x, Value y) {
-  expect_shape("y", y, x.shape());
+  expect_shape("y", y, x.extents());
   const Value matches = cast(apply("Equal", x, y), DType::Int64);
   return cast(sum_dropping(matches, axis_range(0, x.rank())), x.dtype());
 }
@@ -43,9 +43,10 @@ Values square_sum_all(AttrsView attrs, Value x, Value y) {
 }
 
 Value segment_sum(AttrsView attrs, Value x, Value ids) {
-  if (ids.rank() > x.rank()) fail("the ids ", ids.type(), " have more axes than ", x.type());
-  Shape shape{attrs.get_int("num_segments")};
-  shape.insert(shape.end(), x.dims().begin() + ids.rank(), x.dims().end());
+  if (ids.rank() > x.rank())
+    fail("the ids ", ids.hinted_type(), " have more axes than ", x.hinted_type());
+  Extents shape = extents_from(x, ids.rank());
+  shape.insert(shape.begin(), attrs.get_extent("num_segments"));
   const Value zeros = broadcast(scalar_like(x, 0), shape);
   return x.graph().add("Scatter", {zeros, ids, x}, {{"kind", "sum"}});
 }
@@ -55,10 +56,10 @@ Value unbroadcast(Value gradient, Value operand) {
   const int64_t added = gradient.rank() - operand.rank();
   Ints axes;
   for (int64_t axis = 0; axis < gradient.rank(); ++axis) {
-    const int64_t extent = axis < added ? 1 : operand.dims()[axis - added];
-    if (extent != gradient.dims()[axis]) axes.push_back(axis);
+    const Extent extent = axis < added ? 1 : operand.extent(axis - added);
+    if (extent != gradient.extent(axis)) axes.push_back(axis);
   }
-  return reshape(axes.empty() ? gradient : sum_dropping(gradient, axes), operand.shape());
+  return reshape(axes.empty() ? gradient : sum_dropping(gradient, axes), operand.extents());
 }
 
 // A tie goes to x.
@@ -67,7 +68,7 @@ Values extreme_grad(AttrsView attrs, Value x, Value y, Value dout) {
   if (!attrs.get_bool("grad_x", true) && !attrs.get_bool("grad_y", true))
     fail("grad_x and grad_y are both false, so there is nothing to compute");
   const Value x_wins = IsMaximum ? apply("LessEqual", y, x) : apply("LessEqual", x, y);
-  expect_shape("dout", dout, x_wins.shape());
+  expect_shape("dout", dout, x_wins.extents());
   const Value zero = scalar_like(dout, 0);
   return {unbroadcast(select(x_wins, dout, zero), x), unbroadcast(select(x_wins, zero, dout), y)};
 }

@@ -8,7 +8,7 @@ namespace fusewright::operators {
 namespace {
 
 Value matrix(Value x, bool transposed) {
-  if (x.rank() < 2) fail("a matrix has rank 2 or more, unlike ", x.type());
+  if (x.rank() < 2) fail("a matrix has rank 2 or more, unlike ", x.hinted_type());
   if (!transposed) return x;
   Ints perm = axis_range(0, x.rank());
   std::swap(perm[x.rank() - 2], perm[x.rank() - 1]);
@@ -23,7 +23,7 @@ Value batch_matmul(AttrsView attrs, Value a, Value b) {
   const Value left = matrix(cast(a, work), attrs.get_bool("transpose_a", false));
   const Value right = matrix(cast(b, work), attrs.get_bool("transpose_b", false));
   // An outer product is element-wise, and so fuses with anything.
-  const bool outer = left.dims().back() == 1 && right.dims()[right.rank() - 2] == 1;
+  const bool outer = left.extent(-1) == 1 && right.extent(right.rank() - 2) == 1;
   return cast(apply(outer ? "Mul" : "MatMul", left, right), result);
 }
 
@@ -36,9 +36,9 @@ Ints image_pair(AttrsView attrs, const char* name) {
 }
 
 // Top, bottom, left and right, for an image and weights in NCHW order.
-Ints padding(AttrsView attrs, Value image, Value weights) {
+Extents padding(AttrsView attrs, Value image, Value weights) {
   const std::string mode = attrs.get_string("pad_mode", "pad");
-  Ints pads = attrs.get_ints("pad_list", {0, 0, 0, 0});
+  Extents pads = attrs.get_extents("pad_list", Extents(4));
   if (pads.size() != 4) fail("attribute 'pad_list' must have 4 entries, not ", pads.size());
   if (mode != "pad" && mode != "same" && mode != "valid")
     fail("attribute 'pad_mode' must be pad, same or valid, not '", mode, "'");
@@ -46,37 +46,36 @@ Ints padding(AttrsView attrs, Value image, Value weights) {
   if (mode != "same") return pads;
 
   for (size_t axis = 0; axis < 2; ++axis) {
-    const int64_t extent = image.dims()[2 + axis];
     const int64_t stride = image_pair(attrs, "stride")[axis];
-    const int64_t reach = (weights.dims()[2 + axis] - 1) * image_pair(attrs, "dilation")[axis] + 1;
-    const int64_t last_start = ((extent + stride - 1) / stride - 1) * stride;
-    const int64_t total = std::max<int64_t>(last_start + reach - extent, 0);
-    pads[2 * axis] = total / 2;
-    pads[2 * axis + 1] = total - total / 2;
+    const Extent reach = (weights.extent(2 + axis) - 1) * image_pair(attrs, "dilation")[axis];
+    const Extent total = max(reach - floor_mod(image.extent(2 + axis) - 1, stride), 0);
+    pads[2 * axis] = floor_div(total, 2);
+    pads[2 * axis + 1] = total - pads[2 * axis];
   }
   return pads;
 }
 
 Value conv2d(AttrsView attrs, Value x, Value w) {
   if (x.rank() != 4 || w.rank() != 4)
-    fail("the image and the weights must have rank 4, unlike ", x.type(), " and ", w.type());
+    fail("the image and the weights must have rank 4, unlike ", x.hinted_type(), " and ",
+         w.hinted_type());
   const bool channels_last = Channels(attrs, x).other_axes().back() != 3;
   const Value image = channels_last ? transpose(x, {0, 3, 1, 2}) : x;
   const Value weights = channels_last ? transpose(w, {0, 3, 1, 2}) : w;
-  const Ints pads = padding(attrs, image, weights);
+  const Extents pads = padding(attrs, image, weights);
   const Ints strides = image_pair(attrs, "stride");
   const int64_t groups = attrs.get_int("group", 1);
 
-  const bool pointwise = weights.dims()[2] == 1 && weights.dims()[3] == 1 && groups == 1 &&
-                         strides == Ints{1, 1} && pads == Ints{0, 0, 0, 0};
+  const bool pointwise = weights.extent(2) == 1 && weights.extent(3) == 1 && groups == 1 &&
+                         strides == Ints{1, 1} && pads == Extents(4);
   if (channels_last && pointwise)
-    return apply("MatMul", x, transpose(reshape(w, {w.dims()[0], w.dims()[3]}), {1, 0}));
+    return apply("MatMul", x, transpose(reshape(w, {w.extent(0), w.extent(3)}), {1, 0}));
 
   const Value y = x.graph().add("Conv", {image, weights},
                                 {{"strides", strides},
                                  {"dilations", image_pair(attrs, "dilation")},
-                                 {"low", Ints{pads[0], pads[2]}},
-                                 {"high", Ints{pads[1], pads[3]}},
+                                 {"low", Extents{pads[0], pads[2]}},
+                                 {"high", Extents{pads[1], pads[3]}},
                                  {"groups", groups}});
   return channels_last ? transpose(y, {0, 2, 3, 1}) : y;
 }

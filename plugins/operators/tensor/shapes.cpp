@@ -7,10 +7,10 @@ namespace {
 
 Value identity(AttrsView, Value x) { return x; }
 
-Value ones_like(AttrsView, Value x) { return broadcast(scalar_like(x, 1), x.shape()); }
+Value ones_like(AttrsView, Value x) { return broadcast(scalar_like(x, 1), x.extents()); }
 
 Value expand_dims(AttrsView attrs, Value x) {
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   for (const int64_t axis : attrs.get_ints("axis"))
     shape.insert(shape.begin() + checked_axis(axis, std::ssize(shape) + 1), 1);
   return reshape(x, shape);
@@ -19,31 +19,34 @@ Value expand_dims(AttrsView attrs, Value x) {
 Value squeeze(AttrsView attrs, Value x) {
   const Ints given = attrs.get_ints("axis", {});
   const Ints axes = checked_axes(given, x.rank());
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   for (const int64_t axis : Ints(axes.rbegin(), axes.rend())) {
     if (shape[axis] == 1)
       shape.erase(shape.begin() + axis);
     else if (!given.empty())
-      fail("axis ", axis, " of ", x.type(), " does not have length 1");
+      fail("axis ", axis, " of ", x.hinted_type(), " does not have length 1");
   }
   return reshape(x, shape);
 }
 
 // An axis that is both long and repeated becomes two, of which the outer is broadcast.
 Value tile(AttrsView attrs, Value x) {
-  Ints multiples = attrs.get_ints("multiples");
-  Shape extents = x.shape();
+  Extents multiples = attrs.get_extents("multiples");
+  Extents extents = x.extents();
   const size_t rank = std::max(multiples.size(), extents.size());
   multiples.insert(multiples.begin(), rank - multiples.size(), 1);
   extents.insert(extents.begin(), rank - extents.size(), 1);
 
-  Shape source;
-  Shape repeated;
-  Shape result(rank);
+  Extents source;
+  Extents repeated;
+  Extents result(rank);
   for (size_t axis = 0; axis < rank; ++axis) {
-    if (multiples[axis] < 0) fail("the multiples ", multiples, " must not be negative");
-    if (__builtin_mul_overflow(multiples[axis], extents[axis], &result[axis]))
-      fail("the multiples ", multiples, " are too large");
+    if (holds(multiples[axis] < 0))
+      fail("the multiples ", hints_of(multiples), " must not be negative");
+    int64_t hint = 0;
+    if (__builtin_mul_overflow(multiples[axis].hint(), extents[axis].hint(), &hint))
+      fail("the multiples ", hints_of(multiples), " are too large");
+    result[axis] = multiples[axis] * extents[axis];
     if (multiples[axis] != 1 && extents[axis] != 1) {
       source.insert(source.end(), {1, extents[axis]});
       repeated.insert(repeated.end(), {multiples[axis], extents[axis]});
@@ -56,14 +59,14 @@ Value tile(AttrsView attrs, Value x) {
 }
 
 Value sized_slice(AttrsView attrs, Value x) {
-  const Ints begin = attrs.get_ints("begin");
-  Shape size = attrs.get_ints("size");
+  const Extents begin = attrs.get_extents("begin");
+  Extents size = attrs.get_extents("size");
   if (std::ssize(begin) != x.rank() || std::ssize(size) != x.rank())
-    fail("begin and size must have one entry for each axis of ", x.type());
+    fail("begin and size must have one entry for each axis of ", x.hinted_type());
   for (size_t axis = 0; axis < size.size(); ++axis) {
-    if (begin[axis] < 0 || begin[axis] > x.dims()[axis])
-      fail("begin ", begin, " lies outside ", x.type());
-    if (size[axis] == -1) size[axis] = x.dims()[axis] - begin[axis];
+    if (holds(begin[axis] < 0) || holds(begin[axis] > x.extent(axis)))
+      fail("begin ", hints_of(begin), " lies outside ", x.hinted_type());
+    if (holds(equal(size[axis], -1))) size[axis] = x.extent(axis) - begin[axis];
   }
   return x.graph().add("Slice", {x}, {{"starts", begin}, {"shape", size}});
 }

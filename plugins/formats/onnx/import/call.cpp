@@ -8,8 +8,12 @@ namespace {
 // Lists of extents, axes and parts are short. A longer one is refused before it is computed.
 constexpr int64_t kLongestList = 1 << 20;
 
+// A longer table is left to the kernel, which computes it far faster than the interpreter.
+constexpr int64_t kLongestSettledTable = 1 << 16;
+
 Value as_list(Value value, size_t index) {
-  if (value.elements() > kLongestList) fail("input ", index, " is too large: ", value.type());
+  if (value.hinted_type().elements() > kLongestList)
+    fail("input ", index, " is too large: ", value.hinted_type());
   return value;
 }
 
@@ -64,14 +68,18 @@ const Values& Call::sequence(size_t index) {
   return *inputs_[index].sequence;
 }
 
-Ints Call::known_ints(size_t index) {
+Extents Call::known_extents(size_t index) {
   const Value value = as_list(input(index), index);
   if (!is_integer(value.dtype()))
     fail("input ", index, " needs an integer type, not ", value.dtype());
-  const Tensor tensor = known(value);
-  Ints list(value.elements());
-  for (int64_t i = 0; i < std::ssize(list); ++i) list[i] = tensor.get_int(i);
-  return list;
+  return known_extents(value);
+}
+
+Ints Call::known_ints(size_t index) { return pin_all(known_extents(index)); }
+
+Value Call::settled(Value table, bool is_fixed) const {
+  const bool is_short = table.hinted_type().elements() <= kLongestSettledTable;
+  return is_fixed && is_short ? graph().constant(known(table)) : table;
 }
 
 std::vector<double> Call::known_floats(size_t index) {
@@ -81,8 +89,10 @@ std::vector<double> Call::known_floats(size_t index) {
   return list;
 }
 
-int64_t Call::known_int(size_t index) {
-  const Ints list = known_ints(index);
+int64_t Call::known_int(size_t index) { return known_extent(index).pin(); }
+
+Extent Call::known_extent(size_t index) {
+  const Extents list = known_extents(index);
   if (list.size() != 1) fail("input ", index, " must hold one number, not ", list.size());
   return list[0];
 }
@@ -93,9 +103,14 @@ bool Call::known_truth(const Item& item) const {
   return known(item.tensor).get_int(0) != 0;
 }
 
+std::optional<Extents> Call::moved_extents(const char* name, size_t index, int64_t moved) {
+  if (opset() < moved) return has(name) ? std::optional(to_extents(get_ints(name))) : std::nullopt;
+  return optional_input(index) ? std::optional(known_extents(index)) : std::nullopt;
+}
+
 std::optional<Ints> Call::moved_ints(const char* name, size_t index, int64_t moved) {
-  if (opset() < moved) return has(name) ? std::optional(get_ints(name)) : std::nullopt;
-  return optional_input(index) ? std::optional(known_ints(index)) : std::nullopt;
+  const std::optional<Extents> list = moved_extents(name, index, moved);
+  return list ? std::optional(pin_all(*list)) : std::nullopt;
 }
 
 std::string_view Call::choice(const char* name, std::initializer_list<std::string_view> choices) {

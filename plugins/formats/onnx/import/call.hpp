@@ -38,13 +38,19 @@ public:
   Values all_inputs();
   const Values& sequence(size_t index);
 
-  // Contents that must be known now. See Importer::evaluate.
-  Tensor known(Value value) const { return importer_.evaluate(value); }
+  // Contents that must be known now. The first three keep formulas over symbols; the rest pin them.
+  Extents known_extents(Value value) const { return importer_.evaluator().extents(value); }
+  Extents known_extents(size_t index);
+  Extent known_extent(size_t index);
+  Tensor known(Value value) const { return importer_.evaluator().numbers(value); }
+  // A constant in place of a short table that depends on no symbol; any other value itself.
+  Value settled(Value table, bool is_fixed) const;
   Ints known_ints(size_t index);
   std::vector<double> known_floats(size_t index);
   int64_t known_int(size_t index);
   bool known_truth(const Item& item) const;
   // A list that was an attribute until it became an input in opset `moved`. None if left out.
+  std::optional<Extents> moved_extents(const char* name, size_t index, int64_t moved);
   std::optional<Ints> moved_ints(const char* name, size_t index, int64_t moved);
 
   bool has(const char* name) { return use(name).has(name); }

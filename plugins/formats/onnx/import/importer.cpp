@@ -8,10 +8,6 @@ namespace {
 
 constexpr size_t kMostSteps = 1'000'000;
 constexpr int kDeepestNesting = 64;
-// A larger input is data. Specialising on it would compile the model anew for every run.
-constexpr int64_t kMostDecidingElements = 4096;
-// Shapes are interpreted, which is far too slow for a whole network.
-constexpr int64_t kMostEvaluatedElements = int64_t{1} << 27;
 
 // The statement's attributes, with references replaced by what the enclosing call passed.
 Attrs resolve_references(const Statement& statement, const Scope& scope) {
@@ -57,10 +53,10 @@ Item Scope::find(const std::string& name) const {
 void Importer::build() {
   Items arguments(model_.inputs.size());
   for (size_t port = 0; port < arguments.size(); ++port) {
-    const std::optional<Type> type = request_.type(port);
+    const std::optional<SymbolicType> type = request_.symbolic_type(port);
     if (!type) continue;
     arguments[port] = graph_.add_input(model_.inputs[port].name, *type);
-    port_of_input_.push_back(port);
+    evaluator_.add_input(arguments[port].tensor, port);
   }
   const Items results = run(model_.body, {.opset = model_.opset}, arguments);
   for (size_t i = 0; i < results.size(); ++i) {
@@ -146,50 +142,6 @@ void Importer::spend(size_t steps) {
   if (steps_ > kMostSteps)
     fail("with its loops and functions unrolled, the model exceeds the limit of ", kMostSteps,
          " nodes");
-}
-
-void Importer::spend_on_evaluating(Node node) {
-  for (const Value result : node.outputs()) evaluated_elements_ += result.elements();
-  if (node.op_class() == OpClass::Contraction) evaluated_elements_ += node.input(1).elements();
-  if (evaluated_elements_ > kMostEvaluatedElements)
-    fail("computing a shape or a branch exceeds the limit of ", kMostEvaluatedElements,
-         " elements");
-}
-
-Tensor Importer::given_value(Value input) const {
-  if (input.elements() > kMostDecidingElements)
-    fail("a shape or a branch depends on the data of the input '", input.name(), "' (",
-         input.type(), "); only inputs of up to ", kMostDecidingElements,
-         " elements may decide one");
-  return request_.value(port_of_input_[input.index()]);
-}
-
-Tensor Importer::evaluate(Value value) {
-  if (Tensor constant = value.constant()) return constant;
-  Values pending{value};
-  while (!pending.empty()) {
-    const Value next = pending.back();
-    const std::optional<Node> node = next.producer();
-    if (known_.contains(next)) {
-      pending.pop_back();
-    } else if (next.elements() == 0) {
-      known_.emplace(next, Tensor(next.type()));
-    } else if (!node) {
-      known_.emplace(next, given_value(next));
-    } else {
-      std::vector<Tensor> operands;
-      for (const Value input : node->inputs()) {
-        const auto found = known_.find(input);
-        if (found == known_.end()) pending.push_back(input);
-        if (found != known_.end()) operands.push_back(found->second);
-      }
-      if (operands.size() < node->input_count()) continue;
-      spend_on_evaluating(*node);
-      const std::vector<Tensor> results = node->evaluate(operands);
-      for (size_t i = 0; i < results.size(); ++i) known_.emplace(node->output(i), results[i]);
-    }
-  }
-  return known_.at(value);
 }
 
 }  // namespace fusewright::onnx

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "known/evaluator.hpp"
 #include "model.hpp"
 
 namespace fusewright::onnx {
@@ -39,31 +40,26 @@ class Importer {
 public:
   // `gaps` is the message for whatever the model needs and Fusewright lacks.
   Importer(const Model& model, const std::string& gaps, Request request, Graph graph)
-      : model_(model), gaps_(gaps), request_(request), graph_(graph) {}
+      : model_(model), gaps_(gaps), request_(request), graph_(graph), evaluator_(request) {}
 
   void build();
 
   Graph graph() const { return graph_; }
   Items run(const Body& body, Scope scope, const Items& arguments);
-  // The contents of a value that decides a shape, a branch or a trip count. Only what it depends
-  // on is computed, and only once. The graph is specialised on any input that it reaches.
-  Tensor evaluate(Value value);
+  // For values that decide a shape, a branch or a trip count.
+  Evaluator& evaluator() { return evaluator_; }
 
 private:
   void run(const Statement& statement, Scope& scope);
   Items convert(const Statement& statement, const Scope& scope);
-  Tensor given_value(Value input) const;
   void spend(size_t steps);
-  void spend_on_evaluating(Node node);
 
   const Model& model_;
   const std::string& gaps_;
   Request request_;
   Graph graph_;
-  std::vector<size_t> port_of_input_;
-  std::unordered_map<Value, Tensor> known_;
+  Evaluator evaluator_;
   size_t steps_ = 0;
-  int64_t evaluated_elements_ = 0;
   int depth_ = 0;
 };
 

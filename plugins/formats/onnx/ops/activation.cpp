@@ -25,8 +25,9 @@ Results gelu(Call& call) {
 Results parametric_relu(Call& call) {
   const Value x = call.input(0);
   const Value sloped = x * call.input(1);
-  if (sloped.shape() != x.shape())
-    fail("slopes of the shape ", call.input(1).shape(), " do not broadcast to ", x.shape());
+  if (sloped.extents() != x.extents())
+    fail("slopes of the shape ", hints_of(call.input(1).extents()), " do not broadcast to ",
+         hints_of(x.extents()));
   return select(apply("Less", x, 0.0), sloped, x);
 }
 
@@ -58,14 +59,14 @@ Results softmax(Call& call) {
 Results hardmax(Call& call) {
   const Value x = call.float_input(0);
   const Ints axes = softmax_axes(call, x);
-  if (x.elements() == 0) return x;
-  const Shape rows{element_count(x.dims().first(axes[0])),
-                   element_count(x.dims().subspan(axes[0], axes.size())),
-                   element_count(x.dims().subspan(axes.back() + 1))};
+  if (is_empty(x)) return x;
+  const Extents rows{product_of(extents_between(x, 0, axes[0])),
+                     product_of(extents_between(x, axes[0], axes.back() + 1)),
+                     product_of(extents_between(x, axes.back() + 1))};
   const Value best = call.graph().add("ArgReduce", {reshape(x, rows)},
                                       {{"kind", "max"}, {"axis", 1}, {"keep_dims", true}});
   const Value chosen = apply("Equal", best, along(iota(call.graph(), rows[1]), 1, 3));
-  return reshape(cast(chosen, x.dtype()), x.shape());
+  return reshape(cast(chosen, x.dtype()), x.extents());
 }
 
 Results dropout(Call& call) {
@@ -79,7 +80,7 @@ Results dropout(Call& call) {
   }
   if (!call.wants_output(1)) return x;
   const DType mask_type = call.opset() < 10 ? x.dtype() : DType::Bool;
-  return Values{x, broadcast(int_constant(call.graph(), 1, mask_type), x.shape())};
+  return Values{x, broadcast(int_constant(call.graph(), 1, mask_type), x.extents())};
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 
@@ -55,7 +56,11 @@ Results modulo(Call& call) {
   const Value divisor = call.input(1);
   const Value rest = apply("Rem", call.input(0), divisor);
   if (call.flag("fmod") || is_unsigned(rest.dtype())) return rest;
-  // The result takes the divisor's sign.
+  // The result takes the divisor's sign. A form without comparisons keeps formulas free of guards.
+  const Tensor fixed = divisor.constant();
+  if (fixed && fixed.dtype() == DType::Int64 && fixed.elements() == 1 && fixed.get_int(0) > 0 &&
+      fixed.get_int(0) <= INT64_MAX / 2)
+    return apply("Rem", rest + divisor, divisor);
   const Value opposed = apply("Xor", apply("Less", rest, 0.0), apply("Less", divisor, 0.0));
   const Value inexact = apply("Not", apply("Equal", rest, 0.0));
   const Value wraps = apply("And", opposed, inexact);
@@ -118,7 +123,7 @@ Results test_infinite(Call& call) {
   const bool negative = call.flag("detect_negative", true);
   if (positive && negative) return apply("Equal", apply("Abs", x), HUGE_VAL);
   if (positive || negative) return apply("Equal", x, positive ? HUGE_VAL : -HUGE_VAL);
-  return broadcast(int_constant(call.graph(), 0, DType::Bool), x.shape());
+  return broadcast(int_constant(call.graph(), 0, DType::Bool), x.extents());
 }
 
 Results where(Call& call) { return select(call.input(0), call.input(1), call.input(2)); }

@@ -8,10 +8,10 @@ namespace {
 
 // [batch, length, heads * size] becomes [batch, length, heads, size].
 Value split_heads(Value x, int64_t heads) {
-  const Shape shape = x.shape();
-  if (heads < 1 || shape[2] % heads != 0)
-    fail(shape[2], " features do not split into ", heads, " heads");
-  return reshape(x, {shape[0], shape[1], heads, shape[2] / heads});
+  const Extents shape = x.extents();
+  if (heads < 1 || !holds(equal(floor_mod(shape[2], heads), 0)))
+    fail(shape[2].hint(), " features do not split into ", heads, " heads");
+  return reshape(x, {shape[0], shape[1], heads, floor_div(shape[2], heads)});
 }
 
 // Gives [batch, heads, length, size].
@@ -30,9 +30,9 @@ std::optional<int64_t> window_size(Call& call, const char* name) {
 }
 
 // What is added to the scores: the mask, and -inf wherever a query may not look. Null if nothing.
-Value attention_bias(Call& call, Value queries, Value keys, int64_t past) {
+Value attention_bias(Call& call, Value queries, Value keys, Extent past) {
   const Graph graph = call.graph();
-  const int64_t total = keys.dims()[2];
+  const Extent total = keys.extent(2);
   const Value zero = scalar_like(queries, 0);
   const Value never = scalar_like(queries, -HUGE_VAL);
   Value bias = call.optional_input(3);
@@ -41,23 +41,23 @@ Value attention_bias(Call& call, Value queries, Value keys, int64_t past) {
     if (bias.dtype() == DType::Bool) allow_only(std::exchange(bias, {}));
     bias = cast(bias, queries.dtype());
     // From opset 24 on, a mask that is too short hides the rest; before, it broadcasts.
-    if (call.opset() >= 24 && bias.rank() > 0 && bias.dims().back() < total) {
-      Ints high(bias.rank(), 0);
-      high.back() = total - bias.dims().back();
+    if (call.opset() >= 24 && bias.rank() > 0 && holds(bias.extent(-1) < total)) {
+      Extents high(bias.rank());
+      high.back() = total - bias.extent(-1);
       bias = pad(bias, never, Ints(bias.rank(), 0), high);
     }
   }
   // The queries follow the past, or are the last of the keys that a cache of fixed size holds.
-  const int64_t count = queries.dims()[2];
+  const Extent count = queries.extent(2);
   const Value key = iota(graph, total);
   Value query = along(iota(graph, count), 0, 2);
   if (call.opset() >= 24 && call.item(6)) {
     if (call.item(4)) fail("'nonpad_kv_seqlen' does not go with a past");
     const Value filled = along(call.input(6), 0, 4);
     allow_only(apply("Less", key, filled));
-    query = query + (filled - count);
+    query = query + (filled - extent_like(filled, count));
   } else {
-    query = query + past;
+    query = query + graph.extent_value(past);
   }
   const auto within = [&](Value distance, int64_t size) {
     allow_only(apply("LessEqual", distance, int_constant(graph, size)));
@@ -72,11 +72,11 @@ Results attention(Call& call) {
   const Value queries = by_head(call, 0, "q_num_heads");
   Value keys = by_head(call, 1, "kv_num_heads");
   Value values = by_head(call, 2, "kv_num_heads");
-  int64_t past = 0;
+  Extent past = 0;
   if (call.item(4) || call.item(5)) {
     keys = concat({call.input(4), keys}, 2);
     values = concat({call.input(5), values}, 2);
-    past = call.input(4).dims()[2];
+    past = call.input(4).extent(2);
   }
   Values operands{queries, keys, values};
   if (const Value bias = attention_bias(call, queries, keys, past)) operands.push_back(bias);
@@ -90,7 +90,7 @@ Results attention(Call& call) {
       call.graph().add_node("Attention", operands, call.forward({"scale", "softcap"}));
   Value y = cast(node.output(0), queries.dtype());
   if (call.input(0).rank() == 3) {
-    const Shape shape = y.shape();
+    const Extents shape = y.extents();
     y = reshape(transpose(y, {0, 2, 1, 3}), {shape[0], shape[2], checked_mul(shape[1], shape[3])});
   }
   constexpr std::array kResultOfStage{1, 3, 2, 4};
@@ -103,17 +103,18 @@ Results rotary_embedding(Call& call) {
   const int64_t heads = call.get_int("num_heads", 0);
   Values operands{x.rank() == 4 ? x : split_heads(x, heads)};
   const int64_t asked = call.get_int("rotary_embedding_dim", 0);
-  const int64_t turned = asked == 0 ? operands[0].dims()[3] : asked;
+  const int64_t turned = asked == 0 ? operands[0].extent(3).pin() : asked;
   for (const size_t index : {1, 2}) {
     const Value table =
         call.item(3) ? gather(call.input(index), call.input(3), 0) : call.input(index);
     expect_rank(table, 3, 3);
-    if (turned % 2 != 0 || table.dims()[2] != turned / 2)
-      fail("angles of the shape ", call.input(index).shape(), " do not turn ", turned, " features");
+    if (turned % 2 != 0 || !holds(equal(table.extent(2), turned / 2)))
+      fail("angles of the shape ", hints_of(call.input(index).extents()), " do not turn ", turned,
+           " features");
     operands.push_back(insert_axis(table, x.rank() == 4 ? 1 : 2));
   }
   const Attrs attrs{{"interleaved", call.flag("interleaved")}};
-  return reshape(call.graph().add("RotaryEmbedding", operands, attrs), x.shape());
+  return reshape(call.graph().add("RotaryEmbedding", operands, attrs), x.extents());
 }
 
 }  // namespace

@@ -23,11 +23,11 @@ Results constant_of_shape(Call& call) {
   const Tensor fill =
       call.has("value") ? call.get_tensor("value") : Tensor::scalar(DType::Float32, 0);
   if (fill.elements() != 1) fail("attribute 'value' must hold one element, not ", fill.type());
-  return broadcast(call.graph().constant(fill.view({fill.dtype(), {}})), call.known_ints(0));
+  return broadcast(call.graph().constant(fill.view({fill.dtype(), {}})), call.known_extents(0));
 }
 
 Results shape_of(Call& call) {
-  const Shape shape = call.input(0).shape();
+  const Extents shape = call.input(0).extents();
   const int64_t rank = std::ssize(shape);
   const auto bound = [&](const char* name, int64_t fallback) {
     const int64_t position = call.get_int(name, fallback);
@@ -35,41 +35,52 @@ Results shape_of(Call& call) {
   };
   const int64_t start = bound("start", 0);
   const int64_t end = std::max(start, bound("end", rank));
-  return int_list(call.graph(), Ints(shape.begin() + start, shape.begin() + end));
+  return extent_list(call.graph(), Extents(shape.begin() + start, shape.begin() + end));
 }
 
-Results size_of(Call& call) { return int_constant(call.graph(), call.input(0).elements()); }
+Results size_of(Call& call) {
+  return call.graph().extent_value(product_of(call.input(0).extents()));
+}
 
-int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor& delta) {
-  if (delta.get_float(0) == 0) fail("the step is 0");
-  if (is_integer(start.dtype())) {
-    const int64_t span = checked_add(limit.get_int(0), checked_mul(start.get_int(0), -1));
-    const int64_t sign = delta.get_int(0) < 0 ? -1 : 1;
-    const int64_t length = ceil_div(checked_mul(span, sign), checked_mul(delta.get_int(0), sign));
-    return std::max<int64_t>(length, 0);
-  }
-  const double length = std::ceil((limit.get_float(0) - start.get_float(0)) / delta.get_float(0));
-  if (std::isnan(length) || length > 0x1p62) fail("the length ", length, " is too large");
-  return static_cast<int64_t>(std::max(length, 0.0));
+Value integer_range(Call& call, DType dtype) {
+  const Extent start = call.known_extent(0);
+  const Extent span = checked_add(call.known_extent(1), checked_mul(start, -1));
+  const int64_t step = call.known_int(2);
+  if (step == 0) fail("the step is 0");
+  const int64_t sign = step < 0 ? -1 : 1;
+  const Extent distance = checked_mul(span, sign);
+  Value steps = iota(call.graph(),
+                     holds(distance > 0) ? ceil_div(distance, checked_mul(step, sign)) : 0, dtype);
+  if (step != 1) steps = steps * extent_like(steps, step);
+  return start == 0 ? steps : steps + extent_like(steps, start);
+}
+
+Value float_range(Call& call, DType dtype) {
+  const auto operand = [&](size_t index) { return widened(reshape(call.float_input(index), {})); };
+  const Value start = operand(0);
+  const Value step = operand(2);
+  const double step_size = call.known(step).get_float(0);
+  if (step_size == 0) fail("the step is 0");
+  const Value origin = cast(start, DType::Float64);
+  const Value length = apply("Ceil", (cast(operand(1), DType::Float64) - origin) / step_size);
+  if (!call.known_truth(apply("LessEqual", apply("Max", length, 0.0), 0x1p38)))
+    fail("the length ", call.known(length).get_float(0), " is too large");
+  const Extent count = call.known_extents(cast(length, DType::Int64))[0];
+  Value steps = iota(call.graph(), holds(count > 0) ? count : 0, start.dtype());
+  if (step_size != 1) steps = steps * step_size;
+  const Tensor fixed = start.constant();
+  return cast(fixed && fixed.get_float(0) == 0 ? steps : steps + start, dtype);
 }
 
 Results range(Call& call) {
-  const auto operand = [&](size_t index) { return call.known(reshape(call.input(index), {})); };
-  const Tensor start = operand(0);
-  const Tensor limit = operand(1);
-  const Tensor delta = operand(2);
-  const Graph graph = call.graph();
-  if (call.opset() >= 27) call.ignore("stash_type");  // float32 holds every product of two halves.
-  const DType working = is_half(start.dtype()) ? DType::Float32 : start.dtype();
-  Value steps = iota(graph, range_length(start, limit, delta), working);
-  if (delta.get_float(0) != 1) steps = steps * widened(graph.constant(delta));
-  if (start.get_float(0) != 0) steps = steps + widened(graph.constant(start));
-  return cast(steps, start.dtype());
+  const DType dtype = call.input(0).dtype();
+  if (call.opset() >= 27) call.ignore("stash_type");  // Halves are computed in float32.
+  return is_integer(dtype) ? integer_range(call, dtype) : float_range(call, dtype);
 }
 
 // For each element of x's last two axes, its column minus its row.
 Value diagonal_numbers(Value x) {
-  const auto matrix = x.dims().last(2);
+  const Extents matrix = extents_between(x, x.rank() - 2);
   const Value rows = along(iota(x.graph(), matrix[0]), 0, 2);
   return iota(x.graph(), matrix[1]) - rows;
 }
@@ -93,11 +104,12 @@ Results triangle(Call& call) {
 }
 
 Results one_hot(Call& call) {
-  const int64_t depth = call.known(reshape(call.input(1), {})).get_int(0);
+  const Extent depth = call.known_extents(cast(reshape(call.input(1), {}), DType::Int64))[0];
   const Value choices = reshape(call.input(2), {2});
   const int64_t axis = axis_index(call.get_int("axis", -1), call.input(0).rank() + 1);
   Value indices = insert_axis(cast(call.input(0), DType::Int64), axis);
-  if (call.opset() >= 11) indices = select(apply("Less", indices, 0.0), indices + depth, indices);
+  if (call.opset() >= 11)
+    indices = select(apply("Less", indices, 0.0), indices + extent_like(indices, depth), indices);
   const Value hot = apply("Equal", indices, along(iota(call.graph(), depth), axis, indices.rank()));
   const Value off = slice_axis(choices, 0, 0, 1);
   return select(hot, slice_axis(choices, 0, 1, 1), off);

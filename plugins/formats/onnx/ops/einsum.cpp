@@ -49,7 +49,7 @@ std::vector<Term> parse_terms(std::string_view list, const Values& operands) {
     const int64_t named = std::ssize(letters) - std::ssize(kEllipsis);
     terms.push_back({operand, parse_labels(letters, operand.rank() - named)});
     if (std::ssize(terms.back().labels) != operand.rank())
-      fail("the term '", letters, "' does not fit the shape ", operand.shape());
+      fail("the term '", letters, "' does not fit the shape ", hints_of(operand.extents()));
   }
   return terms;
 }
@@ -62,10 +62,10 @@ Value arranged(const Term& term, const Labels& order) {
   return permuted(term.value, perm);
 }
 
-Shape extents_of(const Term& term, const Labels& labels) {
-  Shape shape;
+Extents extents_of(const Term& term, const Labels& labels) {
+  Extents shape;
   for (const int64_t label : labels)
-    shape.push_back(term.value.dims()[position_of(term.labels, label)]);
+    shape.push_back(term.value.extent(position_of(term.labels, label)));
   return shape;
 }
 
@@ -74,14 +74,20 @@ Term take_diagonals(Term term) {
   for (int64_t second = 1; second < std::ssize(term.labels); ++second) {
     const int64_t first = position_of(term.labels, term.labels[second]);
     if (first == second) continue;
-    const int64_t extent = term.value.dims()[first];
-    if (term.value.dims()[second] != extent)
-      fail("axes with one letter differ in the shape ", term.value.shape());
+    if (!holds(equal(term.value.extent(first), term.value.extent(second))))
+      fail("axes with one letter differ in the shape ", hints_of(term.value.extents()));
+    const Extent extent = term.value.extent(first);
     const Value adjacent = move_axis(term.value, second, first);
-    Shape flat = adjacent.shape();
+    Extents flat = adjacent.extents();
     flat.erase(flat.begin() + first);
     flat[first] = checked_mul(extent, extent);
-    term.value = slice_axis(reshape(adjacent, flat), first, 0, extent, extent + 1);
+    const Value square = reshape(adjacent, flat);
+    // A slice's step must be a number.
+    term.value =
+        extent.number()
+            ? slice_axis(square, first, 0, extent, extent.hint() + 1)
+            : gather(square, iota(square.graph(), extent) * square.graph().extent_value(extent + 1),
+                     first);
     term.labels.erase(term.labels.begin() + second--);
   }
   return term;
@@ -111,22 +117,23 @@ Term contract(Term left, Term right, const Labels& later) {
     if (!among(left.labels, label)) columns.push_back(label);
 
   // An inner extent of 1 broadcasts, as any other does.
-  Shape depth = extents_of(left, inner);
+  Extents depth = extents_of(left, inner);
   for (size_t i = 0; i < inner.size(); ++i)
     if (depth[i] == 1) depth[i] = extents_of(right, inner)[i];
-  const auto matrices = [&](const Term& term, const Labels& order, const Shape& height,
-                            const Shape& width) {
-    const Shape leading = extents_of(term, batch);
+  const auto matrices = [&](const Term& term, const Labels& order, const Extents& height,
+                            const Extents& width) {
+    const Extents leading = extents_of(term, batch);
     const Value full =
         broadcast(arranged(term, joined(batch, order)), joined(leading, joined(height, width)));
-    return reshape(full, joined(leading, Shape{checked_product(height), checked_product(width)}));
+    return reshape(full, joined(leading, Extents{checked_product(height), checked_product(width)}));
   };
-  const Shape height = extents_of(left, rows);
-  const Shape width = extents_of(right, columns);
+  const Extents height = extents_of(left, rows);
+  const Extents width = extents_of(right, columns);
   const Value a = matrices(left, joined(rows, inner), height, depth);
   const Value b = matrices(right, joined(inner, columns), depth, width);
   const Value product = apply(inner.empty() ? "Mul" : "MatMul", a, b);
-  return {reshape(product, joined(product.dims().first(batch.size()), joined(height, width))),
+  return {reshape(product,
+                  joined(extents_between(product, 0, std::ssize(batch)), joined(height, width))),
           joined(batch, joined(rows, columns))};
 }
 

@@ -15,37 +15,39 @@ Value index_input(Call& call, size_t index) {
 // could land on a valid element, so it is turned into one past the end, which fails the run.
 class FlatIndex {
 public:
-  void append_checked(Value index, int64_t extent) {
+  void append_checked(Value index, Extent extent) {
     index = cast(index, DType::Int64);
-    index = select(apply("Less", index, 0.0), index + extent, index);
+    const Value end = extent_like(index, extent);
+    index = select(apply("Less", index, 0.0), index + end, index);
     const Value not_negative = apply("LessEqual", 0.0, index);
-    const Value inside = apply("And", not_negative, apply("Less", index, extent));
+    const Value inside = apply("And", not_negative, apply("Less", index, end));
     valid_ = valid_ ? apply("And", valid_, inside) : inside;
     append(index, extent);
   }
 
-  void append(Value index, int64_t extent) {
-    position_ = position_ ? position_ * extent + index : index;
+  void append(Value index, Extent extent) {
+    position_ = position_ ? position_ * extent_like(position_, extent) + index : index;
     size_ = checked_mul(size_, extent);
   }
 
-  Value value() const { return select(valid_, position_, int_constant(valid_.graph(), size_)); }
+  Value value() const { return select(valid_, position_, extent_like(position_, size_)); }
 
 private:
   Value position_;
   Value valid_;
-  int64_t size_ = 1;
+  Extent size_ = 1;
 };
 
 // How many axes of x, after `skipped`, the last axis of `indices` holds coordinates for.
 int64_t coordinate_count(Value x, Value indices, int64_t skipped) {
-  if (skipped < 0 || skipped >= indices.rank() || indices.dims().back() < 1 ||
-      indices.dims().back() > x.rank() - skipped)
-    fail("indices of the shape ", indices.shape(), " do not fit the shape ", x.shape());
-  return indices.dims().back();
+  const int64_t count = skipped < 0 || skipped >= indices.rank() ? 0 : indices.extent(-1).pin();
+  if (count < 1 || count > x.rank() - skipped)
+    fail("indices of the shape ", hints_of(indices.extents()), " do not fit the shape ",
+         hints_of(x.extents()));
+  return count;
 }
 
-Value merge_coordinates(Value indices, std::span<const int64_t> extents) {
+Value merge_coordinates(Value indices, const Extents& extents) {
   if (extents.empty()) return reduce("sum", indices, {-1}, false);
   if (extents.size() == 1) return drop_axis(indices, -1);
   FlatIndex flat;
@@ -55,9 +57,9 @@ Value merge_coordinates(Value indices, std::span<const int64_t> extents) {
 }
 
 Value merge_axes(Value x, int64_t first, int64_t count) {
-  Shape shape(x.dims().begin(), x.dims().begin() + first);
-  shape.push_back(checked_product(x.dims().subspan(first, count)));
-  return reshape(x, joined(shape, x.dims().subspan(first + count)));
+  Extents shape = extents_between(x, 0, first);
+  shape.push_back(checked_product(extents_between(x, first, first + count)));
+  return reshape(x, joined(shape, extents_between(x, first + count)));
 }
 
 Results gather_slices(Call& call) {
@@ -65,15 +67,15 @@ Results gather_slices(Call& call) {
   const Value indices = index_input(call, 1);
   const int64_t axis = axis_index(call.get_int("axis", 0), x.rank());
   const Tensor fixed = indices.constant();
-  if (!fixed || indices.elements() != 1) return gather(x, indices, axis);
+  if (!fixed || !has_one_element(indices)) return gather(x, indices, axis);
 
   // One fixed index is a slice, which needs no check at run time.
   const int64_t index = fixed.get_int(0);
-  const int64_t extent = x.dims()[axis];
-  if (index < -extent || index >= extent)
-    fail("the index ", index, " is out of range for an axis of ", extent);
-  const Shape shape =
-      joined(joined(x.dims().first(axis), indices.dims()), x.dims().subspan(axis + 1));
+  const Extent extent = x.extent(axis);
+  if (holds(index < -extent) || holds(index >= extent))
+    fail("the index ", index, " is out of range for an axis of ", extent.hint());
+  const Extents shape =
+      joined(joined(extents_between(x, 0, axis), indices.extents()), extents_between(x, axis + 1));
   return reshape(slice_axis(x, axis, index < 0 ? index + extent : index, 1), shape);
 }
 
@@ -87,7 +89,7 @@ Results gather_nd(Call& call) {
   const Value indices = index_input(call, 1);
   const int64_t batch = call.get_int("batch_dims", 0);
   const int64_t count = coordinate_count(x, indices, batch);
-  const Value rows = merge_coordinates(indices, x.dims().subspan(batch, count));
+  const Value rows = merge_coordinates(indices, extents_between(x, batch, batch + count));
   return gather(merge_axes(x, batch, count), rows, batch, batch);
 }
 
@@ -106,9 +108,9 @@ Value scatter_mean(Value base, Value rows, Value updates) {
   base = cast(base, wide);
   updates = cast(updates, wide);
   const Value one = scalar_like(base, 1);
-  const Shape column(base.rank() - 1, 1);
-  const Value ones = broadcast(one, joined(base.dims().first(1), column));
-  const Value counts = scatter_sum(ones, rows, broadcast(one, joined(rows.dims(), column)));
+  const Extents column(base.rank() - 1, 1);
+  const Value ones = broadcast(one, joined(extents_between(base, 0, 1), column));
+  const Value counts = scatter_sum(ones, rows, broadcast(one, joined(rows.extents(), column)));
   const Value shares = gather(counts, rows, 0);
   const auto total = [&](const char* op) {
     const Value own = apply(op, base, counts);
@@ -139,12 +141,12 @@ Results scatter_nd(Call& call) {
   const Value x = call.input(0);
   const Value indices = index_input(call, 1);
   // With no coordinates, each update is for the whole of x.
-  const bool whole = indices.rank() > 0 && indices.dims().back() == 0;
+  const bool whole = indices.rank() > 0 && indices.extent(-1) == 0;
   const int64_t count = whole ? 0 : coordinate_count(x, indices, 0);
-  const Value rows = merge_coordinates(indices, x.dims().first(count));
+  const Value rows = merge_coordinates(indices, extents_between(x, 0, count));
   const Value result =
       scatter_rows(merge_axes(x, 0, count), rows, call.input(2), reduction_of(call));
-  return reshape(result, x.shape());
+  return reshape(result, x.extents());
 }
 
 // Scatters `updates` along `axis`. The axes of x after those of `indices` move as whole rows.
@@ -153,15 +155,16 @@ Value scatter_along(Value x, Value indices, Value updates, int64_t axis,
   FlatIndex flat;
   for (int64_t i = 0; i < indices.rank(); ++i) {
     if (i == axis) {
-      flat.append_checked(indices, x.dims()[i]);
-    } else if (indices.dims()[i] <= x.dims()[i]) {
-      flat.append(along(iota(x.graph(), indices.dims()[i]), i, indices.rank()), x.dims()[i]);
+      flat.append_checked(indices, x.extent(i));
+    } else if (holds(indices.extent(i) <= x.extent(i))) {
+      flat.append(along(iota(x.graph(), indices.extent(i)), i, indices.rank()), x.extent(i));
     } else {
-      fail("updates of the shape ", updates.shape(), " do not fit the shape ", x.shape());
+      fail("updates of the shape ", hints_of(updates.extents()), " do not fit the shape ",
+           hints_of(x.extents()));
     }
   }
   const Value base = merge_axes(x, 0, indices.rank());
-  return reshape(scatter_rows(base, flat.value(), updates, reduction), x.shape());
+  return reshape(scatter_rows(base, flat.value(), updates, reduction), x.extents());
 }
 
 Results scatter_each(Call& call) {
@@ -178,12 +181,12 @@ Results update_cache(Call& call) {
   const int64_t axis = axis_index(call.get_int("axis", -2), cache.rank());
   if (axis == 0) fail("axis 0 is the batch, and cannot be the sequence");
   expect_rank(update, cache.rank(), cache.rank());
-  Value positions = iota(call.graph(), update.dims()[axis]);
+  Value positions = iota(call.graph(), update.extent(axis));
   if (call.item(2)) positions = positions + along(call.input(2), 0, axis + 1);
-  const int64_t room = cache.dims()[axis];
   if (call.choice("mode", {"linear", "circular"}) == "circular")
-    positions = apply("Rem", positions, room);
-  positions = broadcast(positions, joined(cache.dims().first(axis), Shape{update.dims()[axis]}));
+    positions = apply("Rem", positions, extent_like(positions, cache.extent(axis)));
+  positions =
+      broadcast(positions, joined(extents_between(cache, 0, axis), Extents{update.extent(axis)}));
   return scatter_along(cache, positions, update, axis, "none");
 }
 

@@ -10,14 +10,15 @@ Value likelihood_loss(Call& call, Value log_odds) {
   if (!is_integer(call.input(1).dtype()))
     fail("labels need an integer type, not ", call.input(1).dtype());
   const Value given = cast(call.input(1), DType::Int64);
-  Shape samples = log_odds.shape();
+  Extents samples = log_odds.extents();
   samples.erase(samples.begin() + 1);
-  if (given.shape() != samples)
-    fail("labels of the shape ", given.shape(), " do not fit the shape ", log_odds.shape());
+  if (!holds_equal(given.extents(), samples))
+    fail("labels of the shape ", hints_of(given.extents()), " do not fit the shape ",
+         hints_of(log_odds.extents()));
 
   // A negative label must fail the run, not count from the end.
   const Value negative = apply("Less", given, 0.0);
-  Value labels = select(negative, int_constant(graph, log_odds.dims()[1]), given);
+  Value labels = select(negative, graph.extent_value(log_odds.extent(1)), given);
   Value ignored;
   if (call.has("ignore_index")) {
     ignored = apply("Equal", given, int_constant(graph, call.get_int("ignore_index")));
@@ -39,7 +40,7 @@ Value likelihood_loss(Call& call, Value log_odds) {
   const Ints all = count_from(0, losses.rank());
   const Value total = reduce("sum", losses, all, false);
   if (reduction == "sum") return total;
-  if (!weights && !ignored) return total / losses.elements();
+  if (!weights && !ignored) return total / extent_like(total, product_of(losses.extents()));
   return total /
          reduce("sum", unless_ignored(weights ? weights : scalar_like(total, 1)), all, false);
 }

@@ -19,7 +19,7 @@ Results gemm(Call& call) {
   };
   const Value a = factor(0, "transA");
   Value y = numpy_matmul(a, factor(1, "transB"));
-  const Shape shape = y.shape();
+  const Extents shape = y.extents();
   Value bias = call.optional_input(2);
   if (beta == 0) bias = {};
   if (alpha != 1 || (bias && beta != 1)) {
@@ -28,8 +28,9 @@ Results gemm(Call& call) {
   }
   if (alpha != 1) y = y * alpha;
   if (bias) y = y + (beta == 1 ? bias : bias * beta);
-  if (y.shape() != shape)
-    fail("a bias of the shape ", bias.shape(), " does not broadcast to ", shape);
+  if (y.extents() != shape)
+    fail("a bias of the shape ", hints_of(bias.extents()), " does not broadcast to ",
+         hints_of(shape));
   return cast(y, call.input(0).dtype());
 }
 

@@ -38,12 +38,12 @@ Results group_norm(Call& call) {
   Values operands{call.input(0), call.input(1), call.input(2)};
   expect_rank(operands[0], 2);
   const int64_t groups = call.get_int("num_groups");
-  const int64_t channels = operands[0].dims()[1];
+  const Extent channels = operands[0].extent(1);
   // Before opset 21 there is one scale and one bias for each group.
   for (size_t i = 1; call.opset() < 21 && i < operands.size(); ++i) {
-    if (operands[i].shape() != Shape{groups} || groups == 0) continue;
-    operands[i] =
-        reshape(broadcast(along(operands[i], 0, 2), {groups, channels / groups}), {channels});
+    if (!holds_equal(operands[i].extents(), Extents{groups}) || groups == 0) continue;
+    operands[i] = reshape(
+        broadcast(along(operands[i], 0, 2), {groups, floor_div(channels, groups)}), {channels});
   }
   return run_in_stash_type(call, operands, call.forward({"num_groups", "epsilon"}),
                            operands[0].dtype());
@@ -51,14 +51,14 @@ Results group_norm(Call& call) {
 
 Results batch_norm(Call& call) {
   Values operands = call.all_inputs();
-  const Shape shape = operands[0].shape();
+  const Extents shape = operands[0].extents();
   expect_rank(operands[0], 1);
   if (call.opset() < 14 && call.wants_output(1)) fail("training is supported from opset 14 on");
   const Attrs attrs = call.forward({"epsilon", "momentum"});
   if (call.opset() >= 14 && call.flag("training_mode")) attrs.set("training", true);
   // A vector has one channel; without `spatial`, every position is a channel of its own.
   if ((call.opset() < 9 && !call.flag("spatial", true)) || shape.size() == 1) {
-    const int64_t channels = checked_product(std::span(shape).subspan(1));
+    const Extent channels = checked_product(std::span(shape).subspan(1));
     operands[0] = reshape(operands[0], {shape[0], channels});
     for (Value& statistic : std::span(operands).subspan(1))
       statistic = reshape(statistic, {channels});

@@ -10,18 +10,19 @@ namespace {
 Value spread_parameter(Call& call, Value parameter, Value x) {
   const int64_t given_axis = call.get_int("axis", 1);
   const int64_t block = call.get_int("block_size", 0);
-  if (parameter.elements() == 1) return reshape(parameter, {});
+  if (has_one_element(parameter)) return reshape(parameter, {});
   const int64_t axis = axis_index(given_axis, x.rank());
-  const int64_t extent = x.dims()[axis];
-  Shape wanted{extent};
+  const Extent extent = x.extent(axis);
+  Extents wanted{extent};
   if (block > 0) {
-    wanted = x.shape();
+    wanted = x.extents();
     wanted[axis] = ceil_div(extent, block);
   }
-  if (parameter.shape() != wanted)
-    fail("a scale or zero point has the shape ", parameter.shape(), ", not ", wanted);
+  if (!holds_equal(parameter.extents(), wanted))
+    fail("a scale or zero point has the shape ", hints_of(parameter.extents()), ", not ",
+         hints_of(wanted));
   if (block <= 0) return along(parameter, axis, x.rank());
-  Shape repeated = wanted;
+  Extents repeated = wanted;
   repeated.insert(repeated.begin() + axis + 1, block);
   wanted[axis] = checked_mul(wanted[axis], block);
   const Value blocks = broadcast(insert_axis(parameter, axis + 1), repeated);

@@ -47,10 +47,11 @@ Value sum_square(Value x, const Reducer& over) {
 Value l2_norm(Value x, const Reducer& over) { return apply("Sqrt", sum_square(as_real(x), over)); }
 
 Value mean_of(Value x, const Reducer& over) {
-  int64_t count = 1;
-  for (const int64_t axis : over.axes()) count = checked_mul(count, x.dims()[axis]);
+  Extent count = 1;
+  for (const int64_t axis : over.axes()) count = checked_mul(count, x.extent(axis));
   const bool narrow_integer = is_integer(x.dtype()) && bytes_of(x.dtype()) < 8;
-  return over("sum", narrow_integer ? cast(x, DType::Int64) : widened(x)) / count;
+  const Value sum = over("sum", narrow_integer ? cast(x, DType::Int64) : widened(x));
+  return sum / extent_like(sum, count);
 }
 
 Value log_sum_exp(Value x, const Reducer& over) {
@@ -61,7 +62,7 @@ Value log_sum_exp(Value x, const Reducer& over) {
   const Value finite = apply("Less", apply("Abs", peak), HUGE_VAL);
   const Value shift = select(finite, peak, scalar_like(peak, 0));
   const Value rest = apply("Log", over("sum", apply("Exp", real - shift)));
-  return rest + reshape(shift, rest.shape());
+  return rest + reshape(shift, rest.extents());
 }
 
 Results position_of_extreme(Call& call) {
@@ -85,9 +86,9 @@ Results cumulative(Call& call) {
 Results top_k(Call& call) {
   const Value x = call.input(0);
   const int64_t axis = axis_index(call.get_int("axis", -1), x.rank());
-  const int64_t count = call.opset() < 10 ? call.get_int("k") : call.known_int(1);
-  if (count < 0 || count > x.dims()[axis])
-    fail("k = ", count, " is out of range for an axis of ", x.dims()[axis]);
+  const Extent count = call.opset() < 10 ? call.get_int("k") : call.known_extent(1);
+  if (holds(count < 0) || holds(count > x.extent(axis)))
+    fail("k = ", count.hint(), " is out of range for an axis of ", x.extent(axis).hint());
   call.ignore("sorted");
   const Attrs order{{"axis", axis}, {"descending", call.flag("largest", true)}};
   Values results = call.graph().add_node("Sort", {x}, order).outputs();

@@ -7,7 +7,9 @@
 namespace fusewright::onnx {
 namespace {
 
-constexpr int64_t kLargestTable = int64_t{1} << 24;
+constexpr int64_t kLargestFilter = int64_t{1} << 24;
+// Up to this extent, a float32 holds every whole coordinate.
+constexpr int64_t kLongestExactAxis = int64_t{1} << 24;
 // Up to this many taps are added one by one, which fuses as element-wise work.
 constexpr int64_t kMostUnrolledTaps = 4;
 
@@ -26,16 +28,27 @@ struct Method {
 // What happens to one axis. The scale is kept as a fraction, so that coordinates which are
 // whole numbers come out exactly.
 struct Stretch {
-  int64_t input = 0;
-  int64_t output = 0;
-  double numerator = 1;
-  double denominator = 1;
+  Extent input = 0;
+  Extent output = 0;
+  std::optional<double> given_scale{};  // Else it is output / input.
+  double given_divisor = 1;
   double crop_start = 0;
   double crop_end = 1;
 
-  double scale() const { return numerator / denominator; }
-  double undo(double coordinate) const { return coordinate * denominator / numerator; }
+  bool is_fixed() const { return input.number() && output.number(); }
+  bool is_unscaled() const { return given_scale ? *given_scale == given_divisor : input == output; }
+  // It pins both extents, unless the scale was given.
+  double scale() const {
+    if (given_scale) return *given_scale / given_divisor;
+    if (const std::optional<Extent> up = output.divided_by(input))
+      return static_cast<double>(up->pin());
+    return static_cast<double>(output.pin()) / static_cast<double>(input.pin());
+  }
 };
+
+Value real_number(Graph graph, Extent extent) {
+  return cast(graph.extent_value(extent), DType::Float64);
+}
 
 Method method_of(Call& call) {
   Method method{.mode = call.choice("mode", {"nearest", "linear", "cubic"})};
@@ -53,164 +66,193 @@ Method method_of(Call& call) {
   return method;
 }
 
-double source_coordinate(const Method& method, const Stretch& axis, int64_t position) {
-  const auto x = static_cast<double>(position);
-  const auto last_in = static_cast<double>(axis.input - 1);
-  const auto last_out = static_cast<double>(axis.output - 1);
-  if (method.transform == "asymmetric") return axis.undo(x);
-  if (method.transform == "tf_half_pixel_for_nn") return axis.undo(x + 0.5);
-  if (method.transform == "align_corners") return last_out == 0 ? 0 : x * last_in / last_out;
+// For each position of the output, its float64 coordinate in the input.
+Value source_coordinates(Graph graph, const Method& method, const Stretch& axis) {
+  const Value x = iota(graph, axis.output, DType::Float64);
+  const Value last_in = real_number(graph, axis.input - 1);
+  const Value last_out = real_number(graph, axis.output - 1);
+  const bool single = x.extent(0) == 1;
+  const auto undo = [&](Value coordinate) {
+    if (axis.given_scale) return coordinate * axis.given_divisor / *axis.given_scale;
+    const Value stretched = coordinate * real_number(graph, axis.input);
+    return stretched / real_number(graph, axis.output);
+  };
+  if (method.transform == "asymmetric") return undo(x);
+  if (method.transform == "tf_half_pixel_for_nn") return undo(x + 0.5);
+  if (method.transform == "align_corners") return single ? x : x * last_in / last_out;
   if (method.crops()) {
-    if (last_out == 0) return (axis.crop_start + axis.crop_end) * last_in / 2;
-    return axis.crop_start * last_in + x * (axis.crop_end - axis.crop_start) * last_in / last_out;
+    if (single) return x + (axis.crop_start + axis.crop_end) * last_in / 2;
+    const Value start = axis.crop_start * last_in;
+    return start + x * (axis.crop_end - axis.crop_start) * last_in / last_out;
   }
-  if (method.transform == "pytorch_half_pixel" && last_out == 0) return 0;
-  const double centred = axis.undo(x + 0.5) - 0.5;
+  if (method.transform == "pytorch_half_pixel" && single) return x;
+  const Value centred = undo(x + 0.5) - 0.5;
   if (method.transform != "half_pixel_symmetric") return centred;
-  return centred + (last_in + 1 - axis.undo(last_out + 1)) / 2;
+  const Value covered = undo(last_out + 1);
+  return centred + (last_in + 1 - covered) / 2;
 }
 
-double round_coordinate(const Method& method, const Stretch& axis, double coordinate) {
+Value lies_inside(Value coordinate, const Stretch& axis) {
+  const Value after_start = apply("LessEqual", 0.0, coordinate);
+  return apply("And", after_start,
+               apply("LessEqual", coordinate, extent_like(coordinate, axis.input - 1)));
+}
+
+Value nearest_inside(Value index, const Stretch& axis) {
+  const Value above = apply("Max", cast(index, DType::Int64), 0.0);
+  return apply("Min", above, extent_like(above, axis.input - 1));
+}
+
+Value nearest_sources(Graph graph, const Method& method, const Stretch& axis) {
+  Value at = source_coordinates(graph, method, axis);
   // A scale is only a float32, so 11 / 1.1 has to count as 10.
-  if (axis.input < kLargestTable) coordinate = static_cast<float>(coordinate);
-  if (method.rounding == "round_prefer_floor") return std::ceil(coordinate - 0.5);
-  if (method.rounding == "round_prefer_ceil") return std::floor(coordinate + 0.5);
+  if (holds(axis.input < kLongestExactAxis)) at = cast(cast(at, DType::Float32), DType::Float64);
+  if (method.rounding == "round_prefer_floor") return nearest_inside(apply("Ceil", at - 0.5), axis);
+  if (method.rounding == "round_prefer_ceil") return nearest_inside(apply("Floor", at + 0.5), axis);
   const bool up = method.rounding == "by_direction" ? axis.scale() < 1 : method.rounding == "ceil";
-  return up ? std::ceil(coordinate) : std::floor(coordinate);
+  return nearest_inside(apply(up ? "Ceil" : "Floor", at), axis);
 }
 
-int64_t nearest_inside(double index, const Stretch& axis) {
-  return static_cast<int64_t>(std::clamp(index, 0.0, static_cast<double>(axis.input - 1)));
-}
-
-Value resize_nearest(Value x, int64_t dimension, const Method& method, const Stretch& axis,
-                     const std::vector<double>& coordinates) {
-  const int64_t factor = std::max<int64_t>(axis.output / axis.input, 1);
-  bool repeats = axis.output == factor * axis.input;
-  Ints sources;
-  for (const double coordinate : coordinates) {
-    sources.push_back(nearest_inside(round_coordinate(method, axis, coordinate), axis));
-    repeats = repeats && sources.back() == (std::ssize(sources) - 1) / factor;
+// How often each element is repeated, if that is all that happens; else 0. Where the coordinates
+// follow from a whole scale alone, a short axis shows what any would do.
+int64_t repeat_factor(Call& call, const Method& method, const Stretch& axis) {
+  const std::optional<Extent> times = axis.output.divided_by(axis.input);
+  if (!times || !times->number() || times->hint() > 1024 || method.crops()) return 0;
+  const int64_t factor = times->hint();
+  Stretch sample = axis;
+  if (method.transform == "align_corners" || axis.scale() != static_cast<double>(factor)) {
+    if (!axis.is_fixed() || axis.output.hint() > 1 << 16) return 0;
+  } else {
+    sample.input = 3;
+    sample.output = 3 * factor;
   }
-  if (!repeats) return gather(x, int_list(x.graph(), sources), dimension);
-  Shape shape = x.shape();
-  Shape repeated = shape;
+  const Tensor sources = call.known(nearest_sources(call.graph(), method, sample));
+  for (int64_t i = 0; i < sources.elements(); ++i)
+    if (sources.get_int(i) != i / factor) return 0;
+  return factor;
+}
+
+Value resize_nearest(Call& call, Value x, int64_t dimension, const Method& method,
+                     const Stretch& axis) {
+  const int64_t factor = repeat_factor(call, method, axis);
+  if (factor == 0)
+    return gather(x, call.settled(nearest_sources(call.graph(), method, axis), axis.is_fixed()),
+                  dimension);
+  Extents shape = x.extents();
+  Extents repeated = shape;
   repeated.insert(repeated.begin() + dimension + 1, factor);
   shape[dimension] = axis.output;
   return reshape(broadcast(insert_axis(x, dimension + 1), repeated), shape);
 }
 
-double filter_weight(const Method& method, double distance) {
-  const double d = std::abs(distance);
+Value filter_weights(const Method& method, Value distance) {
+  const Value d = apply("Abs", distance);
   const double a = method.cubic_a;
-  if (method.mode == "linear") return std::max(1 - d, 0.0);
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+  if (method.mode == "linear") return apply("Max", 1 - d, 0.0);
+  const Value inner = ((a + 2) * d - (a + 3)) * d * d + 1;
+  const Value far = apply("Min", d, 2.0);
+  const Value outer = a * (((far - 5) * far + 8) * far - 4);
+  return select(apply("LessEqual", d, 1.0), inner, outer);
 }
 
 // Row t of each table holds tap t of every output position.
 struct Taps {
   int64_t count = 0;
-  Ints sources;
-  std::vector<double> weights;
+  Value sources;
+  Value weights;
 };
 
-Taps taps_for(const Method& method, const Stretch& axis, const std::vector<double>& coordinates) {
-  const double squeeze = method.antialias ? std::min(axis.scale(), 1.0) : 1;
+Taps taps_for(Graph graph, const Method& method, const Stretch& axis) {
+  const bool shrinks =
+      method.antialias && (axis.given_scale ? axis.scale() < 1 : holds(axis.output < axis.input));
+  const double squeeze = shrinks ? axis.scale() : 1;
   const double radius = std::ceil((method.mode == "linear" ? 1 : 2) / squeeze);
-  if (2 * radius * static_cast<double>(axis.output) > kLargestTable)
-    fail("the filter is too large");
-  Taps taps;
-  taps.count = 2 * static_cast<int64_t>(radius);
-  taps.sources.resize(taps.count * axis.output);
-  taps.weights.resize(taps.sources.size());
-  for (int64_t position = 0; position < axis.output; ++position) {
-    const double centre = coordinates[position];
-    double total = 0;
-    for (int64_t tap = 0; tap < taps.count; ++tap) {
-      const double index = std::floor(centre) + 1 - radius + static_cast<double>(tap);
-      const bool outside = index < 0 || index >= static_cast<double>(axis.input);
-      const double weight =
-          outside && method.exclude_outside ? 0 : filter_weight(method, (index - centre) * squeeze);
-      // A tap without weight reads the nearest element, so that it brings in no stray NaN.
-      taps.sources[tap * axis.output + position] =
-          nearest_inside(weight == 0 ? std::round(centre) : index, axis);
-      taps.weights[tap * axis.output + position] = weight;
-      total += weight;
-    }
-    for (int64_t tap = 0; total != 0 && tap < taps.count; ++tap)
-      taps.weights[tap * axis.output + position] /= total;
-  }
-  return taps;
+  if (2 * radius > kLargestFilter) fail("the filter is too large");
+  const int64_t count = 2 * static_cast<int64_t>(radius);
+  const Value centre = source_coordinates(graph, method, axis);
+  const Value first = apply("Floor", centre) + (1 - radius);
+  const Value index = first + along(iota(graph, count, DType::Float64), 0, 2);
+  Value weights = filter_weights(method, (index - centre) * squeeze);
+  const Value zero = scalar_like(weights, 0);
+  if (method.exclude_outside) weights = select(lies_inside(index, axis), weights, zero);
+  // A tap without weight reads the nearest element, so that it brings in no stray NaN.
+  const Value idle = apply("Equal", weights, zero);
+  const Value sources = nearest_inside(select(idle, apply("Floor", centre + 0.5), index), axis);
+  // The weights of a whole filter add up to 1 by themselves.
+  if (!shrinks && !method.exclude_outside) return {count, sources, weights};
+  const Value total = reduce("sum", weights, {0}, true);
+  const Value vanishes = apply("Equal", total, zero);
+  return {count, sources, weights / select(vanishes, scalar_like(total, 1), total)};
 }
 
-Value resize_filtered(Value x, int64_t dimension, const Taps& taps) {
-  const Graph graph = x.graph();
-  const int64_t length = std::ssize(taps.sources) / taps.count;
+Value resize_filtered(Call& call, Value x, int64_t dimension, const Method& method,
+                      const Stretch& axis) {
+  const Taps taps = taps_for(call.graph(), method, axis);
+  const Value weights = cast(taps.weights, x.dtype());
+  const auto settled = [&](Value table) { return call.settled(table, axis.is_fixed()); };
   if (taps.count > kMostUnrolledTaps) {
-    const Shape table{taps.count, length};
-    const Value near = gather(x, reshape(int_list(graph, taps.sources), table), dimension);
-    const Shape spread = joined(table, Shape(x.rank() - dimension - 1, 1));
-    const Value weights = reshape(float_list(graph, taps.weights, x.dtype()), spread);
-    return reduce("sum", near * weights, {dimension}, false);
+    const Value near = gather(x, settled(taps.sources), dimension);
+    const Extents spread = joined(weights.extents(), Extents(x.rank() - dimension - 1, 1));
+    return reduce("sum", near * reshape(settled(weights), spread), {dimension}, false);
   }
   Value total;
-  for (int64_t first = 0; first < std::ssize(taps.sources); first += length) {
-    const auto row = [&](const auto& table) {
-      return std::vector(table.begin() + first, table.begin() + first + length);
+  for (int64_t tap = 0; tap < taps.count; ++tap) {
+    const auto row = [&](Value table) {
+      return settled(drop_axis(slice_axis(table, 0, tap, 1), 0));
     };
-    const Value near = gather(x, int_list(graph, row(taps.sources)), dimension);
-    const Value term =
-        near * along(float_list(graph, row(taps.weights), x.dtype()), dimension, x.rank());
+    const Value near = gather(x, row(taps.sources), dimension);
+    const Value term = near * along(row(weights), dimension, x.rank());
     total = total ? total + term : term;
   }
   return total;
 }
 
-void stretch_by(Stretch& axis, double scale, const Method& method) {
-  // In float32, as ONNX's shape inference does it.
-  const float length = std::floor(static_cast<float>(axis.input) * static_cast<float>(scale));
-  if (std::isnan(length) || scale <= 0 || length > 0x1p62F)
+void stretch_by(Call& call, Stretch& axis, double scale, const Method& method) {
+  if (!(scale > 0) || static_cast<double>(axis.input.hint()) * scale > 0x1p62 || std::isinf(scale))
     fail("the scale ", scale, " is out of range");
   if (method.crops() && axis.crop_end - axis.crop_start != 1)
     fail("with a cropping 'roi' it needs 'sizes'; runtimes disagree on what 'scales' means there");
-  axis.numerator = scale;
-  if (scale != 1) axis.output = static_cast<int64_t>(length);
+  axis.given_scale = scale;
+  if (scale == 1) return;
+  // In float32, as ONNX's shape inference does it.
+  const Value length = cast(call.graph().extent_value(axis.input), DType::Float32) * scale;
+  axis.output = call.known_extents(cast(length, DType::Int64))[0];
 }
 
-void stretch_to(std::vector<Stretch>& all, const Ints& axes, const Ints& sizes,
+void stretch_to(std::vector<Stretch>& all, const Ints& axes, const Extents& sizes,
                 std::string_view policy) {
   expect_count(sizes.size(), std::ssize(axes), "sizes");
   for (size_t i = 0; i < axes.size(); ++i) {
     Stretch& axis = all[axes[i]];
-    if (sizes[i] == axis.input) continue;
-    if (sizes[i] < 0 || axis.input == 0)
-      fail("an axis of ", axis.input, " cannot be resized to ", sizes[i]);
+    if (sizes[i].hint() == axis.input.hint() && holds(equal(sizes[i], axis.input))) continue;
+    if (holds(sizes[i] < 0) || axis.input == 0)
+      fail("an axis of ", axis.input.hint(), " cannot be resized to ", sizes[i].hint());
     axis.output = sizes[i];
-    axis.numerator = static_cast<double>(sizes[i]);
-    axis.denominator = static_cast<double>(axis.input);
   }
   if (policy == "stretch" || axes.empty()) return;
-  const auto scale_of = [&](int64_t axis) { return all[axis].scale(); };
+  const auto scale_of = [&](int64_t axis) {
+    return all[axis].is_unscaled() ? 1 : all[axis].scale();
+  };
   const Stretch chosen = all[policy == "not_larger" ? std::ranges::min(axes, {}, scale_of)
                                                     : std::ranges::max(axes, {}, scale_of)];
   for (const int64_t axis : axes) {
-    all[axis].numerator = chosen.numerator;
-    all[axis].denominator = chosen.denominator;
-    all[axis].output = std::llround(chosen.scale() * static_cast<double>(all[axis].input));
+    Stretch& each = all[axis];
+    each.given_scale = chosen.is_unscaled() ? 1 : static_cast<double>(chosen.output.pin());
+    each.given_divisor = chosen.is_unscaled() ? 1 : static_cast<double>(chosen.input.pin());
+    each.output = std::llround(each.scale() * static_cast<double>(each.input.pin()));
   }
 }
 
 std::vector<Stretch> stretches_of(Call& call, const Method& method) {
   const Value x = call.input(0);
   std::vector<Stretch> all;
-  for (const int64_t extent : x.dims()) all.push_back({.input = extent, .output = extent});
+  for (const Extent extent : x.extents()) all.push_back({.input = extent, .output = extent});
   const Ints axes = axis_indices(call.get_ints("axes", count_from(0, x.rank())), x.rank());
   const std::string_view policy =
       call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const bool has_roi = call.op() == "Resize" && call.opset() >= 11;
   const auto given = [&](size_t index) {
-    return call.optional_input(index) && call.input(index).elements() > 0;
+    return call.optional_input(index) && !is_empty(call.input(index));
   };
 
   if (has_roi && given(1) && method.crops()) {
@@ -225,23 +267,14 @@ std::vector<Stretch> stretches_of(Call& call, const Method& method) {
   }
   if (has_roi && given(3)) {
     if (given(2)) fail("it has both 'scales' and 'sizes'");
-    stretch_to(all, axes, call.known_ints(3), policy);
+    stretch_to(all, axes, call.known_extents(3), policy);
     return all;
   }
   const std::vector<double> scales =
       call.opset() < 9 ? call.get_floats("scales") : call.known_floats(has_roi ? 2 : 1);
   expect_count(scales.size(), std::ssize(axes), "scales");
-  for (size_t i = 0; i < axes.size(); ++i) stretch_by(all[axes[i]], scales[i], method);
+  for (size_t i = 0; i < axes.size(); ++i) stretch_by(call, all[axes[i]], scales[i], method);
   return all;
-}
-
-// A bool for each position along the axis: does it lie in the input?
-Value inside_input(Graph graph, const Stretch& axis, const std::vector<double>& coordinates) {
-  std::vector<double> inside;
-  inside.reserve(coordinates.size());
-  for (const double coordinate : coordinates)
-    inside.push_back(coordinate >= 0 && coordinate <= static_cast<double>(axis.input - 1) ? 1 : 0);
-  return float_list(graph, inside, DType::Bool);
 }
 
 Results resize(Call& call) {
@@ -254,19 +287,15 @@ Results resize(Call& call) {
   for (int64_t dimension = 0; dimension < x.rank(); ++dimension) {
     const Stretch& axis = stretches[dimension];
     const bool whole = axis.crop_start == 0 && axis.crop_end == 1;
-    if (axis.input == 0 || (axis.scale() == 1 && whole)) continue;
-    if (axis.output == 0) {
+    if (axis.input == 0 || (axis.is_unscaled() && whole)) continue;
+    if (holds(equal(axis.output, 0))) {
       y = slice_axis(y, dimension, 0, 0);
       continue;
     }
-    if (axis.output < 0 || axis.output > kLargestTable)
-      fail("an axis of ", axis.output, " is too large");
-    std::vector<double> coordinates(axis.output);
-    for (int64_t i = 0; i < axis.output; ++i) coordinates[i] = source_coordinate(method, axis, i);
-    y = nearest ? resize_nearest(y, dimension, method, axis, coordinates)
-                : resize_filtered(y, dimension, taps_for(method, axis, coordinates));
-    if (method.crops())
-      masks.push_back(along(inside_input(call.graph(), axis, coordinates), dimension, x.rank()));
+    y = (nearest ? resize_nearest : resize_filtered)(call, y, dimension, method, axis);
+    if (!method.crops()) continue;
+    const Value inside = lies_inside(source_coordinates(call.graph(), method, axis), axis);
+    masks.push_back(along(call.settled(inside, axis.is_fixed()), dimension, x.rank()));
   }
   for (const Value mask : masks) y = select(mask, y, scalar_like(y, method.extrapolation));
   return cast(!nearest && is_integer(x.dtype()) ? apply("Round", y) : y, x.dtype());

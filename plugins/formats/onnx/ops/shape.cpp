@@ -10,29 +10,57 @@ Results identity(Call& call) {
   return call.item(0);
 }
 
+// What is left for the -1 of a Reshape. Common factors are cancelled first, to keep it simple.
+Extent missing_extent(Value x, Extents others) {
+  Extent rest = 1;
+  for (const Extent extent : x.extents()) {
+    const auto same = std::ranges::find(others, extent);
+    if (same == others.end()) rest *= extent;
+    if (same != others.end()) others.erase(same);
+  }
+  return floor_div(rest, product_of(others));
+}
+
+// Exporters take a batch or a length from any tensor that has it. Where that is another symbol
+// than x's own, a guard that they are equal is simpler than one on the products.
+void unify_leading_axes(Value x, const Extents& shape) {
+  if (product_of(x.extents()).divided_by(checked_product(shape))) return;
+  for (int64_t axis = 0; axis < std::min(x.rank(), std::ssize(shape)); ++axis) {
+    const Extent own = x.extent(axis);
+    if (own.hint() != shape[axis].hint() ||
+        own.number().has_value() != shape[axis].number().has_value())
+      return;
+    holds(equal(own, shape[axis]));
+  }
+}
+
 Results reshape_to(Call& call) {
   const Value x = call.input(0);
-  const Shape asked = call.known_ints(1);
+  const Extents asked = call.known_extents(1);
   const bool zero_copies = !call.flag("allowzero");
-  const auto reject = [&] { fail("the shape ", x.shape(), " cannot be reshaped to ", asked); };
-  Shape shape = asked;
-  int64_t* inferred = nullptr;
+  const auto reject = [&] {
+    fail("the shape ", hints_of(x.extents()), " cannot be reshaped to ", hints_of(asked));
+  };
+  Extents shape = asked;
+  Extent* inferred = nullptr;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] == 0 && zero_copies) {
-      if (axis >= x.rank()) reject();
-      shape[axis] = x.dims()[axis];
-    } else if (shape[axis] < 0) {
-      if (shape[axis] != -1 || inferred != nullptr) reject();
+    if (holds(shape[axis] > 0)) continue;
+    if (shape[axis].pin() == 0) {
+      if (zero_copies && axis >= x.rank()) reject();
+      if (zero_copies) shape[axis] = x.extent(axis);
+    } else {
+      if (shape[axis].hint() != -1 || inferred != nullptr) reject();
       inferred = &shape[axis];
       *inferred = 1;
     }
   }
+  const bool empty = checked_product(shape).hint() == 0;
+  if (!empty) unify_leading_axes(x, shape);
   if (inferred != nullptr) {
-    const int64_t others = checked_product(shape);
-    if (others == 0) reject();
-    *inferred = x.elements() / others;
+    if (empty) reject();
+    *inferred = missing_extent(x, shape);
   }
-  if (checked_product(shape) != x.elements()) reject();
+  if (checked_product(shape).hint() != x.hinted_type().elements()) reject();
   return reshape(x, shape);
 }
 
@@ -40,18 +68,19 @@ Results flatten(Call& call) {
   const Value x = call.input(0);
   const int64_t given = call.get_int("axis", 1);
   const int64_t axis = given == x.rank() ? given : axis_index(given, x.rank());
-  return reshape(x,
-                 {checked_product(x.dims().first(axis)), checked_product(x.dims().subspan(axis))});
+  return reshape(x, Extents{checked_product(extents_between(x, 0, axis)),
+                            checked_product(extents_between(x, axis))});
 }
 
 Results squeeze(Call& call) {
   const Value x = call.input(0);
   const Ints axes = axis_indices(call.moved_ints("axes", 1, 13).value_or(Ints{}), x.rank());
-  Shape shape;
+  Extents shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t extent = x.dims()[axis];
+    const Extent extent = x.extent(axis);
     const bool named = std::ranges::count(axes, axis) > 0;
-    if (named && extent != 1) fail("axis ", axis, " of the shape ", x.shape(), " is not 1");
+    if (named && extent != 1)
+      fail("axis ", axis, " of the shape ", hints_of(x.extents()), " is not 1");
     if (axes.empty() ? extent != 1 : !named) shape.push_back(extent);
   }
   return reshape(x, shape);
@@ -63,7 +92,7 @@ Results unsqueeze(Call& call) {
   if (!given) fail("the axes are missing");
   Ints axes = axis_indices(*given, x.rank() + std::ssize(*given));
   std::ranges::sort(axes);
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
   return reshape(x, shape);
 }
@@ -78,27 +107,27 @@ Results transpose_axes(Call& call) {
 // Both shapes broadcast, so a 1 that is asked for keeps x's extent.
 Results expand(Call& call) {
   const Value x = call.input(0);
-  const Shape asked = call.known_ints(1);
-  Shape shape = joined(Shape(std::max<int64_t>(x.rank() - std::ssize(asked), 0), 1), asked);
+  const Extents asked = call.known_extents(1);
+  Extents shape = joined(Extents(std::max<int64_t>(x.rank() - std::ssize(asked), 0), 1), asked);
   const auto aligned = std::span(shape).last(x.rank());
   for (int64_t axis = 0; axis < x.rank(); ++axis)
-    if (aligned[axis] == 1) aligned[axis] = x.dims()[axis];
+    if (holds(equal(aligned[axis], 1))) aligned[axis] = x.extent(axis);
   return broadcast(x, shape);
 }
 
 Results tile(Call& call) {
   const Value x = call.input(0);
-  const Ints repeats = call.known_ints(1);
+  const Extents repeats = call.known_extents(1);
   expect_count(repeats.size(), x.rank(), "repeats");
-  Shape spaced;
-  Shape repeated;
-  Shape merged;
+  Extents spaced;
+  Extents repeated;
+  Extents merged;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t extent = x.dims()[axis];
+    const Extent extent = x.extent(axis);
     merged.push_back(checked_mul(extent, repeats[axis]));
     const bool needs_own_axis = extent != 1 && repeats[axis] != 1;
     if (needs_own_axis) {
-      spaced.push_back(1);
+      spaced.emplace_back(1);
       repeated.push_back(repeats[axis]);
     }
     spaced.push_back(extent);
@@ -110,7 +139,7 @@ Results tile(Call& call) {
 Results join(Call& call) {
   Values parts = call.all_inputs();
   // PyTorch lets an empty vector stand beside tensors of any rank, and its exporter keeps it.
-  const auto placeholder = [](Value part) { return part.rank() == 1 && part.elements() == 0; };
+  const auto placeholder = [](Value part) { return part.rank() == 1 && is_empty(part); };
   if (std::ranges::any_of(parts, [](Value part) { return part.rank() > 1; }))
     std::erase_if(parts, placeholder);
   return concat(parts, call.get_int("axis"));
@@ -119,26 +148,42 @@ Results join(Call& call) {
 Results split(Call& call) {
   const Value x = call.input(0);
   const int64_t axis = axis_index(call.get_int("axis", 0), x.rank());
-  const int64_t extent = x.dims()[axis];
+  const Extent extent = x.extent(axis);
   const auto count = static_cast<int64_t>(call.output_count());
   if (count == 0 || call.get_int("num_outputs", count) != count)
     fail("it has ", count, " outputs, which is not the number of parts");
-  Ints sizes = call.moved_ints("split", 1, 13).value_or(Ints{});
+  Extents sizes = call.moved_extents("split", 1, 13).value_or(Extents{});
   if (sizes.empty()) {
-    if (call.opset() < 18 && extent % count != 0)
-      fail("an axis of ", extent, " does not split into ", count, " equal parts");
-    const int64_t size = ceil_div(extent, count);
-    for (int64_t i = 0; i < count; ++i)
-      sizes.push_back(std::clamp<int64_t>(extent - i * size, 0, size));
+    if (call.opset() < 18 && !holds(equal(floor_mod(extent, count), 0)))
+      fail("an axis of ", extent.hint(), " does not split into ", count, " equal parts");
+    const Extent size = ceil_div(extent, count);
+    for (Extent rest = extent; std::ssize(sizes) < count; rest -= sizes.back()) {
+      const bool last = std::ssize(sizes) == count - 1;
+      sizes.push_back(last || holds(rest < size) ? rest : size);
+    }
   }
   expect_count(sizes.size(), count, "split");
   return split_axis(x, axis, sizes);
 }
 
+// A bound of a Slice, within [lowest, highest]. It may count from the end of the axis.
+Extent clamped_bound(Extent bound, Extent extent, Extent lowest, Extent highest) {
+  // Exporters write "to the end" as the limits of int64, which no axis comes near.
+  if (bound.number() && bound.hint() >= int64_t{1} << 62) return highest;
+  if (bound.number() && bound.hint() <= -(int64_t{1} << 62)) return lowest;
+  if (holds(bound < 0)) bound += extent;
+  if (holds(bound < lowest)) return lowest;
+  // Two symbols that are equal now nearly always are, as where a mask is cut to the keys' length.
+  // With that as the guard, nothing is cut, and all layers share one mask and one kernel.
+  const bool both_free = !bound.number() && !highest.number();
+  if (both_free && bound.hint() == highest.hint() && holds(equal(bound, highest))) return highest;
+  return holds(bound <= highest) ? bound : highest;
+}
+
 Results strided_slice(Call& call) {
   const Value x = call.input(0);
-  const std::optional<Ints> starts = call.moved_ints("starts", 1, 10);
-  const std::optional<Ints> ends = call.moved_ints("ends", 2, 10);
+  const std::optional<Extents> starts = call.moved_extents("starts", 1, 10);
+  const std::optional<Extents> ends = call.moved_extents("ends", 2, 10);
   if (!starts || !ends) fail("the starts or the ends are missing");
   const int64_t count = std::ssize(*starts);
   const Ints axes =
@@ -148,69 +193,72 @@ Results strided_slice(Call& call) {
   expect_count(axes.size(), count, "axes");
   expect_count(steps.size(), count, "steps");
 
-  Ints firsts(x.rank(), 0);
+  Extents firsts(x.rank());
   Ints strides(x.rank(), 1);
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   for (int64_t i = 0; i < count; ++i) {
     if (steps[i] == 0) fail("a step is 0");
-    const int64_t extent = shape[axes[i]];
+    const Extent extent = shape[axes[i]];
     if (extent == 0) continue;
-    const int64_t step = std::clamp(steps[i], -extent, extent);
+    const int64_t step = std::clamp(steps[i], -(int64_t{1} << 60), int64_t{1} << 60);
     const int64_t backward = step < 0 ? 1 : 0;
-    const auto place = [&](int64_t index, int64_t lowest) {
-      return std::clamp(index < 0 ? index + extent : index, lowest, extent - backward);
-    };
-    const int64_t first = place((*starts)[i], 0);
-    const int64_t distance = place((*ends)[i], -backward) - first;
-    const int64_t length = ceil_div(step < 0 ? -distance : distance, std::abs(step));
+    const Extent first = clamped_bound((*starts)[i], extent, 0, extent - backward);
+    const Extent end = clamped_bound((*ends)[i], extent, -backward, extent - backward);
+    const Extent distance = step < 0 ? first - end : end - first;
+    const Extent length = holds(distance > 0) ? ceil_div(distance, std::abs(step)) : 0;
     firsts[axes[i]] = first;
-    strides[axes[i]] = length > 1 ? step : 1;
-    shape[axes[i]] = std::max<int64_t>(length, 0);
+    strides[axes[i]] = holds(length > 1) ? step : 1;
+    shape[axes[i]] = length;
   }
   return slice(x, firsts, strides, shape);
 }
 
 // Where each element of a padded axis comes from, for the modes that repeat the data.
-Value padding_sources(Graph graph, std::string_view mode, int64_t extent, int64_t low,
-                      int64_t high) {
+Value padding_sources(Graph graph, std::string_view mode, Extent extent, Extent low, Extent high) {
   if (extent == 0) fail("an empty axis cannot be padded in mode ", mode);
-  const Value position = iota(graph, checked_add(extent, checked_add(low, high))) - low;
-  if (mode == "edge" || extent == 1) return apply("Min", apply("Max", position, 0.0), extent - 1);
-  if (mode == "wrap") return apply("Rem", position + ceil_div(low, extent) * extent, extent);
-  const int64_t period = 2 * (extent - 1);
-  const Value phase = apply("Rem", apply("Abs", position), period);
+  const auto number = [&](Extent value) { return graph.extent_value(value); };
+  const Value position = iota(graph, checked_add(extent, checked_add(low, high))) - number(low);
+  if (mode == "edge" || extent == 1)
+    return apply("Min", apply("Max", position, 0.0), number(extent - 1));
+  if (mode == "wrap")
+    return apply("Rem", position + number(ceil_div(low, extent) * extent), number(extent));
+  const Value period = number(2 * (extent - 1));
+  Value phase = apply("Abs", position);
+  if (holds(low >= extent) || holds(high >= extent)) phase = apply("Rem", phase, period);
   return apply("Min", phase, period - phase);
 }
 
 Results pad_edges(Call& call) {
   Value x = call.input(0);
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  const Ints pads = call.moved_ints("pads", 1, 11).value_or(Ints{});
+  const Extents pads = call.moved_extents("pads", 1, 11).value_or(Extents{});
   const bool some_axes = call.opset() >= 18 && call.item(3);
   const Ints axes =
       some_axes ? axis_indices(call.known_ints(3), x.rank()) : count_from(0, x.rank());
   expect_count(pads.size(), 2 * std::ssize(axes), "pads");
-  Ints low(x.rank(), 0);
-  Ints high(x.rank(), 0);
+  Extents low(x.rank());
+  Extents high(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
     low[axes[i]] = pads[i];
     high[axes[i]] = pads[axes.size() + i];
   }
   Value fill =
       call.opset() < 11 ? scalar_like(x, call.get_float("value", 0)) : call.optional_input(2);
-  fill = fill && fill.elements() > 0 ? reshape(fill, {}) : scalar_like(x, 0);
+  fill = fill && !is_empty(fill) ? reshape(fill, {}) : scalar_like(x, 0);
   if (mode == "constant") return pad(x, fill, low, high);
 
-  const auto cropping = [](Ints amounts) {
-    for (int64_t& amount : amounts) amount = std::min<int64_t>(amount, 0);
+  const auto cropping = [](Extents amounts) {
+    for (Extent& amount : amounts) amount = holds(amount >= 0) ? 0 : amount;
     return amounts;
   };
-  x = pad(x, fill, cropping(low), cropping(high));
+  const Extents cut_before = cropping(low);
+  const Extents cut_after = cropping(high);
+  x = pad(x, fill, cut_before, cut_after);
   for (const int64_t axis : axes) {
-    const int64_t before = std::max<int64_t>(low[axis], 0);
-    const int64_t after = std::max<int64_t>(high[axis], 0);
+    const Extent before = low[axis] - cut_before[axis];
+    const Extent after = high[axis] - cut_after[axis];
     if (before == 0 && after == 0) continue;
-    x = gather(x, padding_sources(call.graph(), mode, x.dims()[axis], before, after), axis);
+    x = gather(x, padding_sources(call.graph(), mode, x.extent(axis), before, after), axis);
   }
   return x;
 }
@@ -218,14 +266,14 @@ Results pad_edges(Call& call) {
 Results center_crop_pad(Call& call) {
   const Value x = call.input(0);
   const Ints axes = axis_indices(call.get_ints("axes", count_from(0, x.rank())), x.rank());
-  const Ints extents = call.known_ints(1);
+  const Extents extents = call.known_extents(1);
   expect_count(extents.size(), std::ssize(axes), "shape");
-  Ints low(x.rank(), 0);
-  Ints high(x.rank(), 0);
+  Extents low(x.rank());
+  Extents high(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t growth = checked_add(extents[i], -x.dims()[axes[i]]);
-    low[axes[i]] = growth / 2;
-    high[axes[i]] = growth - growth / 2;
+    const Extent growth = checked_add(extents[i], -x.extent(axes[i]));
+    low[axes[i]] = holds(growth >= 0) ? floor_div(growth, 2) : -floor_div(-growth, 2);
+    high[axes[i]] = growth - low[axes[i]];
   }
   return pad(x, scalar_like(x, 0), low, high);
 }
@@ -240,8 +288,8 @@ int64_t block_size(Call& call) {
 Results depth_to_space(Call& call) {
   const int64_t block = block_size(call);
   const Value x = call.input(0);
-  const Shape in = x.shape();
-  const int64_t depth = in[1] / checked_mul(block, block);
+  const Extents in = x.extents();
+  const Extent depth = floor_div(in[1], checked_mul(block, block));
   const Value blocks =
       call.choice("mode", {"DCR", "CRD"}) == "DCR"
           ? transpose(reshape(x, {in[0], block, block, depth, in[2], in[3]}), {0, 3, 4, 1, 5, 2})
@@ -252,12 +300,14 @@ Results depth_to_space(Call& call) {
 Results space_to_depth(Call& call) {
   const int64_t block = block_size(call);
   const Value x = call.input(0);
-  const Shape in = x.shape();
-  const int64_t depth = checked_mul(in[1], checked_mul(block, block));
-  const Value blocks = reshape(x, {in[0], in[1], in[2] / block, block, in[3] / block, block});
+  const Extents in = x.extents();
+  const Extent depth = checked_mul(in[1], checked_mul(block, block));
+  const Extent rows = floor_div(in[2], block);
+  const Extent columns = floor_div(in[3], block);
+  const Value blocks = reshape(x, {in[0], in[1], rows, block, columns, block});
   const bool channel_first = call.opset() >= 28 && call.choice("mode", {"DCR", "CRD"}) == "CRD";
   return reshape(transpose(blocks, channel_first ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4}),
-                 {in[0], depth, in[2] / block, in[3] / block});
+                 {in[0], depth, rows, columns});
 }
 
 }  // namespace

@@ -4,10 +4,10 @@ namespace fusewright::onnx {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all{
-      arithmetic_family(), activation_family(),    creation_family(),  shape_family(),
-      indexing_family(),   reduction_family(),     matrix_family(),    window_family(),
-      resize_family(),     normalization_family(), attention_family(), recurrent_family(),
-      loss_family(),       quantization_family(),  control_family()};
+      arithmetic_family(), activation_family(), creation_family(),      shape_family(),
+      indexing_family(),   reduction_family(),  matrix_family(),        convolution_family(),
+      pooling_family(),    resize_family(),     normalization_family(), attention_family(),
+      recurrent_family(),  loss_family(),       quantization_family(),  control_family()};
   return all;
 }
 

@@ -22,6 +22,9 @@ int64_t opset_among(const Repeated<proto::Opset>& imports, int64_t fallback) {
     version = opset.version();
     if (version < 1 || version > kLastOpenedOpset)
       fail("it uses opset ", version, ", and the newest that is known is ", kNewestOpset);
+    if (version > kNewestOpset)
+      warn("the model uses opset ", version, ", whose operators are taken to mean what they do in ",
+           kNewestOpset);
   }
   return version;
 }

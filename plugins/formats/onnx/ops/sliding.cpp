@@ -1,0 +1,76 @@
+#include "ops/sliding.hpp"
+
+namespace fusewright::onnx {
+namespace {
+
+// Far above any real window, and small enough that products of two cannot overflow.
+constexpr int64_t kLargestSetting = int64_t{1} << 30;
+
+}  // namespace
+
+Ints bounded_setting(Ints list, int64_t count, int64_t least, const char* name) {
+  expect_count(list.size(), count, name);
+  for (const int64_t entry : list)
+    if (entry < least || entry > kLargestSetting) fail("'", name, "' is out of range: ", list);
+  return list;
+}
+
+Ints window_setting(Call& call, const char* name, int64_t count, int64_t least) {
+  const Ints given = call.get_ints(name, {});
+  return bounded_setting(given.empty() ? Ints(count, least) : given, count, least, name);
+}
+
+Sliding::Sliding(Call& call, Value x, const Ints& kernel_shape) : rank(x.rank() - 2) {
+  expect_rank(x, 3);
+  extents = extents_between(x, 2);
+  kernel = bounded_setting(kernel_shape, rank, 1, "kernel_shape");
+  strides = window_setting(call, "strides", rank, 1);
+  dilations = window_setting(call, "dilations", rank, 1);
+  const Ints pads = window_setting(call, "pads", 2 * rank, 0);
+  low.assign(pads.begin(), pads.begin() + rank);
+  high.assign(pads.begin() + rank, pads.end());
+  auto_pad = call.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""});
+  if (auto_pad == "VALID") low = high = Extents(rank);
+}
+
+void Sliding::share_padding(int64_t axis, Extent total) {
+  const Extent positive = holds(total >= 0) ? total : 0;
+  const Extent half = floor_div(positive, 2);
+  low[axis] = auto_pad == "SAME_UPPER" ? half : positive - half;
+  high[axis] = total - low[axis];
+}
+
+void Sliding::apply_auto_pad() {
+  for (int64_t axis = 0; same() && axis < rank; ++axis) {
+    const Extent after_last_start = floor_mod(extents[axis] - 1, strides[axis]);
+    share_padding(axis, max(span(axis) - 1 - after_last_start, 0));
+  }
+}
+
+Sliding sliding_of_weights(Call& call, Value x, Value weights) {
+  expect_rank(x, 3);
+  expect_rank(weights, x.rank(), x.rank());
+  const Ints kernel = pin_all(extents_between(weights, 2));
+  if (call.get_ints("kernel_shape", kernel) != kernel)
+    fail("'kernel_shape' disagrees with weights of the shape ", hints_of(weights.extents()));
+  return {call, x, kernel};
+}
+
+Value convolve(Call& call, Value x, Value weights) {
+  Sliding sliding = sliding_of_weights(call, x, weights);
+  sliding.apply_auto_pad();
+  return call.graph().add("Conv", {x, weights},
+                          {{"strides", sliding.strides},
+                           {"dilations", sliding.dilations},
+                           {"low", sliding.low},
+                           {"high", sliding.high},
+                           {"groups", call.get_int("group", 1)}});
+}
+
+Value add_channel_bias(Value y, Value bias) {
+  if (!bias) return y;
+  expect_count(bias.elements(), y.extent(1).pin(), "B");
+  return y + along(bias, 1, y.rank());
+}
+
+}  // namespace fusewright::onnx
