@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fusewright/script.hpp>
 #include <ranges>
 
 #include "cli/check/checking.hpp"
@@ -28,6 +29,12 @@ void keep(Graph graph, const std::string& name) {
     if (!value.name().empty()) known.push_back(value.name());
   }
   fail("--keep: the graph has no value named '", name, "'", core::suggestion(name, known));
+}
+
+bool looks_at_one_graph(const Flags& flags) {
+  return flags.check || flags.profile || flags.time_passes || flags.remarks ||
+         !flags.kept.empty() || !flags.print_after.empty() || !flags.dump.empty() ||
+         !flags.reproducer.empty();
 }
 
 std::string as_comment(std::string_view lines) {
@@ -57,7 +64,7 @@ void configure(const Pipeline& pipeline, const Flags& flags) {
   if (flags.no_cache) pipeline.set("cache_directory", "");
 }
 
-Job::Job(const Flags& flags)
+Job::Job(const Flags& flags, Scripts scripts)
     : flags_(flags), host_(make_host(flags)), pipeline_(host_, flags.pipeline) {
   configure(pipeline_, flags);
   set_activity("while reading the model");
@@ -71,6 +78,15 @@ Job::Job(const Flags& flags)
   given_.emplace(FW_RUN_COUNTER, Tensor::scalar(DType::Int64, 0));
 
   const Stopwatch building;
+  if (scripts == Scripts::Allowed && !looks_at_one_graph(flags) && !print_script(model).empty()) {
+    scripted_model_ = model;
+    compile_seconds_ += building.seconds();
+    script_inputs_ = given.values;
+    for (size_t i = 0; i < ports.size(); ++i) {
+      if (given.types[i] && !given.values[i]) script_inputs_[i] = random_tensor(*given.types[i], i);
+    }
+    return;
+  }
   graph_ = flags.symbolic ? model.build_symbolic(given.types, given.values)
                           : model.build(given.types, given.values);
   for (const std::string& name : flags.kept) keep(graph_, name);

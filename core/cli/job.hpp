@@ -13,15 +13,24 @@ Host make_host(const Flags& flags);
 // Applies --set, --disable-pass, --threads and --no-cache.
 void configure(const Pipeline& pipeline, const Flags& flags);
 
+// Whether a command can run a model's script. Flags that look at one graph rule it out too.
+enum class Scripts { Refused, Allowed };
+
 // A model with its pipeline, and its graph for the inputs that the flags give.
 class Job {
 public:
-  explicit Job(const Flags& flags);
+  explicit Job(const Flags& flags, Scripts scripts = Scripts::Refused);
 
   const Host& host() const { return host_; }
   const Pipeline& pipeline() const { return pipeline_; }
   // As it was read. It is null after compile(), unless --check still needs it.
   Graph graph() const { return graph_; }
+
+  // Only if its script is to be run, in which case there is no graph.
+  const std::optional<Model>& scripted_model() const { return scripted_model_; }
+  // For that model's ports: those of the files, or else seeded random ones.
+  const Tensors& script_inputs() const { return script_inputs_; }
+  void add_compile_time(double seconds) { compile_seconds_ += seconds; }
 
   // Runs the passes only, on a copy.
   OwnedGraph optimise();
@@ -43,6 +52,8 @@ private:
   Pipeline pipeline_;
   std::map<std::string, Tensor> given_;
   OwnedGraph graph_;
+  std::optional<Model> scripted_model_;
+  Tensors script_inputs_;
   size_t nodes_ = 0;
   double compile_seconds_ = 0;
 };

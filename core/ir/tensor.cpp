@@ -198,6 +198,10 @@ Tensor new_result(fw_type type) {
   return Tensor::adopt(new fw_tensor{checked, allocate_storage(checked, true)});
 }
 
+bool is_unshared(const fw_tensor* tensor) {
+  return tensor->references == 1 && tensor->storage.use_count() == 1;
+}
+
 void resize_tensor(fw_tensor* tensor, std::span<const int64_t> shape) {
   const fw_type type{static_cast<fw_dtype>(tensor->type.dtype), shape.size(), shape.data()};
   check_type(type);

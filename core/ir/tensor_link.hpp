@@ -10,6 +10,9 @@ namespace fusewright::core {
 Tensor new_result(fw_type type);
 void drop_recycled_memory();
 
+// Whether one reference is all that keeps its memory alive.
+bool is_unshared(const fw_tensor* tensor);
+
 // Gives a tensor that no one else holds another shape, and more memory if it needs that. Its
 // elements are lost.
 void resize_tensor(fw_tensor* tensor, std::span<const int64_t> shape);

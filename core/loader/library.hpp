@@ -1,7 +1,7 @@
 // One plugin library, and the host's copies of what it registered.
 #pragma once
 
-#include <fusewright/c/session.h>
+#include <fusewright/c/script.h>
 
 #include <deque>
 #include <functional>
@@ -34,6 +34,10 @@ struct Definition {
   fw_operator_def op{};
   fw_backend_def backend{};
   fw_format_def format{};
+  fw_sizing_operator_def sizing{};  // For an operator that only a script can call.
+  // For a format that writes scripts.
+  fw_error* (*write_script)(void* self, void* model, fw_script* script) = nullptr;
+  void* script_self = nullptr;
 
   bool is_called(std::string_view name_or_alias) const;
   // "pass 'cluster' (path of the library)"

@@ -169,3 +169,33 @@ fw_error* fw_registry_add_format(fw_registry* registry, const fw_format_def* for
     add(registry, definition);
   });
 }
+
+fw_error* fw_registry_add_sizing_operator(fw_registry* registry, const fw_sizing_operator_def* op) {
+  return detail::guarded([&] {
+    Definition definition = copy_definition(Kind::Operator, op, &Definition::sizing);
+    require(op->compute != nullptr, definition, "a host function");
+    definition.op.infer = [](void*, const fw_type*, size_t, const fw_attrs*, fw_type_sink, void*) {
+      return fw_error_new(FW_ERROR_INPUT,
+                          "the size of its result depends on data, so no single graph holds it; a "
+                          "session runs it");
+    };
+    add(registry, definition);
+  });
+}
+
+fw_error* fw_registry_add_script_reader(fw_registry* registry, const char* format,
+                                        fw_error* (*write)(void* self, void* model,
+                                                           fw_script* script),
+                                        void* self) {
+  return detail::guarded([&] {
+    for (Definition& definition : registry->library.definitions) {
+      if (definition.kind != Kind::Format || definition.name != format) continue;
+      require(definition.format.open != nullptr && write != nullptr, definition,
+              "`open` and a function that writes its scripts");
+      definition.write_script = write;
+      definition.script_self = self;
+      return;
+    }
+    fail("it adds a script reader for the format '", format, "', which it has not added");
+  });
+}

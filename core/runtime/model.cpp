@@ -24,16 +24,6 @@ OwnedGraph build_for(const OpenModel& model, fw_request request) {
   return graph;
 }
 
-// Names the file in a format's error, unless the format has.
-void check_format(fw_error* error, const Definition& format, const std::string& path) {
-  try {
-    check_plugin(error, format);
-  } catch (const Error& cause) {
-    if (std::string_view(cause.what()).find(path) != std::string_view::npos) throw;
-    throw Error(cause.kind(), text(path, ": ", cause.what()));
-  }
-}
-
 }  // namespace
 
 OpenModel::OpenModel(fw_host* host, const std::string& path, const char* format_name)
@@ -48,8 +38,7 @@ OpenModel::OpenModel(fw_host* host, const std::string& path, const char* format_
     (is_output ? model->outputs_ : model->inputs_).push_back(detail::port_from_c(*port));
   };
   void* reader = nullptr;
-  check_format(format.open(format.self, host, path.c_str(), add_port, this, &reader), *format_,
-               path);
+  check(format.open(format.self, host, path.c_str(), add_port, this, &reader));
   reader_.reset(reader, format.close);
 }
 
@@ -68,11 +57,32 @@ OwnedGraph OpenModel::build(fw_request& request) const {
       values.push_back(request.inputs[source->first].type->shape[source->second]);
     return substitute_symbols(fixed_, values);
   }
+  return build_by(format_->format.build, reader_.get(), request);
+}
+
+OwnedGraph OpenModel::build(const ScriptPart& part, fw_request& request) const {
+  return build_by(part.build, part.self.get(), request);
+}
+
+OwnedGraph OpenModel::build_by(decltype(fw_format_def::build) build, void* self,
+                               fw_request& request) const {
   OwnedGraph graph(host_.get());
   if (request.symbols && request.symbols->count() > 0) adopt_symbols(graph, request.symbols.get());
   const Asking asking(request.symbols.get(), text("format '", format_->name, "'"));
-  check_format(format_->format.build(reader_.get(), &request, graph.handle()), *format_, path_);
+  check(build(self, &request, graph.handle()));
   return graph;
+}
+
+const fw_script* OpenModel::script() const {
+  if (format_ == nullptr || format_->write_script == nullptr) return nullptr;
+  const std::lock_guard lock(script_mutex_);
+  if (!script_) {
+    auto written = std::make_unique<fw_script>(host_.get(), inputs_.size(), outputs_.size());
+    check(format_->write_script(format_->script_self, reader_.get(), written.get()));
+    naming_the_file([&] { written->finish(); });
+    script_ = std::move(written);
+  }
+  return script_->steps().empty() ? nullptr : script_.get();
 }
 
 }  // namespace fusewright::core
@@ -113,5 +123,14 @@ fw_error* fw_model_build_symbolic(const fw_model* model, const fw_type* types,
                                                         {values, values != nullptr ? count : 0},
                                                         std::make_shared<core::Symbols>()});
     *graph = std::exchange<Graph>(built, Graph()).handle();
+  });
+}
+
+fw_error* fw_model_print_script(const fw_model* model, fw_text_sink sink, void* self) {
+  return detail::guarded([&] {
+    const fw_script* script = model->opened->script();
+    if (script == nullptr) return;
+    const std::string listing = script->print();
+    sink(self, listing.data(), listing.size());
   });
 }

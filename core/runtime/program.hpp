@@ -22,6 +22,7 @@ public:
   ~CompiledProgram();
 
   Graph plan() const { return plan_; }
+  const std::vector<SymbolicType>& symbolic_outputs() const { return output_types_; }
   void report(Node kernel, AttrsRef facts) const;
   // None if it does not take these inputs.
   std::optional<std::vector<Type>> output_types(TensorList inputs) const;

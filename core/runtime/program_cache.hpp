@@ -35,6 +35,8 @@ public:
   // The program that serves the inputs, which follow the ports. It leaves the symbols' values with
   // the caller. With `exact`, the program has no symbols.
   EntryRef find_or_compile(TensorList inputs, Caller& caller, bool exact = false);
+  // Likewise, but null if there is none.
+  EntryRef find(TensorList inputs, Caller& caller, bool exact = false);
   void run(const Entry& entry, TensorList inputs, std::span<fw_tensor*> outputs, Caller& caller);
   void run(TensorList inputs, std::span<fw_tensor*> outputs, Caller& caller) {
     run(*find_or_compile(inputs, caller), inputs, outputs, caller);
@@ -43,7 +45,6 @@ public:
   std::vector<EntryRef> entries() const;
 
 private:
-  EntryRef find(TensorList inputs, Caller& caller, bool exact);
   EntryRef compile(std::span<const fw_type> types, TensorList values, bool is_symbolic);
   void compile_typical(const std::vector<fw_type>& types, TensorList inputs);
   void warn_if_restless(TensorList inputs);

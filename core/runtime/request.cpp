@@ -9,21 +9,6 @@ namespace {
 // Each costs a symbol. A longer list is no shape, but data.
 constexpr int64_t kMostSymbolicElements = 64;
 
-void check_input(const Port& port, fw_type given) {
-  if (given.dtype == 0) {
-    if (!port.optional) fail("input '", port.name, "' is missing: expected ", describe(port));
-    return;
-  }
-  const Type type = Type::from_c(given);
-  bool fits = !port.shape || port.shape->size() == given.rank;
-  for (size_t axis = 0; fits && port.shape && axis < given.rank; ++axis)
-    fits = (*port.shape)[axis] < 0 || (*port.shape)[axis] == given.dims[axis];
-  const bool same_dtype = !port.dtype || *port.dtype == type.dtype;
-  if (!fits || !same_dtype)
-    fail("input '", port.name, "' has the wrong ", same_dtype ? "shape" : "type", ": expected ",
-         describe(port), ", given ", type);
-}
-
 // Its shape decides how many elements are read, so that is pinned.
 Tensor deciding_value(fw_request& request, size_t input) {
   const std::string& name = request.ports->at(input).name;
@@ -34,6 +19,20 @@ Tensor deciding_value(fw_request& request, size_t input) {
 }
 
 }  // namespace
+
+void check_input(const Port& port, fw_type given) {
+  if (given.dtype == 0) {
+    if (!port.optional) fail("input '", port.name, "' is missing: expected ", describe(port));
+    return;
+  }
+  bool fits = !port.shape || port.shape->size() == given.rank;
+  for (size_t axis = 0; fits && port.shape && axis < given.rank; ++axis)
+    fits = (*port.shape)[axis] < 0 || (*port.shape)[axis] == given.dims[axis];
+  const bool same_dtype = !port.dtype || *port.dtype == static_cast<DType>(given.dtype);
+  if (!fits || !same_dtype)
+    fail("input '", port.name, "' has the wrong ", same_dtype ? "shape" : "type", ": expected ",
+         describe(port), ", given ", Type::from_c(given));
+}
 
 std::string extent_name(const Port& port, size_t axis) {
   const bool is_named = axis < port.dim_names.size() && !port.dim_names[axis].empty();

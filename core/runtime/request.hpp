@@ -22,6 +22,9 @@ namespace fusewright::core {
 // Stands for the input FW_RUN_COUNTER in a list of ports.
 inline constexpr size_t kRunCounterPort = SIZE_MAX;
 
+// Fails unless the port takes that type. A dtype of 0 stands for an input that is left out.
+void check_input(const Port& port, fw_type given);
+
 // The port of each input of a graph that was built for the request. Fails if one has no port, or
 // another type than the request gave it.
 std::vector<size_t> find_ports(Graph graph, const fw_request& request);

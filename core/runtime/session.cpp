@@ -1,7 +1,6 @@
 // A model that compiles itself for the inputs that it meets.
 #include "ir/tensor_link.hpp"
-#include "runtime/model.hpp"
-#include "runtime/program_cache.hpp"
+#include "runtime/script_runner.hpp"
 
 using namespace fusewright;
 using namespace fusewright::core;
@@ -9,17 +8,40 @@ using namespace fusewright::core;
 struct fw_session {
   static constexpr size_t kDefaultCapacity = 32;
 
-  fw_session(const fw_pipeline& pipeline, const fw_model& model, size_t capacity)
-      : shared{pipeline, capacity > 0 ? capacity : kDefaultCapacity},
-        programs(shared, model.opened->inputs(),
-                 [opened = model.opened](fw_request& request) { return opened->build(request); }) {
+  fw_session(const fw_pipeline& pipeline, const fw_model& opened, size_t capacity)
+      : model(opened.opened),
+        shared{pipeline, capacity > 0 ? capacity : kDefaultCapacity},
+        programs(shared, model->inputs(),
+                 [this](fw_request& request) { return model->build(request); }) {
     pipeline.check_order();
-    check_extent_names(pipeline, model.opened->inputs());
+    check_extent_names(pipeline, model->inputs());
   }
 
+  // Null if one graph serves the model.
+  ScriptRunner* script() {
+    if (!has_looked_for_script) {
+      const std::lock_guard lock(script_mutex);
+      const fw_script* written = model->script();
+      if (written != nullptr && !runner) runner.emplace(shared, *model, *written);
+      has_looked_for_script = true;
+    }
+    return runner ? &*runner : nullptr;
+  }
+
+  std::vector<ProgramCache::EntryRef> entries() {
+    std::vector<ProgramCache::EntryRef> all = programs.entries();
+    if (has_looked_for_script && runner)
+      std::ranges::move(runner->entries(), std::back_inserter(all));
+    return all;
+  }
+
+  std::shared_ptr<const OpenModel> model;
   ProgramCache::Shared shared;
   ProgramCache programs;
   IdlePool<Caller> callers;
+  std::mutex script_mutex;
+  std::atomic<bool> has_looked_for_script = false;
+  std::optional<ScriptRunner> runner;
 };
 
 fw_error* fw_session_new(const fw_pipeline* pipeline, const fw_model* model, size_t capacity,
@@ -40,9 +62,22 @@ fw_error* fw_session_program(fw_session* session, fw_tensor* const* inputs, size
 
 fw_error* fw_session_run(fw_session* session, fw_tensor* const* inputs, size_t input_count,
                          fw_tensor** outputs, size_t output_count) {
+  return fw_session_run_until(session, inputs, input_count, outputs, output_count, nullptr,
+                              nullptr);
+}
+
+fw_error* fw_session_run_until(fw_session* session, fw_tensor* const* inputs, size_t input_count,
+                               fw_tensor** outputs, size_t output_count,
+                               bool (*cancelled)(void* self), void* self) {
   return detail::guarded([&] {
+    const Cancellation cancellation{cancelled, self};
+    cancellation.check();
     const LentCaller caller(session->callers);
-    session->programs.run({inputs, input_count}, {outputs, output_count}, *caller);
+    if (ScriptRunner* script = session->script()) {
+      script->run({inputs, input_count}, {outputs, output_count}, *caller, cancellation);
+    } else {
+      session->programs.run({inputs, input_count}, {outputs, output_count}, *caller);
+    }
   });
 }
 
@@ -50,7 +85,7 @@ size_t fw_session_compilations(const fw_session* session) { return session->shar
 
 void fw_session_programs(fw_session* session, void (*sink)(void* self, fw_program* program),
                          void* self) {
-  for (const ProgramCache::EntryRef& entry : session->programs.entries()) {
+  for (const ProgramCache::EntryRef& entry : session->entries()) {
     fw_program program{entry->program};
     sink(self, &program);
   }
@@ -58,6 +93,7 @@ void fw_session_programs(fw_session* session, void (*sink)(void* self, fw_progra
 
 void fw_session_shrink(fw_session* session) {
   session->callers.clear();
-  for (const ProgramCache::EntryRef& entry : session->programs.entries()) entry->program->shrink();
+  if (session->has_looked_for_script && session->runner) session->runner->shrink();
+  for (const ProgramCache::EntryRef& entry : session->entries()) entry->program->shrink();
   drop_recycled_memory();
 }

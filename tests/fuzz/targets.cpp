@@ -1,6 +1,7 @@
 #include "targets.hpp"
 
 #include <algorithm>
+#include <fusewright/script.hpp>
 
 #include "cli/tensor_files/npy.hpp"
 #include "support.hpp"
@@ -56,6 +57,7 @@ void exercise(Graph graph) {
 
 void read_model(const char* file, std::string_view bytes) {
   const Model model(test::host(), scratch().write(file, bytes));
+  print_script(model);
   std::vector<std::optional<Type>> types;
   for (const Port& port : model.inputs()) {
     Type type{port.dtype.value_or(DType::Float32), port.shape.value_or(Shape{})};

@@ -4,7 +4,7 @@ target_compile_definitions(fusewright_probe PRIVATE _GLIBCXX_USE_CXX11_ABI=0)
 target_compile_options(fusewright_probe PRIVATE -O0)
 
 fusewright_add_test(host loader_test.cpp pipeline_test.cpp runtime_test.cpp session_test.cpp
-  allocation_test.cpp PLUGINS probe reference)
+  script_test.cpp allocation_test.cpp PLUGINS probe reference)
 set_target_properties(test_host PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(test_host PRIVATE
   FAULTY_DIR="${CMAKE_CURRENT_BINARY_DIR}" PROBE_LIBRARY="$<TARGET_FILE:fusewright_probe>")

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <fusewright/backend.hpp>
 
-#include "support.hpp"
+#include "scripted.hpp"
 
 namespace {
 thread_local size_t allocations = 0;
@@ -48,6 +48,20 @@ TEST(Session, ARunIntoGivenOutputsAllocatesNothing) {
   session.run(inputs, outputs);
   EXPECT_EQ(allocations, after_first);
   EXPECT_GT(after_first, before_first + 10);  // The library's own calls are counted.
+}
+
+TEST(Script, ARunIntoGivenOutputsAllocatesNothing) {
+  if (allocations == 0) GTEST_SKIP() << "this build keeps its own operator new";
+  const Scripted scripted(Scripted::negating_loop());
+  scripted.host.add_plugin(
+      "idle", [](const Registry& registry) { add_backend<Idle>(registry, "idle", ""); });
+  const Session session(Pipeline::parse(scripted.host, "backend: idle"), scripted.model);
+  const Tensors inputs{Tensor(Type{DType::Float32, {50, 4000}})};
+  Tensors outputs{Tensor(inputs[0].type())};
+  session.run(inputs, outputs);
+  const size_t after_first = allocations;
+  session.run(inputs, outputs);
+  EXPECT_EQ(allocations, after_first);
 }
 
 }  // namespace

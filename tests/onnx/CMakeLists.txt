@@ -3,7 +3,8 @@ if(NOT TARGET fusewright_onnx)
 endif()
 
 fusewright_add_test(onnx builder.cpp operators_test.cpp structure_test.cpp files_test.cpp
-  export_test.cpp free_extents_test.cpp PLUGINS fwir onnx operators reference)
+  export_test.cpp free_extents_test.cpp script_test.cpp
+  PLUGINS fwir onnx operators sizing reference)
 target_link_libraries(test_onnx PRIVATE fusewright_onnx_parts)
 target_compile_definitions(test_onnx PRIVATE ONNX_TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 set_target_properties(test_onnx PROPERTIES UNITY_BUILD ON)

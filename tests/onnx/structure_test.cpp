@@ -8,6 +8,12 @@ proto::Node constant_node(const std::string& name, const std::string& value) {
   return make_node("Constant", {}, {name}, "value: " + value);
 }
 
+::testing::AssertionResult one_graph_refuses(const TestModel& model, const std::string& input,
+                                             std::string_view words) {
+  const Tensor given = literal(input);
+  return fails_with([&] { model.open().build({given.type()}, {given}); }, words);
+}
+
 TEST(OnnxStructure, NodesMayComeInAnyOrder) {
   const TestModel model(make_graph(
       {"x"}, {make_node("Add", {"n", "n"}, {"y"}), make_node("Neg", {"x"}, {"n"})}, {"y"}));
@@ -34,12 +40,12 @@ TEST(OnnxStructure, OneMessageListsAllThatIsLacking) {
                  {make_node("Det", {"x"}, {"a"}), make_node("acme.Relu", {"a"}, {"b"}),
                   make_node("Cast", {"b"}, {"c"}, "to: 17"), make_node("local.F", {"c"}, {"y"})},
                  {"y"}));
-  model.add_function("F", make_graph({"x"}, {make_node("Unique", {"x"}, {"y"})}, {"y"}), 21);
+  model.add_function("F", make_graph({"x"}, {make_node("StringSplit", {"x"}, {"y"})}, {"y"}), 21);
   model.add_function("Unused", make_graph({"x"}, {make_node("DFT", {"x"}, {"y"})}, {"y"}), 21);
   model.add_initializer("w", literal("int8[1] (0)")).set_data_type(22);
   EXPECT_TRUE(fails_with(
       [&] { model.open(); },
-      "unsupported operators: Det, Unique, acme.Relu; unsupported types: float8e4m3fn, int4"));
+      "unsupported operators: Det, StringSplit, acme.Relu; unsupported types: float8e4m3fn, int4"));
 }
 
 TEST(OnnxStructure, ACustomDomainReachesARegisteredOperator) {
@@ -98,12 +104,14 @@ TEST(OnnxStructure, ASessionSpecialisesOnAnInputThatDecidesAShape) {
   EXPECT_EQ(session.run(literals({"int64[1] (3)"}))[0].shape(), Shape{3});
 }
 
-TEST(OnnxStructure, BulkDataMayNotDecideAShape) {
+TEST(OnnxStructure, BulkDataDecidesAShapeOnlyInAScript) {
   const TestModel model(make_graph(
       {"mask"},
       {make_node("ReduceSum", {"mask"}, {"n"}), make_node("ConstantOfShape", {"n"}, {"y"})},
       {"y"}));
-  EXPECT_TRUE(model.refuses({"int64[5000] (1)"}, "depends on the data of the input 'mask'"));
+  EXPECT_TRUE(
+      one_graph_refuses(model, "int64[5000] (1)", "depends on the data of the input 'mask'"));
+  EXPECT_TRUE(model.gives({"int64[5000] (1)"}, {"float32[5000] (0)"}));
 }
 
 TEST(OnnxStructure, AShapeMayNotTakeEndlessWork) {
@@ -112,7 +120,8 @@ TEST(OnnxStructure, AShapeMayNotTakeEndlessWork) {
       {make_node("Expand", {"n", "n"}, {"many"}), make_node("ReduceMax", {"many"}, {"top"}),
        make_node("Reshape", {"n", "top"}, {"y"})},
       {"y"}));
-  EXPECT_TRUE(model.refuses({"int64[1] (200000000)"}, "computing a shape or a branch exceeds"));
+  EXPECT_TRUE(
+      one_graph_refuses(model, "int64[1] (200000000)", "computing a shape or a branch exceeds"));
 }
 
 TEST(OnnxStructure, AFunctionHasItsOwnOpsetAndDefaults) {

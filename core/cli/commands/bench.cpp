@@ -3,8 +3,8 @@
 
 #include <numeric>
 
+#include "cli/commands/script_job.hpp"
 #include "cli/commands/timing.hpp"
-#include "cli/job.hpp"
 #include "cli/summary.hpp"
 
 namespace fusewright::cli {
@@ -34,22 +34,40 @@ void print_profile(const Program& program, const std::vector<double>& seconds) {
   say(table(">>>>>><<<", rows));
 }
 
+void refuse_emulated(AttrsView facts) {
+  if (facts.get_bool("emulated", false))
+    fail("this backend is emulated, so its times would mean nothing");
+}
+
+void print_times(const std::vector<double>& samples) {
+  say(text("median ", seconds_text(median(samples)), " (fastest ", seconds_text(samples.front()),
+           ", 90th percentile ", seconds_text(samples[samples.size() * 9 / 10]), ") over ",
+           plural(samples.size(), "run")));
+}
+
+void bench_script(Job& job, const Flags& flags) {
+  const ScriptJob script(job);
+  say(text(flags.model, ": ", script.headline()));
+  refuse_emulated(script.report());
+  const std::vector<double> samples = RunTimer([&] { script.run(); }).time_runs(flags.repeat);
+  print_times(samples);
+  job.write_stats(script.report(), median(samples));
+}
+
 }  // namespace
 
 void bench_command(const Flags& flags) {
-  Job job(flags);
+  Job job(flags, Scripts::Allowed);
+  if (job.scripted_model()) return bench_script(job, flags);
   job.reproducibly([&] {
     Watcher watcher(flags);
     const Program program = job.compile(watcher);
     job.print_summary(program);
-    if (program.report().get_bool("emulated", false))
-      fail("this backend is emulated, so its times would mean nothing");
+    refuse_emulated(program.report());
     Timer timer(program, job.inputs(program.plan()));
     const std::vector<double> samples = timer.time_runs(flags.repeat);
     if (flags.profile) print_profile(program, timer.time_kernels(flags.repeat));
-    say(text("median ", seconds_text(median(samples)), " (fastest ", seconds_text(samples.front()),
-             ", 90th percentile ", seconds_text(samples[samples.size() * 9 / 10]), ") over ",
-             plural(samples.size(), "run")));
+    print_times(samples);
     job.write_stats(program.report(), median(samples));
   });
 }

@@ -20,7 +20,8 @@ Tensor as_numpy_holds_it(const Tensor& tensor) {
 }
 
 // From file name to the output that it holds.
-std::map<std::string, size_t> choose_files(Graph plan, const Tensors& outputs, bool positional) {
+std::map<std::string, size_t> choose_files(const OutputNames& names, const Tensors& outputs,
+                                           bool positional) {
   std::map<std::string, size_t> files;
   const auto claim = [&](const std::string& name, size_t output) {
     std::string file = positional ? "" : npy_file_name(name);
@@ -31,9 +32,8 @@ std::map<std::string, size_t> choose_files(Graph plan, const Tensors& outputs, b
       fail("outputs ", holder, " and ", output, " would both be written as '", file,
            "'; use --positional");
   };
-  for (size_t i = 0; i < plan.output_count(); ++i) {
-    claim(plan.output_name(i), i);
-    if (const auto updated = plan.output_updates(i)) claim(plan.input(*updated).name(), i);
+  for (size_t i = 0; i < names.size(); ++i) {
+    for (const std::string& name : names[i]) claim(name, i);
   }
   return files;
 }
@@ -54,10 +54,10 @@ std::string npy_file_name(const std::string& name) {
   return name.empty() || file.size() > NAME_MAX ? "" : file;
 }
 
-void write_outputs(Graph plan, const Tensors& outputs, const Flags& flags) {
+void write_outputs(const OutputNames& names, const Tensors& outputs, const Flags& flags) {
   const DeferInterrupts interrupts;
   core::StagedFiles files(flags.outputs);
-  for (const auto& [file, output] : choose_files(plan, outputs, flags.positional)) {
+  for (const auto& [file, output] : choose_files(names, outputs, flags.positional)) {
     const Tensor tensor = as_numpy_holds_it(outputs[output]);
     files.append(file, npy_header(tensor.type()));
     const std::string_view bytes = bytes_in(tensor);

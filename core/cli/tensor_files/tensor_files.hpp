@@ -19,7 +19,10 @@ GivenInputs read_inputs(const Host& host, const std::vector<Port>& ports, const 
 // it.
 std::string npy_file_name(const std::string& name);
 
-// Writes the outputs of the plan into `flags.outputs`, all or none.
-void write_outputs(Graph plan, const Tensors& outputs, const Flags& flags);
+// For each output: its name, and then that of the input which it updates, if any.
+using OutputNames = std::vector<std::vector<std::string>>;
+
+// Writes the outputs into `flags.outputs`, all or none.
+void write_outputs(const OutputNames& names, const Tensors& outputs, const Flags& flags);
 
 }  // namespace fusewright::cli

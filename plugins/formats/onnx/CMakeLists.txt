@@ -6,7 +6,8 @@ target_include_directories(fusewright_onnx_schema SYSTEM PUBLIC ${CMAKE_CURRENT_
 target_link_libraries(fusewright_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 
 # A library of its own, since the tests write models with it and make a page from its table.
-file(GLOB sources CONFIGURE_DEPENDS import/*.cpp known/*.cpp ops/*.cpp read/*.cpp write/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS import/*.cpp known/*.cpp ops/*.cpp read/*.cpp script/*.cpp
+  write/*.cpp)
 add_library(fusewright_onnx_parts STATIC codes.cpp values.cpp ${sources})
 target_include_directories(fusewright_onnx_parts PUBLIC .)
 target_link_libraries(fusewright_onnx_parts PUBLIC Fusewright::fusewright fusewright_onnx_schema)

@@ -8,6 +8,10 @@
 namespace fusewright::onnx {
 
 struct Statement;
+class Call;
+struct Results;
+
+using Converter = Results (*)(Call& call);
 
 struct Initializer {
   std::string name;
@@ -19,6 +23,7 @@ struct Body {
   std::string role;  // For a subgraph, the attribute that holds it.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::vector<Port> declared;  // The types that a subgraph states for its outputs.
   std::vector<Initializer> initializers;
   std::vector<Statement> statements;  // Producers first.
   std::set<std::string> unsupported_types;
@@ -41,6 +46,9 @@ struct Statement {
   Attrs attrs;
   std::vector<AttributeReference> references;
   std::vector<Body> subgraphs;
+  // Only in the parts of a script.
+  int64_t opset = 0;          // That of the function that it came from.
+  Converter stage = nullptr;  // In place of the operator's own, for a piece of a recurrent layer.
 
   std::string qualified_op() const { return domain.empty() ? op : domain + '.' + op; }
   std::string label() const { return text("node '", name, "' (", qualified_op(), ")"); }

@@ -2,6 +2,7 @@
 #include "import/importer.hpp"
 #include "import/survey.hpp"
 #include "read/read.hpp"
+#include "script/steps.hpp"
 #include "write/write.hpp"
 
 namespace fusewright::onnx {
@@ -9,7 +10,7 @@ namespace {
 
 class OpenModel : public ModelReader {
 public:
-  OpenModel(fw_host* host, const std::string& path) : model_(read_model(path)) {
+  OpenModel(fw_host* host, const std::string& path) : host_(host), model_(read_model(path)) {
     if (const Gaps gaps = find_gaps(model_, host); gaps.final) fail(gaps.message);
   }
 
@@ -20,13 +21,23 @@ public:
     if (gaps.certain) fail(gaps.message);
     Importer(model_, gaps.message, request, graph).build();
   }
+  void write(Script script) const {
+    const Gaps gaps = find_gaps(model_, host_);
+    if (gaps.certain) fail(gaps.message);
+    write_script(model_, gaps.message, script);
+  }
 
 private:
+  fw_host* host_;
   Model model_;
 };
 
 std::unique_ptr<ModelReader> open_model(fw_host* host, const std::string& path) {
   return std::make_unique<OpenModel>(host, path);
+}
+
+void read_script(const ModelReader& model, Script script) {
+  static_cast<const OpenModel&>(model).write(script);
 }
 
 }  // namespace
@@ -45,4 +56,5 @@ FUSEWRIGHT_PLUGIN(registry) {
       .read_tensor = fusewright::onnx::read_tensor,
   };
   fusewright::add_format(registry, format);
+  fusewright::add_script_reader(registry, format, fusewright::onnx::read_script);
 }

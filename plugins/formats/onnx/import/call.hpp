@@ -24,7 +24,7 @@ public:
 
   Graph graph() const { return importer_.graph(); }
   const std::string& op() const { return statement_.op; }
-  int64_t opset() const { return scope_.opset; }
+  int64_t opset() const { return statement_.opset != 0 ? statement_.opset : scope_.opset; }
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return statement_.outputs.size(); }
   bool wants_output(size_t index) const;

@@ -120,9 +120,9 @@ Items Importer::convert(const Statement& statement, const Scope& scope) {
   const Function* function = model_.callee(statement);
   if (function == nullptr && statement.domain.empty()) {
     const Operator* op = find_operator(statement.op);
-    if (op == nullptr || !op->is_known_in(scope.opset)) fail(gaps_);
     Call call(*this, statement, scope, attrs, std::move(inputs));
-    Results results = op->convert(call);
+    if (op == nullptr || !op->is_known_in(call.opset())) fail(gaps_);
+    Results results = (statement.stage != nullptr ? statement.stage : op->convert)(call);
     call.expect_all_used();
     return std::move(results.items);
   }

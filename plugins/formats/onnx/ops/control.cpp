@@ -1,3 +1,4 @@
+// Control flow as one graph holds it: unrolled. script/ runs whatever depends on data.
 #include <algorithm>
 
 #include "ops/table.hpp"
@@ -94,31 +95,82 @@ Ints scan_setting(Call& call, const char* name, size_t count) {
   return list;
 }
 
-Results scan(Call& call) {
-  const int64_t count = call.get_int("num_scan_inputs");
-  if (count < 1 || static_cast<size_t>(count) > call.input_count())
-    fail("'num_scan_inputs' is out of range: ", count);
-  const size_t first = call.input_count() - count;
-  const Ints axes = scan_setting(call, "scan_input_axes", count);
-  const Ints reversed = scan_setting(call, "scan_input_directions", count);
-  Values scanned;
-  for (int64_t i = 0; i < count; ++i) {
-    scanned.push_back(move_axis(call.input(first + i), axes[i], 0));
-    if (scanned[i].dims()[0] != scanned[0].dims()[0]) fail("the scanned inputs differ in length");
+// Runs the body over the first axis of each value in `scanned`. It gives the last rows.
+Items scan_rows(Trips& trips, const Values& scanned, const Ints& reversed) {
+  const int64_t length = scanned[0].extent(0).pin();
+  Items rows;
+  for (const Value all : scanned) {
+    const Extents shape = all.extents();
+    if (!holds(equal(shape[0], length))) fail("the scanned inputs differ in length");
+    rows.emplace_back(broadcast(scalar_like(all, 0), Extents(shape.begin() + 1, shape.end())));
   }
-  const int64_t length = scanned[0].dims()[0];
-  Trips trips(call, items_between(call, 0, first), 0);
-  Items rows(count);
-  for (int64_t i = 0; i < count; ++i)
-    rows[i] = broadcast(scalar_like(scanned[i], 0), joined({}, scanned[i].dims().subspan(1)));
   for (int64_t trip = 0; trip < length; ++trip) {
-    for (int64_t i = 0; i < count; ++i)
-      rows[i] =
-          drop_axis(slice_axis(scanned[i], 0, reversed[i] != 0 ? length - 1 - trip : trip, 1), 0);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const int64_t row = reversed[i] != 0 ? length - 1 - trip : trip;
+      rows[i] = drop_axis(slice_axis(scanned[i], 0, row, 1), 0);
+    }
     trips.run({}, rows);
   }
+  return rows;
+}
+
+// In opset 8, each input has a batch axis first, and each sequence may have a length of its own.
+Values batched_scan(Call& call, size_t first) {
+  const Ints reversed = scan_setting(call, "directions", call.input_count() - first);
+  expect_rank(call.input(first), 2);
+  const int64_t batch = call.input(first).extent(0).pin();
+  const int64_t longest = call.input(first).extent(1).pin();
+  if (batch == 0 || batch > kLongestSequence)
+    fail("it can be unrolled over 1 to ", kLongestSequence, " sequences, not ", batch);
+  const Ints lengths = call.item(0) ? call.known_ints(0) : Ints(batch, longest);
+  expect_count(lengths.size(), batch, "sequence_lens");
+  std::vector<Values> by_output;
+  for (int64_t place = 0; place < batch; ++place) {
+    if (lengths[place] < 0 || lengths[place] > longest)
+      fail("the length ", lengths[place], " is out of range for an axis of ", longest);
+    Items carried;
+    Values scanned;
+    for (size_t i = 1; i < call.input_count(); ++i) {
+      const Value own = drop_axis(slice_axis(call.input(i), 0, place, 1), 0);
+      if (i < first) carried.emplace_back(own);
+      if (i >= first) scanned.push_back(slice_axis(own, 0, 0, lengths[place]));
+    }
+    Trips trips(call, carried, 0);
+    const Ints zeros(trips.collected_count(), 0);
+    const Items results = trips.finish({}, scan_rows(trips, scanned, reversed), zeros, zeros);
+    by_output.resize(results.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Value result = results[i].tensor;
+      if (!result) fail("its body may give tensors only");
+      Ints missing(result.rank(), 0);
+      if (i >= carried.size()) missing[0] = longest - lengths[place];
+      by_output[i].push_back(pad(result, scalar_like(result, 0), Ints(result.rank(), 0), missing));
+    }
+  }
+  Values results;
+  for (const Values& parts : by_output) results.push_back(stack(parts, 0));
+  return results;
+}
+
+Results scan(Call& call) {
+  const int64_t count = call.get_int("num_scan_inputs");
+  const size_t skipped = call.opset() < 9 ? 1 : 0;
+  if (count < 1 || static_cast<size_t>(count) + skipped > call.input_count())
+    fail("'num_scan_inputs' is out of range: ", count);
+  const size_t first = call.input_count() - count;
+  if (call.opset() < 9) return batched_scan(call, first);
+  const Ints axes = scan_setting(call, "scan_input_axes", count);
+  Values scanned;
+  for (int64_t i = 0; i < count; ++i)
+    scanned.push_back(move_axis(call.input(first + i), axes[i], 0));
+  Trips trips(call, items_between(call, 0, first), 0);
+  const Items rows = scan_rows(trips, scanned, scan_setting(call, "scan_input_directions", count));
   return trips.finish({}, rows, scan_setting(call, "scan_output_axes", trips.collected_count()),
                       scan_setting(call, "scan_output_directions", trips.collected_count()));
+}
+
+Results sized_by_data(Call&) {
+  fail("the size of its result depends on data, so no single graph holds it; a session runs it");
 }
 
 void expect_sequence_length(int64_t length) {
@@ -191,7 +243,7 @@ Results sequence_map(Call& call) {
 Results split_to_sequence(Call& call) {
   const Value x = call.input(0);
   const int64_t axis = axis_index(call.get_int("axis", 0), x.rank());
-  const int64_t extent = x.dims()[axis];
+  const int64_t extent = x.extent(axis).pin();
   const Value split = call.optional_input(1);
   const bool drop = !call.flag("keepdims", true) && !split;
   Ints sizes = split ? call.known_ints(1) : Ints{1};
@@ -226,23 +278,27 @@ Results optional_get_element(Call& call) {
 }  // namespace
 
 Family control_family() {
-  return {"Control flow, sequences and optional values",
+  constexpr const char* kOnlyInSessions = "Only [a script](control-flow.md) runs it.";
+  return {"Control flow, sizes from data, sequences and optional values",
           {
+              {"Compress", 9, sized_by_data, kOnlyInSessions},
               {"ConcatFromSequence", 11, concat_from_sequence},
-              {"If", 1, branch, "Known: the condition."},
-              {"Loop", 1, loop, "Known: the trip count and every condition. It is unrolled."},
+              {"If", 1, branch},
+              {"Loop", 1, loop},
+              {"NonMaxSuppression", 10, sized_by_data, kOnlyInSessions},
               {"Optional", 15, optional_of},
               {"OptionalGetElement", 15, optional_get_element},
               {"OptionalHasElement", 15, optional_has_element},
-              {"Scan", 9, scan, "It is unrolled."},
-              {"SequenceAt", 11, sequence_at, "Known: `position`."},
+              {"Scan", 8, scan, "In opset 8 it is unrolled."},
+              {"SequenceAt", 11, sequence_at},
               {"SequenceConstruct", 11, sequence_construct},
               {"SequenceEmpty", 11, sequence_empty},
-              {"SequenceErase", 11, sequence_erase, "Known: `position`."},
-              {"SequenceInsert", 11, sequence_insert, "Known: `position`."},
+              {"SequenceErase", 11, sequence_erase},
+              {"SequenceInsert", 11, sequence_insert},
               {"SequenceLength", 11, sequence_length},
               {"SequenceMap", 17, sequence_map},
-              {"SplitToSequence", 11, split_to_sequence, "Known: `split`."},
+              {"SplitToSequence", 11, split_to_sequence},
+              {"Unique", 11, sized_by_data, kOnlyInSessions},
           }};
 }
 

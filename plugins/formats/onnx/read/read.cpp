@@ -52,6 +52,22 @@ bool note_type(int64_t code, Body& body) {
   return supported;
 }
 
+Port declared_port(const proto::ValueInfo& info) {
+  const proto::ValueInfo::Type& type = info.type();
+  Port port{.name = info.name(), .dtype = find_dtype(type.tensor_type().elem_type())};
+  if (!type.tensor_type().has_shape()) return port;
+  port.shape.emplace();
+  for (const proto::ValueInfo::Dimension& dim : type.tensor_type().shape().dim()) {
+    // Converters write an unknown extent as -1, or give all of them one placeholder for a name.
+    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    const std::string& name = dim.dim_param();
+    const bool placeholder = name == "?" || name == "None" || name == "-1";
+    port.shape->push_back(fixed ? dim.dim_value() : -1);
+    port.dim_names.push_back(fixed || placeholder ? "" : name);
+  }
+  return port;
+}
+
 class BodyReader {
 public:
   explicit BodyReader(const SourceFile& file) : file_(file) {}
@@ -117,6 +133,8 @@ private:
     } else if (kind_of(attribute) == kGraphKind) {
       statement.subgraphs.push_back(read(attribute.g()));
       statement.subgraphs.back().role = name;
+      for (const proto::ValueInfo& output : attribute.g().output())
+        statement.subgraphs.back().declared.push_back(declared_port(output));
     } else {
       read_value(attribute, statement.attrs, body);
     }
@@ -154,20 +172,8 @@ Port read_port(const proto::ValueInfo& info, Body& body) {
   if (type.has_optional_type()) body.unsupported_types.insert("optional as an input or output");
   if (type.has_sparse_tensor_type()) body.unsupported_types.insert("sparse input or output");
 
-  Port port{.name = info.name()};
-  const int32_t code = type.tensor_type().elem_type();
-  if (code != 0 && note_type(code, body)) port.dtype = dtype_of_code(code);
-  if (!type.tensor_type().has_shape()) return port;
-  port.shape.emplace();
-  for (const proto::ValueInfo::Dimension& dim : type.tensor_type().shape().dim()) {
-    // Converters write an unknown extent as -1, or give all of them one placeholder for a name.
-    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
-    const std::string& name = dim.dim_param();
-    const bool placeholder = name == "?" || name == "None" || name == "-1";
-    port.shape->push_back(fixed ? dim.dim_value() : -1);
-    port.dim_names.push_back(fixed || placeholder ? "" : name);
-  }
-  return port;
+  if (const int32_t code = type.tensor_type().elem_type(); code != 0) note_type(code, body);
+  return declared_port(info);
 }
 
 void read_signature(const proto::Graph& graph, Model& model) {
