@@ -1,186 +1,11 @@
-// Each schedule, at sizes that use several cores and leave partial vectors, tiles and blocks.
+// Each schedule is chosen for its graph, and is right at fixed sizes.
 #include <cstdlib>
 #include <random>
 
-#include "support.hpp"
+#include "cases.hpp"
 
-namespace fusewright {
+namespace fusewright::test {
 namespace {
-
-struct Case {
-  const char* name;
-  // Text that the schedule's name or its loops must hold at the first sizes.
-  const char* expected;
-  // The sizes $0, $1 and $2.
-  std::array<int64_t, 3> sizes;
-  // An input named `weights` becomes a constant.
-  const char* graph;
-};
-
-// clang-format off
-const Case cases[] = {
-  {"pointwise", "pointwise", {37, 29, 131}, R"(
-    input x: float32[$0, $1, $2]
-    input b: float32[$1, 1]
-    s = Add(x, b)
-    y = Tanh(s)
-    output y
-    output s)"},
-  {"softmax", "stitched rows", {7, 43, 133}, R"(
-    input x: float32[$0, $1, $2]
-    input mask: float32[$0, 1, $2]
-    s = Add(x, mask)
-    m = Reduce(s) {kind: max, axes: [2], keep_dims: true}
-    d = Sub(s, m)
-    e = Exp(d)
-    t = Reduce(e) {kind: sum, axes: [2], keep_dims: true}
-    y = Div(e, t)
-    output y
-    output m)"},
-  {"fission", "fissioned [", {9, 11, 619}, R"(
-    input x: float32[$0, $1, $2]
-    input b: float32[$2]
-    s = Add(x, b)
-    gate = Sigmoid(s)
-    e = Erf(gate)
-    t = Tanh(x)
-    p = Mul(e, t)
-    y = Sub(p, s)
-    total = Reduce(y) {kind: sum, axes: [2]}
-    output y = y updates x
-    output gate
-    output total)"},
-  {"channels", "stitched rows", {5, 24, 517}, R"(
-    input x: float16[$0, $1, $2]
-    m = Reduce(x) {kind: min, axes: [0, 2], keep_dims: true}
-    y = Sub(x, m)
-    output y)"},
-  {"rows_and_columns", "split Add", {3, 211, 75}, R"(
-    input x: float32[$0, $1, $2]
-    rows = Reduce(x) {kind: sum, axes: [2], keep_dims: true}
-    y = Mul(x, rows)
-    columns = Reduce(y) {kind: sum, axes: [0, 1]}
-    peak = Reduce(x) {kind: max, axes: [0, 1, 2]}
-    output y
-    output columns
-    output peak)"},
-  {"barrier", "phase 2", {11, 97, 101}, R"(
-    input x: float32[$0, $1, $2]
-    squares = Mul(x, x)
-    total = Reduce(squares) {kind: sum, axes: [0, 1, 2]}
-    y = Div(x, total)
-    output y = y updates x)"},
-  {"transpose", "tiled transpose", {3, 301, 45}, R"(
-    input x: float32[$0, $1, $2]
-    input r: float32[$0, $2, $1]
-    t = Transpose(x) {perm: [0, 2, 1]}
-    y = Add(t, r)
-    output y)"},
-  {"transposed_bytes", "tiled transpose", {70, 9, 333}, R"(
-    input x: uint8[$0, $1, $2]
-    y = Transpose(x) {perm: [2, 1, 0]}
-    output y)"},
-  {"pad_and_concat", " if %", {21, 33, 47}, R"(
-    input x: float32[$0, $1, $2]
-    input fill: float32[]
-    n = Neg(x)
-    c = Concat(x, n) {axis: 2}
-    p = Pad(c, fill) {low: [1, 0, 3], high: [0, 2, 1]}
-    y = Exp(p)
-    output y
-    output c)"},
-  {"gather_and_scatter", "scatter", {40, 27, 90}, R"(
-    input table: float32[2, $2]
-    input which: int32[$0, $1]
-    rows = Gather(table, which)
-    twice = Add(rows, rows)
-    y = Scatter(table, which, twice) {kind: max}
-    output y
-    output twice)"},
-  {"scans_and_sorts", "sort", {6, 57, 70}, R"(
-    input x: float32[$0, $1, $2]
-    a = Scan(x) {kind: sum, axis: 1, reverse: true}
-    b = Scan(x) {kind: max, axis: 2, exclusive: true}
-    c = ArgReduce(x) {kind: max, axis: 1}
-    values, places = Sort(x) {axis: 1, descending: true}
-    output a
-    output b
-    output c
-    output values
-    output places)"},
-  {"packed_matmul", "prepared", {71, 403, 50}, R"(
-    input x: float32[2, $0, $1]
-    input weights: float32[$2, $1]
-    input b: float32[$2]
-    w = Transpose(weights) {perm: [1, 0]}
-    p = MatMul(x, w)
-    s = Add(p, b)
-    y = Transpose(s) {perm: [1, 0, 2]}
-    output y)"},
-  {"double_matmul", "matmul", {19, 77, 83}, R"(
-    input x: float64[3, 1, $1, $0]
-    input w: float64[2, $1, $2]
-    t = Transpose(x) {perm: [0, 1, 3, 2]}
-    y = MatMul(t, w)
-    output y)"},
-  {"weight_gradient", "left copied", {263, 413, 75}, R"(
-    input dy: float32[2, $1, $0]
-    input x: float32[2, $1, $2]
-    t = Transpose(dy) {perm: [0, 2, 1]}
-    y = MatMul(t, x)
-    output y)"},
-  {"integer_matmul", "reduce Add", {19, 77, 35}, R"(
-    input x: int32[$0, $1]
-    input w: int32[$1, $2]
-    y = MatMul(x, w)
-    output y)"},
-  {"attention", "stitched matmuls", {12, 37, 24}, R"(
-    input q: float32[$0, $1, $2]
-    input k: float32[$0, $1, $2]
-    input v: float32[$0, $1, $2]
-    kt = Transpose(k) {perm: [0, 2, 1]}
-    s = MatMul(q, kt)
-    e = Exp(s)
-    t = Reduce(e) {kind: sum, axes: [2], keep_dims: true}
-    p = Div(e, t)
-    o = MatMul(p, v)
-    y = Transpose(o) {perm: [1, 0, 2]}
-    output y)"},
-  {"grouped_conv", "matmul", {19, 23, 10}, R"(
-    input x: float32[2, 6, $0, $1]
-    input weights: float32[12, 3, 3, 2]
-    y = Conv(x, weights) {groups: 2, strides: [2, 1], dilations: [1, 2], low: [2, 1], high: [1, 2]}
-    output y)"},
-  {"depthwise_conv", "multiply-add", {19, 23, 20}, R"(
-    input x: float32[1, $2, $0, $1]
-    input weights: float32[$2, 1, 3, 3]
-    y = Conv(x, weights) {groups: $2, low: [1, 1], high: [1, 1]}
-    output y)"},
-  {"winograd", "i0<36", {15, 18, 70}, R"(
-    input x: float32[1, $2, $0, $1]
-    input weights: float32[$2, $2, 3, 3]
-    y = Conv(x, weights) {low: [1, 2], high: [1, 0]}
-    output y)"},
-};
-// clang-format on
-
-OwnedGraph graph_of(const Case& item, const std::array<int64_t, 3>& sizes) {
-  std::string fwir = item.graph;
-  for (size_t at = fwir.find('$'); at != std::string::npos; at = fwir.find('$')) {
-    fwir.replace(at, 2, text(sizes.at(fwir[at + 1] - '0')));
-  }
-  OwnedGraph graph = test::parse(fwir);
-  for (const Value input : graph.inputs()) {
-    if (input.name() != "weights") continue;
-    graph.replace_uses(input, graph.constant(test::random_tensor(input.type(), 7)));
-  }
-  return graph;
-}
-
-Pipeline one_kernel(int64_t threads, const char* isa) {
-  return test::pipeline(
-      text("backend: {name: cpu, threads: ", threads, ", isa: ", isa, "}\npasses: [cluster]"));
-}
 
 TEST(Schedules, AreChosenForTheirGraphs) {
   const Pipeline pipeline = one_kernel(2, "avx2");
@@ -198,8 +23,7 @@ TEST(Schedules, AreChosenForTheirGraphs) {
 TEST(Schedules, MatchTheInterpreter) {
   for (const Pipeline& pipeline : {one_kernel(2, "native"), one_kernel(3, "sse2")}) {
     for (const Case& item : cases) {
-      EXPECT_TRUE(test::matches_interpreter(pipeline, graph_of(item, item.sizes), 1e-4))
-          << item.name;
+      EXPECT_TRUE(matches_interpreter(pipeline, graph_of(item, item.sizes), 1e-4)) << item.name;
     }
   }
 }
@@ -217,7 +41,7 @@ TEST(Schedules, MatchTheInterpreterAtOtherSizes) {
         const int64_t unit = random() % 2 == 0 ? 1 : 8;
         size = unit * static_cast<int64_t>(1 + random() % (size * 3 / 2 / unit + 1));
       }
-      EXPECT_TRUE(test::matches_interpreter(pipeline, graph_of(item, sizes), 1e-4))
+      EXPECT_TRUE(matches_interpreter(pipeline, graph_of(item, sizes), 1e-4))
           << text(item.name, " at ", Ints(sizes.begin(), sizes.end()), " on ", threads, " threads");
     }
   }
@@ -233,4 +57,4 @@ TEST(Schedules, CompileForOtherProcessors) {
 }
 
 }  // namespace
-}  // namespace fusewright
+}  // namespace fusewright::test

@@ -18,7 +18,7 @@ std::string steps_of(std::string_view fwir) {
   Lowering lowering(graph, {}, rules);
   Nests nests = lowering.build();
   std::string out = '\n' + lowering.describe();
-  const auto any_rows = [](const auto&) { return [](int64_t rows) { return rows > 1; }; };
+  const auto any_rows = [](const auto&) { return [](Extent rows) { return rows != 1; }; };
   for (const ParallelLoop& loop : group_stages(std::move(nests.stages), any_rows)) {
     out += text("phase ", loop.phase, '\n');
     for (const Stage& stage : loop.stages) out += describe(stage);

@@ -13,6 +13,7 @@ endforeach()
 add_test(NAME property.reference COMMAND test_property --backend reference --count 300)
 if(TARGET fusewright_cpu)
   add_test(NAME property.cpu COMMAND test_property --backend cpu --seed 1000 --count 150)
+  add_test(NAME property.free_extents COMMAND test_property --backend cpu --extents free --count 100)
 endif()
 
 # The test must find a planted fault, and shrink it to that one node.

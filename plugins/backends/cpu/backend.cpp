@@ -28,6 +28,14 @@ std::unordered_set<Value> new_values_of_inputs(Graph plan) {
   return values;
 }
 
+bool has_symbols(Graph plan) {
+  const auto is_fixed = [](Value value) { return all_numbers(value.extents()); };
+  return !std::ranges::all_of(plan.inputs(), is_fixed) ||
+         std::ranges::any_of(plan.nodes("Fused"), [&](Node kernel) {
+           return !std::ranges::all_of(kernel.outputs(), is_fixed);
+         });
+}
+
 struct Lowered {
   Node node;
   Kernel kernel;
@@ -37,6 +45,8 @@ struct Lowered {
 
 class CpuBackend : public Backend {
 public:
+  static constexpr bool kTakesSymbolicExtents = true;
+
   CpuBackend(AttrsView options, AttrsView settings)
       : threads_(choose_threads(options.get_int("threads"), options.get_string("thread_pool"))),
         winograd_(options.get_bool("winograd")),
@@ -73,7 +83,10 @@ public:
     Price price;
     price.seconds = cost.seconds;
     price.global_bytes = cost.bytes;
-    price.on_chip_bytes = std::min(kernel.scratch_bytes, hardware_.max_scratch_bytes());
+    for (const TaskLoop& group : kernel.groups) {
+      const int64_t bytes = std::min(group.scratch_bytes.hint(), hardware_.max_scratch_bytes());
+      price.on_chip_bytes = std::max(price.on_chip_bytes, bytes);
+    }
     price.accumulates = cost.accumulates;
     price.barrier = cost.barrier;
     return price;
@@ -106,7 +119,7 @@ private:
     for (Lowered& lowered : lower_all(plan)) {
       storage.add(lowered.node, lowered.kernel.buffers, stages_of(lowered.kernel.groups));
       program->positions[lowered.node] = program->launches.size();
-      Launch& launch = program->launches.emplace_back(Launch{lowered.node, nullptr, {}});
+      Launch& launch = program->launches.emplace_back(launch_of(lowered));
       launch.packed.resize(lowered.kernel.buffers.size());
       for (const auto& [id, packing] : lowered.kernel.packings)
         launch.packed[id] = weights_.request(packing);
@@ -117,6 +130,21 @@ private:
     std::ranges::move(weights_.take_jobs(), std::back_inserter(jobs));
     run_in_parallel(jobs, threads_);
     return program;
+  }
+
+  Launch launch_of(const Lowered& lowered) const {
+    const Kernel& kernel = lowered.kernel;
+    Launch launch{lowered.node, nullptr, {}, {}, estimate(kernel, hardware_)};
+    for (const TaskLoop& group : kernel.groups) {
+      Launch::Group entry{group.phase, group.chunks, group.spare_work, group.scratch_bytes};
+      if (const Sort* sort = group.stages[0].sort()) {
+        entry.sort = *sort;
+        entry.sorted_type = kernel.buffers[sort->keys].dtype;
+        entry.scratch_bytes = sort_scratch_bytes(*sort);
+      }
+      launch.groups.push_back(entry);
+    }
+    return launch;
   }
 
   std::vector<Lowered> lower_all(Graph plan) const {
@@ -134,9 +162,18 @@ private:
         lowered.node = node;
         lowered.kernel =
             schedule(node.body(), options, dump_directory_.empty() ? nullptr : &lowered.steps);
-        lowered.loops = describe(lowered.kernel);
       });
     }
+    // A guard changes what later proofs find, so symbolic kernels take turns, and are printed only
+    // when all guards are known.
+    if (has_symbols(plan)) {
+      for (const std::function<void()>& job : jobs) job();
+    } else {
+      run_in_parallel(jobs, threads_);
+    }
+    jobs.clear();
+    for (Lowered& lowered : all)
+      jobs.emplace_back([&lowered] { lowered.loops = describe(lowered.kernel); });
     run_in_parallel(jobs, threads_);
     return all;
   }
@@ -176,19 +213,11 @@ private:
     const bool runs_here = jit_.machine().runs_here;
     if (runs_here) code.object = jit_.load(*object);
     code.schedule = schedule_name(kernel);
-    code.cost = estimate(kernel, hardware_);
-    code.scratch_bytes = kernel.scratch_bytes;
     for (const TaskLoop& group : kernel.groups) {
-      KernelCode::Group entry{group.phase, group.chunks, nullptr, {}};
-      if (const Sort* sort = group.stages[0].sort()) {
-        entry.sorting = *sort;
-        entry.sorted_type = kernel.buffers[entry.sorting->keys].dtype;
-        code.scratch_bytes = std::max(code.scratch_bytes, sort_scratch_bytes(*entry.sorting));
-      } else if (runs_here) {
-        entry.function = reinterpret_cast<GroupFunction>(
-            code.object->function(group_symbol(code.groups.size())));
-      }
-      code.groups.push_back(entry);
+      const bool is_called = runs_here && !group.stages[0].sort();
+      void* function =
+          is_called ? code.object->function(group_symbol(code.functions.size())) : nullptr;
+      code.functions.push_back(reinterpret_cast<GroupFunction>(function));
     }
   }
 

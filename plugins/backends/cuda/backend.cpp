@@ -120,7 +120,7 @@ private:
     Program::Kernel& kernel = program.kernels.emplace_back();
     kernel.schedule = plan.name();
     kernel.cost = estimate(plan, choices_);
-    for (const Buffer& buffer : plan.buffers) kernel.buffer_bytes.push_back(buffer.bytes());
+    for (const Buffer& buffer : plan.buffers) kernel.buffer_bytes.push_back(buffer.bytes().pin());
     for (const Launch& launch : plan.launches) {
       Program::Call& call = kernel.calls.emplace_back(Program::Call{launch});
       if (const auto* gemm = std::get_if<Gemm>(&plan.mappings[launch.first_group].how)) {

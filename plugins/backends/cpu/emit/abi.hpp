@@ -12,6 +12,7 @@ struct alignas(64) Frame {
   // An index that was out of range, and one more than the extent of its axis; 0 if there was none.
   int64_t bad_index = 0;
   int64_t bad_extent = 0;
+  const int64_t* symbols = nullptr;  // Their values in this run.
   // Loads whose guard is false read here.
   alignas(64) std::array<char, 4096> zeros{};
 };

@@ -9,6 +9,26 @@ Ty element_type(Ty type) {
 
 }  // namespace
 
+std::optional<int64_t> constant_of(Val value) {
+  if (LLVMIsAConstantInt(value) == nullptr) return std::nullopt;
+  return LLVMConstIntGetSExtValue(value);
+}
+
+Val Control::times(Val a, Val b) const {
+  if (const auto number = constant_of(b)) return times(a, *number);
+  return LLVMBuildMul(ir_, a, builder_.splat(b, lanes_of(a)), "");
+}
+
+Val Control::divide(Val a, Val b) const {
+  if (const auto number = constant_of(b)) return divide(a, *number);
+  return LLVMBuildUDiv(ir_, a, builder_.splat(b, lanes_of(a)), "");
+}
+
+Val Control::modulo(Val a, Val b) const {
+  if (const auto number = constant_of(b)) return modulo(a, *number);
+  return LLVMBuildURem(ir_, a, builder_.splat(b, lanes_of(a)), "");
+}
+
 LLVMBasicBlockRef Control::new_block() const {
   return LLVMAppendBasicBlockInContext(builder_.context(),
                                        LLVMGetBasicBlockParent(LLVMGetInsertBlock(ir_)), "");
@@ -18,9 +38,9 @@ Val Control::like(Val value, int64_t number) const {
   return builder_.splat(LLVMConstInt(element_type(LLVMTypeOf(value)), number, 1), lanes_of(value));
 }
 
-void Control::loop(Val begin, Val end, int64_t step, const std::function<void(Val)>& body) const {
-  if (LLVMIsAConstantInt(begin) != nullptr && LLVMIsAConstantInt(end) != nullptr &&
-      LLVMConstIntGetSExtValue(end) - LLVMConstIntGetSExtValue(begin) <= step) {
+void Control::loop(Val begin, Val end, Val step, const std::function<void(Val)>& body) const {
+  if (constant_of(begin) && constant_of(end) && constant_of(step) &&
+      *constant_of(end) - *constant_of(begin) <= *constant_of(step)) {
     return when(less(begin, end), [&] { body(begin); });
   }
   when(less(begin, end), [&] {
@@ -31,7 +51,7 @@ void Control::loop(Val begin, Val end, int64_t step, const std::function<void(Va
     Val counter = LLVMBuildPhi(ir_, builder_.int_type(64), "");
     LLVMAddIncoming(counter, &begin, &before, 1);
     body(counter);
-    Val next = LLVMBuildNSWAdd(ir_, counter, builder_.index(step), "");
+    Val next = LLVMBuildNSWAdd(ir_, counter, step, "");
     LLVMBasicBlockRef last = LLVMGetInsertBlock(ir_);
     LLVMAddIncoming(counter, &next, &last, 1);
     LLVMBasicBlockRef after = new_block();
@@ -74,11 +94,13 @@ void Control::prefetch(Val address, int level) const {
                      {address, /*write=*/flag(0), /*locality=*/flag(4 - level), /*data=*/flag(1)});
 }
 
-Val Control::block_length(Val start, int64_t step, int64_t total) const {
-  if (step >= total) return builder_.index(total);
-  if (total % step == 0) return builder_.index(step);
-  return select(less(start, builder_.index(total - step)), builder_.index(step),
-                builder_.index(total % step));
+Val Control::block_length(Val start, Val step, Val total) const {
+  const std::optional<int64_t> each = constant_of(step);
+  const std::optional<int64_t> all = constant_of(total);
+  if (!each || !all) return least(subtract(total, start), step);
+  if (*each >= *all) return total;
+  if (*all % *each == 0) return step;
+  return select(less(start, builder_.index(*all - *each)), step, builder_.index(*all % *each));
 }
 
 Val Control::load(Ty type, Val address) const {

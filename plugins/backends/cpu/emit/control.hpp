@@ -2,19 +2,23 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "jit/builder.hpp"
 
 namespace fusewright::cpu {
+
+// The number, if the scalar is a constant.
+std::optional<int64_t> constant_of(Val value);
 
 class Control {
 public:
   explicit Control(Builder& builder) : builder_(builder), ir_(builder.ir()) {}
 
   // `begin`, `begin + step` and so on, while below `end`. The counter is an i64.
-  void loop(Val begin, Val end, int64_t step, const std::function<void(Val)>& body) const;
-  void loop(int64_t count, const std::function<void(Val)>& body) const {
-    loop(builder_.index(0), builder_.index(count), 1, body);
+  void loop(Val begin, Val end, Val step, const std::function<void(Val)>& body) const;
+  void loop(Val begin, Val end, int64_t step, const std::function<void(Val)>& body) const {
+    loop(begin, end, builder_.index(step), body);
   }
   void when(Val condition, const std::function<void()>& body) const;
   void either(Val condition, const std::function<void()>& body,
@@ -29,13 +33,20 @@ public:
   Val modulo(Val a, int64_t b) const {
     return b == 1 ? like(a, 0) : LLVMBuildURem(ir_, a, like(a, b), "");
   }
+  // In these, `b` is an i64 scalar.
+  Val times(Val a, Val b) const;
+  Val divide(Val a, Val b) const;
+  Val modulo(Val a, Val b) const;
+  Val divide_up(Val a, Val b) const { return divide(add(a, add(b, -1)), b); }
+  Val round_up(Val a, int64_t b) const { return times(divide(add(a, b - 1), b), b); }
+  Val least(Val a, Val b) const { return select(less(a, b), a, b); }
   Val less(Val a, Val b) const { return LLVMBuildICmp(ir_, LLVMIntSLT, a, b, ""); }
   Val equal(Val a, int64_t b) const { return LLVMBuildICmp(ir_, LLVMIntEQ, a, like(a, b), ""); }
   Val select(Val condition, Val a, Val b) const {
     return LLVMBuildSelect(ir_, condition, a, b, "");
   }
   // The length of the block at `start`, where blocks of `step` cover `total`.
-  Val block_length(Val start, int64_t step, int64_t total) const;
+  Val block_length(Val start, Val step, Val total) const;
 
   Val element(Ty type, Val base, Val offset) const {
     return LLVMBuildGEP2(ir_, type, base, &offset, 1, "");

@@ -20,7 +20,7 @@ void find_buffers(FunctionState& function, const TaskLoop& group, Val table, Val
       function.buffers[id] =
           buffer.kind == Buffer::Kind::OnChip
               ? control.element(builder.int_type(8), scratch,
-                                builder.index(function.kernel.scratch_offsets.at(id)))
+                                function.extent(function.kernel.scratch_offsets.at(id)))
               : control.load(pointer, control.element(pointer, table, builder.index(id)));
     }
   }
@@ -34,12 +34,13 @@ void start_partial_result(FunctionState& function, const ScheduledStage& stage,
   const DType dtype = function.kernel.buffers[statement.buffer].dtype;
   Ty element = memory_type(builder, dtype, 1);
   Val& copy = function.buffers[statement.buffer];
-  copy = control.element(element, copy, control.times(function.chunk, statement.copy_stride));
+  copy = control.element(element, copy,
+                         control.times(function.chunk, function.extent(statement.copy_stride)));
 
   const auto lanes = static_cast<int>(64 / bytes_of(dtype));
   Val identity = ValueEmitter(function, stage).emit(stage.body[statement.identity]);
   Val line = to_memory(builder, dtype, builder.splat(identity, lanes));
-  control.loop(builder.index(0), builder.index(statement.copy_stride), lanes,
+  control.loop(builder.index(0), function.extent(statement.copy_stride), lanes,
                [&](Val offset) { control.store(line, control.element(element, copy, offset)); });
 }
 
@@ -49,7 +50,8 @@ void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
   Ty pointer = builder.pointer_type();
   Val entry = builder.begin_function(group_symbol(position), builder.void_type(),
                                      {pointer, pointer, builder.int_type(64), pointer});
-  FunctionState function{builder, kernel};
+  ExtentEmitter extent(builder, LLVMGetParam(entry, 3));
+  FunctionState function{builder, kernel, extent};
   function.chunk = group.chunks == 1 ? builder.index(0) : LLVMGetParam(entry, 2);
   function.frame = LLVMGetParam(entry, 3);
   find_buffers(function, group, LLVMGetParam(entry, 0), LLVMGetParam(entry, 1));
@@ -60,22 +62,25 @@ void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
     }
   }
 
+  Val run = extent(group.inner_extent);
+  Val size = builder.index(group.tile);
+  Val tiles = control.divide_up(run, size);
+  Val tasks = control.times(extent(*exact_quotient(group.rows, group.inner_extent)), tiles);
   const auto first_task = [&](Val chunk) {
-    return control.divide(control.times(chunk, group.tasks()), group.chunks);
+    return control.divide(control.times(chunk, tasks), extent(group.chunks));
   };
-  const int64_t tiles = ceil_div(group.inner_extent, group.tile);
-  control.loop(
-      first_task(function.chunk), first_task(control.add(function.chunk, 1)), 1, [&](Val task) {
-        Tile tile{control.times(task, group.tile), builder.index(group.tile)};
-        if (group.inner_extent % group.tile != 0) {
-          Val start = control.times(control.modulo(task, tiles), group.tile);
-          tile = {
-              control.add(control.times(control.divide(task, tiles), group.inner_extent), start),
-              control.block_length(start, group.tile, group.inner_extent)};
-        }
-        for (const ScheduledStage& stage : group.stages) emit_stage(function, group, stage, tile);
-      });
-  // The barrier that follows does not order streaming stores.
+  control.loop(first_task(function.chunk), first_task(control.add(function.chunk, 1)), 1,
+               [&](Val task) {
+                 Tile tile{control.times(task, group.tile), size};
+                 if (fixed_remainder(group.inner_extent, group.tile) != 0) {
+                   Val start = control.times(control.modulo(task, tiles), group.tile);
+                   tile = {control.add(control.times(control.divide(task, tiles), run), start),
+                           control.block_length(start, size, run)};
+                 }
+                 for (const ScheduledStage& stage : group.stages)
+                   emit_stage(function, group, stage, tile);
+               });
+  // The barrier that follows does not order non-temporal stores.
   if (!kernel.non_temporal.empty() && builder.machine().is_x86()) {
     builder.intrinsic("llvm.x86.sse.sfence", {}, {});
   }

@@ -14,21 +14,25 @@ struct TileShape {
   DType dtype;
   int64_t rows;
   int64_t width;
-  int64_t left_step;
+  // Each of the two optionals is an argument where it is empty.
+  std::optional<int64_t> left_step;
   int64_t right_step;
   int64_t result_stride;
   // Bytes of the next panel to fetch in each unrolled step, so that the tiles share it out.
-  int64_t prefetch_step;
+  std::optional<int64_t> prefetch_step;
   bool has_odd_depth;
+
+  bool has_fixed_steps() const { return left_step && prefetch_step; }
 
   std::string symbol() const {
     return text("tiles ", dtype,
-                Ints{rows, width, left_step, right_step, result_stride, prefetch_step,
-                     has_odd_depth ? 1 : 0});
+                Ints{rows, width, left_step.value_or(0), right_step, result_stride,
+                     prefetch_step.value_or(-1), has_odd_depth ? 1 : 0},
+                left_step ? "" : " by any step");
   }
 };
 
-enum Parameter { Left, RowOffsets, Right, Result, Ahead, Depth, Tiles, Adds, ParameterCount };
+enum Parameter { Left, RowOffsets, Right, Result, Ahead, Depth, Tiles, Adds, LeftStep, AheadStep };
 
 class TileEmitter {
 public:
@@ -43,7 +47,7 @@ public:
 
   void emit() {
     std::vector<Ty> parameters(Depth, builder_.pointer_type());
-    parameters.resize(ParameterCount, builder_.int_type(64));
+    parameters.resize(shape_.has_fixed_steps() ? LeftStep : AheadStep + 1, builder_.int_type(64));
     function_ = builder_.begin_function(shape_.symbol(), builder_.void_type(), parameters);
     LLVMSetLinkage(function_, LLVMInternalLinkage);
     sums_.resize(shape_.rows * vectors_);
@@ -105,10 +109,20 @@ private:
       return control_.element(builder_.int_type(8), ahead, builder_.index(bytes));
     };
 
-    for (int64_t bytes = 0; bytes < shape_.prefetch_step; bytes += cache_line) {
+    if (!shape_.prefetch_step) {
+      // The processor itself fetches the neighbours of these lines.
+      const auto at = [&](Val bytes) {
+        return control_.element(builder_.int_type(8), ahead, bytes);
+      };
+      control_.prefetch(ahead, 2);
+      control_.prefetch(at(control_.divide(argument(AheadStep), 2)), 2);
+      control_.store(at(argument(AheadStep)), ahead_);
+      return;
+    }
+    for (int64_t bytes = 0; bytes < *shape_.prefetch_step; bytes += cache_line) {
       control_.prefetch(after(bytes), 2);
     }
-    control_.store(after(shape_.prefetch_step), ahead_);
+    control_.store(after(*shape_.prefetch_step), ahead_);
   }
 
   void step(const std::vector<Val>& rows, Val depth, int extra) {
@@ -118,11 +132,15 @@ private:
     for (int64_t i = 0; i < vectors_; ++i) {
       columns[i] = control_.load(vector_, moved(line, extra * shape_.right_step + i * lanes_));
     }
+    Val left_step = shape_.left_step ? builder_.index(*shape_.left_step) : argument(LeftStep);
     auto sum = sums_.begin();
     for (Val row : rows) {
-      Val at = control_.element(element_, row, control_.times(depth, shape_.left_step));
-      Val factor =
-          builder_.splat(control_.load(element_, moved(at, extra * shape_.left_step)), lanes_);
+      Val at = control_.element(element_, row, control_.times(depth, left_step));
+      Val factor = builder_.splat(
+          control_.load(
+              element_,
+              control_.element(element_, at, control_.times(builder_.index(extra), left_step))),
+          lanes_);
       for (Val column : columns) {
         control_.store(
             multiply_add(builder_, shape_.dtype, factor, column, control_.load(vector_, *sum)),
@@ -157,19 +175,24 @@ public:
         builder_(function.builder),
         control_(function.builder),
         values_(values),
-        block_(block) {}
+        block_(block),
+        room_(function.kernel.buffers[blocks_.tile].elements.hint() / blocks_.block_n),
+        last_rows_(fixed_remainder(stage.extent(loops_.m), blocks_.tile_rows)) {}
 
   void emit() {
     const ValueEmitter::Scope outside = values_.scope;
     Ty offset = builder_.int_type(64);
-    row_offsets_ = builder_.stack_slot(LLVMArrayType2(offset, blocks_.block_m));
+    row_offsets_ = builder_.stack_slot(LLVMArrayType2(offset, room_));
     values_.bind(loops_.m, block_.first_row);
     Val origin = values_.index(left_.index);
-    control_.loop(builder_.index(0), block_.rows, 1, [&](Val row) {
+    // A last tile of unknown height repeats its last row, into room that the epilogue never reads.
+    Val entries = last_rows_ ? block_.rows : control_.round_up(block_.rows, blocks_.tile_rows);
+    control_.loop(builder_.index(0), entries, 1, [&](Val entry) {
+      Val row = last_rows_ ? entry : control_.least(entry, control_.add(block_.rows, -1));
       values_.bind(loops_.m, control_.add(block_.first_row, row));
       Val start =
           copies_left() ? row_in_copy(row) : control_.subtract(values_.index(left_.index), origin);
-      control_.store(start, control_.element(offset, row_offsets_, row));
+      control_.store(start, control_.element(offset, row_offsets_, entry));
     });
     values_.bind(loops_.m, block_.first_row);
     depth_loops(0);
@@ -181,8 +204,7 @@ private:
 
   // Where the tile that starts at `row` lies in the copy.
   Val tile_in_copy(Val row) const {
-    return control_.times(row,
-                          function_.kernel.buffers[blocks_.left_copy].elements / blocks_.block_m);
+    return control_.times(row, function_.kernel.buffers[blocks_.left_copy].elements.hint() / room_);
   }
 
   Val row_in_copy(Val row) const {
@@ -192,13 +214,14 @@ private:
 
   void copy_steps(Val source, Val first, int steps) const {
     Ty element = memory_type(builder_, left_.dtype, 1);
-    const int64_t stride = left_.index.scale_of(loops_.k.back());
+    Val stride = function_.extent(left_.index.scale_of(loops_.k.back()));
     const auto copy_tile = [&](Val row, int64_t rows) {
       for (int extra = 0; extra < steps; ++extra) {
         Val depth = control_.add(first, extra);
         Val from =
             control_.element(element, source, control_.add(control_.times(depth, stride), row));
-        Val to = control_.add(tile_in_copy(row), control_.times(depth, blocks_.tile_rows));
+        Val to = control_.add(rows == 1 && !last_rows_ ? row_in_copy(row) : tile_in_copy(row),
+                              control_.times(depth, blocks_.tile_rows));
         control_.store(control_.load(with_lanes(element, static_cast<int>(rows)), from),
                        values_.address(blocks_.left_copy, to));
       }
@@ -206,8 +229,10 @@ private:
     Val whole = control_.subtract(block_.rows, control_.modulo(block_.rows, blocks_.tile_rows));
     control_.loop(builder_.index(0), whole, blocks_.tile_rows,
                   [&](Val row) { copy_tile(row, blocks_.tile_rows); });
-    if (const int64_t rest = stage_.extent(loops_.m) % blocks_.tile_rows) {
-      control_.when(control_.less(whole, block_.rows), [&] { copy_tile(whole, rest); });
+    if (!last_rows_) {
+      control_.loop(whole, block_.rows, 1, [&](Val row) { copy_tile(row, 1); });
+    } else if (*last_rows_ != 0) {
+      control_.when(control_.less(whole, block_.rows), [&] { copy_tile(whole, *last_rows_); });
     }
   }
 
@@ -221,11 +246,14 @@ private:
 
   void depth_loops(size_t level) {
     const AtomId var = loops_.k[level];
-    const int64_t extent = stage_.extent(var);
+    Val extent = function_.extent(stage_.extent(var));
     const bool is_last = level + 1 == loops_.k.size();
-    const int64_t step =
-        is_last ? round_up(ceil_div(extent, ceil_div(extent, blocks_.block_k)), unrolling) : 1;
-    control_.loop(builder_.index(0), builder_.index(extent), step, [&](Val first) {
+    Val step = builder_.index(1);
+    if (is_last) {
+      Val count = control_.divide_up(extent, builder_.index(blocks_.block_k));
+      step = control_.round_up(control_.divide_up(extent, count), unrolling);
+    }
+    control_.loop(builder_.index(0), extent, step, [&](Val first) {
       values_.bind(var, first);
       is_last ? panels(control_.block_length(first, step, extent)) : depth_loops(level + 1);
     });
@@ -233,58 +261,87 @@ private:
 
   // The panel that will be read after this one.
   Val next_panel(Val panel, Val column, Val depth, Val depth_done) const {
-    const int64_t total = stage_.body.space.iterations(loops_.k);
+    Val total = function_.extent(stage_.body.space.iterations(loops_.k));
     Val onward = control_.times(depth, blocks_.panel_width);
     Val back_to_first = control_.subtract(onward, control_.times(column, total));
-    Val after_last = control_.select(control_.equal(control_.add(depth_done, depth), total), onward,
-                                     back_to_first);
+    Val after_last = control_.select(
+        LLVMBuildICmp(builder_.ir(), LLVMIntEQ, control_.add(depth_done, depth), total, ""), onward,
+        back_to_first);
     Val has_more = control_.less(control_.add(column, blocks_.panel_width), block_.columns);
     return control_.element(
         memory_type(builder_, right_.dtype, 1), panel,
-        control_.select(has_more, builder_.index(total * blocks_.panel_width), after_last));
+        control_.select(has_more, control_.times(total, blocks_.panel_width), after_last));
+  }
+
+  int64_t step_bytes() const { return unrolling * blocks_.panel_width * bytes_of(right_.dtype); }
+
+  // Of a whole tile, and of the last one. If that has a symbolic height, it is half a tile, and a
+  // whole one stands in where more rows are left.
+  std::pair<TileShape, TileShape> tile_shapes() const {
+    const AtomId inner = loops_.k.back();
+    const Buffer::Kind home = function_.kernel.buffers[right_.buffer].kind;
+    const bool is_far = home == Buffer::Kind::Prepared || home == Buffer::Kind::Global;
+    TileShape whole{left_.dtype,
+                    blocks_.tile_rows,
+                    blocks_.panel_width,
+                    copies_left() ? blocks_.tile_rows : left_.index.scale_of(inner).number(),
+                    right_.index.scale_of(inner).pin(),
+                    blocks_.block_n,
+                    0,
+                    fixed_remainder(stage_.extent(inner), unrolling) != 0};
+    TileShape last = whole;
+    last.rows = last_rows_.value_or(blocks_.tile_rows / 2);
+    if (!is_far) return {whole, last};
+    if (const std::optional<int64_t> rows = stage_.extent(loops_.m).number()) {
+      const int64_t tiles = ceil_div(std::min(*rows, room_), blocks_.tile_rows);
+      whole.prefetch_step =
+          ceil_div(step_bytes(), std::max<int64_t>(tiles - (last.rows != 0 ? 1 : 0), 1));
+      if (tiles == 1) last.prefetch_step = whole.prefetch_step;
+    } else {
+      whole.prefetch_step = last.prefetch_step = std::nullopt;
+    }
+    return {whole, last};
   }
 
   void panels(Val depth) {
-    const int64_t rows = stage_.extent(loops_.m);
-    const AtomId inner = loops_.k.back();
-    const int64_t tiles = ceil_div(std::min(rows, blocks_.block_m), blocks_.tile_rows);
-    const Buffer::Kind home = function_.kernel.buffers[right_.buffer].kind;
-    const bool is_far = home == Buffer::Kind::Prepared || home == Buffer::Kind::Global;
-    const int64_t step_bytes = unrolling * blocks_.panel_width * bytes_of(right_.dtype);
-    const int64_t whole_tiles =
-        std::max<int64_t>(tiles - (rows % blocks_.tile_rows != 0 ? 1 : 0), 1);
-    TileShape shape{left_.dtype,
-                    blocks_.tile_rows,
-                    blocks_.panel_width,
-                    copies_left() ? blocks_.tile_rows : left_.index.scale_of(inner),
-                    right_.index.scale_of(inner),
-                    blocks_.block_n,
-                    is_far ? ceil_div(step_bytes, whole_tiles) : 0,
-                    stage_.extent(inner) % unrolling != 0};
-    TileShape rest = shape;
-    rest.rows = rows % blocks_.tile_rows;
-    if (tiles > 1) rest.prefetch_step = 0;
-
+    const std::pair<TileShape, TileShape> shapes = tile_shapes();
+    const TileShape& shape = shapes.first;
+    const TileShape& rest = shapes.second;
     Val left = values_.address(left_.buffer, values_.index(left_.index));
     if (copies_left()) left = copy_left(left, depth);
     Val depth_done = values_.index(stage_.body.space.count(loops_.k));
     Val adds = control_.select(control_.equal(depth_done, 0), builder_.index(0), builder_.index(1));
-    Val count = control_.divide(block_.rows, blocks_.tile_rows);
+    Val count = control_.divide(
+        control_.add(block_.rows, last_rows_ ? 0 : blocks_.tile_rows - rest.rows - 1),
+        blocks_.tile_rows);
     Val covered = control_.times(count, blocks_.tile_rows);
+    Val is_short = control_.equal(count, 0);
+    Val ahead_step = control_.divide_up(builder_.index(step_bytes()),
+                                        control_.select(is_short, builder_.index(1), count));
+    Val last_ahead_step = control_.select(is_short, ahead_step, builder_.index(0));
     control_.loop(builder_.index(0), block_.columns, blocks_.panel_width, [&](Val column) {
       values_.bind(loops_.n, control_.add(block_.first_column, column));
       Val panel = values_.address(right_.buffer, values_.index(right_.index));
       Val ahead = next_panel(panel, column, depth, depth_done);
-      const auto multiply = [&](const TileShape& tile, Val first_row, Val tile_count) {
+      const auto multiply = [&](const TileShape& tile, Val first_row, Val tile_count,
+                                Val prefetch_step) {
         Val offsets = control_.element(builder_.int_type(64), row_offsets_, first_row);
         Val result = values_.address(
             blocks_.tile, control_.add(control_.times(first_row, blocks_.block_n), column));
-        call(tile, {left, offsets, panel, result, ahead, depth, tile_count, adds});
+        std::vector<Val> arguments{left, offsets, panel, result, ahead, depth, tile_count, adds};
+        if (!tile.has_fixed_steps()) {
+          arguments.insert(
+              arguments.end(),
+              {function_.extent(left_.index.scale_of(loops_.k.back())), prefetch_step});
+        }
+        call(tile, arguments);
       };
-      if (rows >= blocks_.tile_rows) multiply(shape, builder_.index(0), count);
+      if (stage_.extent(loops_.m).number().value_or(INT64_MAX) >= blocks_.tile_rows) {
+        multiply(shape, builder_.index(0), count, ahead_step);
+      }
       if (rest.rows == 0) return;
       control_.when(control_.less(covered, block_.rows),
-                    [&] { multiply(rest, covered, builder_.index(1)); });
+                    [&] { multiply(rest, covered, builder_.index(1), last_ahead_step); });
     });
   }
 
@@ -308,6 +365,9 @@ private:
   Control control_;
   ValueEmitter& values_;
   Block block_;
+  int64_t room_;  // For rows.
+  // The rows after the last whole tile, if that is the same in every run.
+  std::optional<int64_t> last_rows_;
   Val row_offsets_ = nullptr;
 };
 

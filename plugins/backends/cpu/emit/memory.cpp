@@ -12,6 +12,8 @@ namespace {
 // Up to this stride, one wide load and a shuffle beat a load for each lane.
 constexpr int64_t max_shuffled_stride = 2;
 
+Val no_alignment(Builder& builder) { return LLVMConstInt(builder.int_type(32), 1, 0); }
+
 }  // namespace
 
 Val ValueEmitter::address(BufferId buffer, Val offset) const {
@@ -34,10 +36,20 @@ Val ValueEmitter::load_run(DType dtype, Val address, int count, int lanes) const
   return resize(run, count, lanes);
 }
 
-Val ValueEmitter::load_strided(DType dtype, Val first, int64_t stride) const {
-  if (stride == 1) return load_run(dtype, first, scope.active, scope.lanes);
+Val ValueEmitter::load_run(DType dtype, Val address, Val count, int lanes) const {
+  Ty type = memory_type(builder_, dtype, lanes);
+  return builder_.intrinsic(
+      "llvm.masked.load", {type, LLVMTypeOf(address)},
+      {address, no_alignment(builder_), first_lanes(count, lanes), LLVMConstNull(type)});
+}
+
+Val ValueEmitter::load_strided(DType dtype, Val first, Extent step) const {
+  if (step == 1 && scope.remaining != nullptr)
+    return load_run(dtype, first, scope.remaining, scope.lanes);
+  if (step == 1) return load_run(dtype, first, scope.active, scope.lanes);
   Ty element = memory_type(builder_, dtype, 1);
-  if (std::abs(stride) <= max_shuffled_stride) {
+  const int64_t stride = step.number().value_or(INT64_MAX);
+  if (std::abs(stride) <= max_shuffled_stride && scope.remaining == nullptr) {
     const int span = static_cast<int>(std::abs(stride)) * (scope.active - 1) + 1;
     const int start = stride < 0 ? span - 1 : 0;
     Val run = control_.load(with_lanes(element, span),
@@ -48,8 +60,9 @@ Val ValueEmitter::load_strided(DType dtype, Val first, int64_t stride) const {
   }
   Val vector = LLVMConstNull(with_lanes(element, scope.lanes));
   for (int lane = 0; lane < scope.active; ++lane) {
-    Val item =
-        control_.load(element, control_.element(element, first, builder_.index(lane * stride)));
+    Val item = control_.load(
+        element, control_.element(element, first,
+                                  control_.times(clamped_lane(lane), function_.extent(step))));
     vector = LLVMBuildInsertElement(builder_.ir(), vector, item, builder_.index(lane), "");
   }
   return vector;
@@ -57,11 +70,12 @@ Val ValueEmitter::load_strided(DType dtype, Val first, int64_t stride) const {
 
 Val ValueEmitter::load(BufferId buffer, const AffineExpr& offset, Val guard) const {
   const DType dtype = function_.kernel.buffers[buffer].dtype;
-  const std::optional<int64_t> stride = stride_of(offset);
+  const std::optional<Extent> stride = stride_of(offset);
   const bool has_mask = guard != nullptr && lanes_of(guard) > 1;
   constexpr int64_t room = sizeof(Frame::zeros) / 2;
   if (stride && !has_mask &&
-      (guard == nullptr || std::abs(*stride) * scope.lanes * bytes_of(dtype) <= room)) {
+      (guard == nullptr ||
+       (stride->number() && std::abs(stride->hint()) * scope.lanes * bytes_of(dtype) <= room))) {
     Val first = address(buffer, index(offset));
     if (guard != nullptr) {
       Val zeros = control_.element(builder_.int_type(8), function_.frame,
@@ -73,10 +87,9 @@ Val ValueEmitter::load(BufferId buffer, const AffineExpr& offset, Val guard) con
   }
   Ty type = memory_type(builder_, dtype, scope.lanes);
   Val where = address(buffer, index_in(offset, stride == 1 ? 1 : scope.lanes));
-  Val stored = builder_.intrinsic(stride == 1 ? "llvm.masked.load" : "llvm.masked.gather",
-                                  {type, LLVMTypeOf(where)},
-                                  {where, /*alignment=*/LLVMConstInt(builder_.int_type(32), 1, 0),
-                                   live_lanes(guard, scope.lanes), LLVMConstNull(type)});
+  Val stored = builder_.intrinsic(
+      stride == 1 ? "llvm.masked.load" : "llvm.masked.gather", {type, LLVMTypeOf(where)},
+      {where, no_alignment(builder_), live_lanes(guard, scope.lanes), LLVMConstNull(type)});
   return from_memory(builder_, dtype, stored);
 }
 
@@ -100,10 +113,16 @@ void ValueEmitter::stream(Val stored, Val address) const {
 
 void ValueEmitter::store(BufferId buffer, const AffineExpr& offset, Val value) const {
   Val stored = to_memory(builder_, function_.kernel.buffers[buffer].dtype, value);
-  const std::optional<int64_t> stride = stride_of(offset);
+  const std::optional<Extent> stride = stride_of(offset);
   const int64_t bytes = scope.lanes * bytes_of(function_.kernel.buffers[buffer].dtype);
   if (lanes_of(stored) == 1) {
     control_.store(stored, address(buffer, index(offset)));
+  } else if (scope.remaining != nullptr) {
+    Val where = address(buffer, index_in(offset, stride == 1 ? 1 : scope.lanes));
+    builder_.intrinsic(
+        stride == 1 ? "llvm.masked.store" : "llvm.masked.scatter",
+        {LLVMTypeOf(stored), LLVMTypeOf(where)},
+        {stored, where, no_alignment(builder_), first_lanes(scope.remaining, scope.lanes)});
   } else if (stride == 1 && function_.kernel.non_temporal.contains(buffer) &&
              scope.active == scope.lanes && bytes % 64 == 0) {
     stream(stored, address(buffer, index(offset)));
@@ -112,7 +131,7 @@ void ValueEmitter::store(BufferId buffer, const AffineExpr& offset, Val value) c
   } else {
     Val offsets = index_in(offset, stride ? 1 : scope.lanes);
     for (int lane = 0; lane < scope.active; ++lane) {
-      Val at = stride ? control_.add(offsets, lane * *stride)
+      Val at = stride ? control_.add(offsets, function_.extent(*stride * lane))
                       : builder_.shuffle(offsets, nullptr, {lane});
       control_.store(builder_.shuffle(stored, nullptr, {lane}), address(buffer, at));
     }

@@ -12,11 +12,18 @@ namespace fusewright::cpu {
 
 namespace {
 
-// The iterations of a loop. Whatever the tile, the last one ends with the same partial vector.
+// The iterations of a loop. Whatever the tile, the last one ends as a loop of `total` would.
 struct Span {
   Val first;
   Val count;
-  int64_t total;
+  Extent total;
+};
+
+// Some neighbouring iterations: `count` of them, or fewer if `remaining` is not null and says so.
+struct Step {
+  Val first;
+  int count;
+  Val remaining;
 };
 
 class NestEmitter {
@@ -36,8 +43,8 @@ public:
     Val rest = tile_.first;
     for (auto var = stage_.outer.rbegin(); var != stage_.outer.rend(); ++var) {
       const bool is_top = *var == stage_.outer.front();
-      Val value = is_top ? rest : control_.modulo(rest, stage_.extent(*var));
-      rest = control_.divide(rest, stage_.extent(*var));
+      Val value = is_top ? rest : control_.modulo(rest, function_.extent(stage_.extent(*var)));
+      rest = control_.divide(rest, function_.extent(stage_.extent(*var)));
       if (*var == stage_.outer.back()) {
         tile_.first = value;
       } else {
@@ -53,51 +60,49 @@ private:
     if (!stage_.outer.empty() && var == stage_.outer.back()) {
       return {tile_.first, tile_.count, group_.inner_extent};
     }
-    return {builder_.index(0), builder_.index(stage_.extent(var)), stage_.extent(var)};
+    return {builder_.index(0), function_.extent(stage_.extent(var)), stage_.extent(var)};
   }
 
-  // Calls body(first, count) for whole blocks of `step`, and then for the rest.
-  void in_steps(const Span& span, int step, const std::function<void(Val, int)>& body) {
+  // Whole steps, and then the rest: as one shorter step if its length is fixed, and otherwise as
+  // masked steps of `tail_size`.
+  void in_steps(const Span& span, int size, int tail_size, const std::function<void(Step)>& body) {
     const ValueEmitter::Scope outside = values_.scope;
-    const auto run = [&](Val offset, int count) {
-      body(control_.add(span.first, offset), count);
+    const auto run = [&](Val offset, int count, Val remaining) {
+      body({control_.add(span.first, offset), count, remaining});
       values_.scope = outside;
     };
-    const int rest = static_cast<int>(span.total % step);
-    Val left = rest == 0 ? builder_.index(0) : control_.modulo(span.count, step);
+    const std::optional<int64_t> rest = fixed_remainder(span.total, size);
+    Val left = rest == 0 ? builder_.index(0) : control_.modulo(span.count, size);
     Val whole = rest == 0 ? span.count : control_.subtract(span.count, left);
-    control_.loop(builder_.index(0), whole, step, [&](Val offset) { run(offset, step); });
-    control_.when(control_.less(builder_.index(0), left), [&] { run(whole, rest); });
+    control_.loop(builder_.index(0), whole, size, [&](Val offset) { run(offset, size, nullptr); });
+    if (rest) {
+      control_.when(control_.less(builder_.index(0), left),
+                    [&] { run(whole, static_cast<int>(*rest), nullptr); });
+    } else {
+      control_.loop(whole, span.count, tail_size, [&](Val offset) {
+        run(offset, tail_size, control_.subtract(span.count, offset));
+      });
+    }
   }
 
   void each(AtomId var, const Span& span, const std::function<void()>& body) {
     const bool is_vector = var == stage_.vector_var;
-    in_steps(span, is_vector ? stage_.lanes : 1, [&](Val first, int count) {
-      values_.bind(var, first);
+    const int size = is_vector ? stage_.lanes : 1;
+    in_steps(span, size, std::min(size, builder_.machine().vector_bytes / 4), [&](Step step) {
+      values_.bind(var, step.first);
       if (is_vector) {
-        values_.scope.lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(count)));
-        values_.scope.active = count;
+        values_.scope.lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(step.count)));
+        values_.scope.active = step.count;
+        values_.scope.remaining = step.remaining;
       }
       body();
     });
   }
 
-  // The level at which a statement's accumulator is outside all loops that it runs over.
-  size_t accumulator_level(const Statement& statement) const {
-    const auto& loops = stage_.loops;
-    if (statement.kind == Statement::Kind::Reduce || statement.kind == Statement::Kind::Scan) {
-      const auto is_serial = [&](AtomId var) { return stage_.is_serial(var); };
-      return std::ranges::find_if(loops, is_serial) - loops.begin();
-    }
-    const bool in_registers = statement.kind == Statement::Kind::SplitReduce && !loops.empty() &&
-                              statement.offset.scale_of(loops.back()) == 0;
-    return in_registers ? loops.size() - 1 : SIZE_MAX;
-  }
-
   void nest(size_t level) {
     values_.hoist();
     for (size_t i = 0; i < accumulators_.size(); ++i) {
-      if (accumulator_level(stage_.statements[i]) == level) open(i, level);
+      if (stage_.accumulator_level(stage_.statements[i]) == level) open(i, level);
     }
     if (level == stage_.loops.size()) {
       stage_.product() ? product() : statements();
@@ -109,7 +114,7 @@ private:
       each(var, span_of(var), [&] { nest(level + 1); });
     }
     for (size_t i = 0; i < accumulators_.size(); ++i) {
-      if (accumulator_level(stage_.statements[i]) == level) close(i);
+      if (stage_.accumulator_level(stage_.statements[i]) == level) close(i);
     }
   }
 
@@ -119,17 +124,11 @@ private:
 
   void open(size_t position, size_t level) {
     const Statement& statement = stage_.statements[position];
-    int64_t terms = 1;
-    int lanes = values_.scope.lanes;
-    for (const AtomId var : std::span(stage_.loops).subspan(level)) {
-      const bool is_tiled = !stage_.outer.empty() && var == stage_.outer.back();
-      const int64_t trip = is_tiled ? group_.tile : stage_.extent(var);
-      if (var == stage_.vector_var) lanes = stage_.lanes;
-      terms *= var == stage_.vector_var ? ceil_div(trip, stage_.lanes) : trip;
-    }
+    const bool is_outside_vectors =
+        std::ranges::count(std::span(stage_.loops).subspan(level), stage_.vector_var) > 0;
+    const int lanes = is_outside_vectors ? stage_.lanes : values_.scope.lanes;
     const DType dtype = stage_.body[statement.value].dtype;
-    const bool widens =
-        dtype == DType::Float32 && statement.combine == Op::Add && terms > max_float32_terms;
+    const bool widens = std::ranges::count(stage_.wide_sums, position) > 0;
     const DType running = widens ? DType::Float64 : dtype;
     Val identity = convert(values_.scope.exprs[statement.identity], dtype, running);
     accumulators_[position].emplace(builder_, statement.combine, running, identity, lanes,
@@ -195,7 +194,7 @@ private:
     for (size_t i = 0; i < accumulators_.size(); ++i) {
       const Statement& statement = stage_.statements[i];
       Val value = values_.widened(statement.value);
-      if (accumulator_level(statement) == SIZE_MAX) {
+      if (stage_.accumulator_level(statement) == SIZE_MAX) {
         write(statement, value);
         continue;
       }
@@ -203,6 +202,7 @@ private:
       const bool scans = statement.kind == Statement::Kind::Scan;
       if (scans && statement.exclusive) write(statement, result_of(i));
       value = convert(value, stage_.body[statement.value].dtype, sum.dtype());
+      value = values_.masked(value, sum.identity());
       sum.add(values_.resize(value, values_.scope.active, sum.lanes(), sum.identity()));
       if (scans && !statement.exclusive) write(statement, result_of(i));
     }
@@ -211,9 +211,10 @@ private:
   void product() {
     const Product& loops = *stage_.product();
     const Blocks& blocks = stage_.blocks;
-    const auto block = [&](AtomId number, int64_t step, AtomId var) {
+    const auto block = [&](AtomId number, Extent size, AtomId var) {
+      Val step = function_.extent(size);
       Val first = control_.times(values_.scope.vars[number], step);
-      return Span{first, control_.block_length(first, step, stage_.extent(var)),
+      return Span{first, control_.block_length(first, step, function_.extent(stage_.extent(var))),
                   stage_.extent(var)};
     };
     const Span rows = block(blocks.m_block, blocks.block_m, loops.m);
@@ -230,15 +231,19 @@ private:
   }
 
   // Reads a square of `load` along `var`, and leaves it transposed in a stack slot.
-  Val transpose_square(const Expr& load, AtomId var, Val first, int count) {
+  Val transpose_square(const Expr& load, AtomId var, Step step) {
     const int side = stage_.lanes;
     Ty line_type = memory_type(builder_, load.dtype, side);
-    values_.scope.vars[var] = first;
+    values_.scope.vars[var] = step.first;
     Val corner = values_.index(load.index);
     std::vector<Val> lines(side, LLVMConstNull(line_type));
     for (int line = 0; line < values_.scope.active; ++line) {
-      Val offset = control_.add(corner, line * load.index.scale_of(stage_.vector_var));
-      lines[line] = values_.load_run(load.dtype, values_.address(load.buffer, offset), count, side);
+      Val stride = function_.extent(load.index.scale_of(stage_.vector_var));
+      Val address = values_.address(
+          load.buffer, control_.add(corner, control_.times(values_.clamped_lane(line), stride)));
+      lines[line] = step.remaining != nullptr
+                        ? values_.load_run(load.dtype, address, step.remaining, side)
+                        : values_.load_run(load.dtype, address, step.count, side);
     }
     // Each round swaps one bit of the line's number with the same bit of the lane's.
     for (int bit = side / 2; bit > 0; bit /= 2) {
@@ -256,23 +261,24 @@ private:
       }
     }
     Val square = builder_.stack_slot(LLVMArrayType2(line_type, side));
-    for (int line = 0; line < count; ++line) {
+    for (int line = 0; line < step.count; ++line) {
       control_.store(lines[line], control_.element(line_type, square, builder_.index(line)));
     }
     return square;
   }
 
   void squares(AtomId var) {
-    in_steps(span_of(var), stage_.lanes, [&](Val first, int count) {
+    in_steps(span_of(var), stage_.lanes, stage_.lanes, [&](Step step) {
       each(stage_.vector_var, span_of(stage_.vector_var), [&] {
         values_.hoist();
         std::vector<Val> squares;
         squares.reserve(stage_.transposed_loads.size());
         for (const ExprId load : stage_.transposed_loads) {
-          squares.push_back(transpose_square(stage_.body[load], var, first, count));
+          squares.push_back(transpose_square(stage_.body[load], var, step));
         }
-        control_.loop(count, [&](Val line) {
-          values_.bind(var, control_.add(first, line));
+        Val count = step.remaining != nullptr ? step.remaining : builder_.index(step.count);
+        control_.loop(builder_.index(0), count, 1, [&](Val line) {
+          values_.bind(var, control_.add(step.first, line));
           for (size_t i = 0; i < squares.size(); ++i) {
             const ExprId load = stage_.transposed_loads[i];
             const DType dtype = stage_.body[load].dtype;

@@ -44,7 +44,7 @@ Val ValueEmitter::spread(Val value, int lanes) const {
 Val ValueEmitter::widened(ExprId expr) const { return spread(scope.exprs[expr], scope.lanes); }
 
 Val ValueEmitter::index_in(const AffineExpr& index, int lanes) const {
-  Val uniform = builder_.index(index.offset);
+  Val uniform = function_.extent(index.offset);
   Val varied = nullptr;
   for (const Term& term : index.terms) {
     const Atom& atom = stage_.body.space[term.atom];
@@ -55,18 +55,19 @@ Val ValueEmitter::index_in(const AffineExpr& index, int lanes) const {
     } else if (atom.kind == Atom::Kind::DivMod) {
       value = index_in(atom.of, width);
       // Vectors have no multiply of 64 bits, with which to divide.
-      const bool narrows = width > 1 && stage_.body.space.range(atom.of).high < INT32_MAX / 2;
+      const bool narrows = width > 1 && stage_.body.space.is_fixed(AffineExpr::of(term.atom)) &&
+                           stage_.body.space.range(atom.of).high.hint() < INT32_MAX / 2;
       Ty wide = LLVMTypeOf(value);
       if (narrows) {
         value = LLVMBuildTrunc(builder_.ir(), value, with_lanes(builder_.int_type(32), width), "");
       }
-      value = control_.divide(value, atom.divisor);
-      if (atom.wraps) value = control_.modulo(value, atom.extent);
+      value = control_.divide(value, function_.extent(atom.divisor));
+      if (atom.wraps) value = control_.modulo(value, function_.extent(atom.extent));
       if (narrows) value = LLVMBuildZExt(builder_.ir(), value, wide, "");
     } else if (width > 1) {
       value = control_.add(builder_.splat(value, width), control_.ramp(64, width, 1));
     }
-    value = control_.times(value, term.scale);
+    value = control_.times(value, function_.extent(term.scale));
     if (lanes_of(value) == 1) {
       uniform = control_.add(value, uniform);
     } else {
@@ -76,31 +77,54 @@ Val ValueEmitter::index_in(const AffineExpr& index, int lanes) const {
   return varied == nullptr ? spread(uniform, lanes) : control_.add(varied, spread(uniform, lanes));
 }
 
-std::optional<int64_t> ValueEmitter::stride_of(const AffineExpr& index) const {
+std::optional<Extent> ValueEmitter::stride_of(const AffineExpr& index) const {
   if (scope.lanes == 1) return 0;
   return stage_.body.space.lane_stride(index, stage_.vector_var, scope.lanes);
 }
 
 Val ValueEmitter::within(const Expr& expr, int lanes) const {
-  const Range range = stage_.body.space.range(expr.index);
-  const std::optional<int64_t> stride = stride_of(expr.index);
-  const bool narrows =
-      lanes > 1 && stride && std::max({-range.low, range.high, expr.number}) < INT32_MAX / 2;
+  const std::optional<Extent> stride = stride_of(expr.index);
+  bool narrows =
+      lanes > 1 && stride && stage_.body.space.is_fixed(expr.index) && expr.bound.number();
+  if (narrows) {
+    const Range range = stage_.body.space.range(expr.index);
+    narrows = std::max({-range.low.hint(), range.high.hint(), expr.bound.hint()}) < INT32_MAX / 2;
+  }
   Ty type = builder_.int_type(narrows ? 32 : 64);
   Val position = index_in(expr.index, narrows ? 1 : lanes);
   if (narrows) {
     position =
         control_.add(builder_.splat(LLVMBuildTrunc(builder_.ir(), position, type, ""), lanes),
-                     control_.ramp(32, lanes, *stride));
+                     control_.ramp(32, lanes, stride->hint()));
   }
-  return LLVMBuildICmp(builder_.ir(), LLVMIntULT, position,
-                       builder_.splat(LLVMConstInt(type, expr.number, 0), lanes), "");
+  return LLVMBuildICmp(
+      builder_.ir(), LLVMIntULT, position,
+      builder_.splat(LLVMBuildTruncOrBitCast(builder_.ir(), function_.extent(expr.bound), type, ""),
+                     lanes),
+      "");
+}
+
+Val ValueEmitter::first_lanes(Val count, int lanes) const {
+  Val narrow = LLVMBuildTrunc(builder_.ir(), count, builder_.int_type(32), "");
+  return control_.less(control_.ramp(32, lanes, 1), builder_.splat(narrow, lanes));
+}
+
+Val ValueEmitter::masked(Val value, Val filler) const {
+  if (scope.remaining == nullptr) return value;
+  return control_.select(first_lanes(scope.remaining, scope.lanes), value,
+                         spread(filler, scope.lanes));
+}
+
+Val ValueEmitter::clamped_lane(int lane) const {
+  if (scope.remaining == nullptr || lane == 0) return builder_.index(lane);
+  return control_.least(builder_.index(lane), control_.add(scope.remaining, -1));
 }
 
 // The lanes that are active and that `guard`, which may be null, allows.
 Val ValueEmitter::live_lanes(Val guard, int lanes) const {
   Ty flag = builder_.int_type(1);
   Val allowed = spread(guard != nullptr ? guard : LLVMConstInt(flag, 1, 0), lanes);
+  if (lanes > 1 && scope.remaining != nullptr) return masked(allowed, LLVMConstNull(flag));
   return lanes == 1 ? allowed : resize(allowed, scope.active, lanes);
 }
 
@@ -111,11 +135,12 @@ Val ValueEmitter::checked(const Expr& expr, int lanes) const {
   Val given = LLVMBuildIntCast2(ir, spread(scope.exprs[expr.operands[0]], lanes), wide,
                                 is_signed(dtype) ? 1 : 0, "");
   Val zero = LLVMConstNull(wide);
+  Val bound = builder_.splat(function_.extent(expr.bound), lanes);
   Val position = given;
   if (is_signed(dtype)) {
-    position = control_.select(control_.less(given, zero), control_.add(given, expr.number), given);
+    position = control_.select(control_.less(given, zero), control_.add(given, bound), given);
   }
-  Val valid = LLVMBuildICmp(ir, LLVMIntULT, position, control_.add(zero, expr.number), "");
+  Val valid = LLVMBuildICmp(ir, LLVMIntULT, position, bound, "");
   Val guard = expr.guard == none ? nullptr : scope.exprs[expr.guard];
   Val bad = LLVMBuildAnd(ir, LLVMBuildNot(ir, valid, ""), live_lanes(guard, lanes), "");
   control_.when(reduce_lanes(builder_, Op::Max, DType::Bool, bad), [&] {
@@ -125,7 +150,7 @@ Val ValueEmitter::checked(const Expr& expr, int lanes) const {
       return control_.element(builder_.int_type(8), function_.frame, builder_.index(offset));
     };
     control_.store(worst, field(offsetof(Frame, bad_index)));
-    control_.store(builder_.index(expr.number + 1), field(offsetof(Frame, bad_extent)));
+    control_.store(function_.extent(expr.bound + 1), field(offsetof(Frame, bad_extent)));
   });
   return control_.select(valid, position, zero);
 }

@@ -1,7 +1,7 @@
 // Emits the expressions of one stage, each in the outermost loop that can compute it.
 #pragma once
 
-#include "emit/control.hpp"
+#include "emit/extents.hpp"
 #include "schedule/kernel.hpp"
 
 namespace fusewright::cpu {
@@ -10,6 +10,7 @@ namespace fusewright::cpu {
 struct FunctionState {
   Builder& builder;
   const Kernel& kernel;
+  ExtentEmitter& extent;
   std::vector<Val> buffers{};
   Val chunk = nullptr;
   Val frame = nullptr;
@@ -24,6 +25,9 @@ public:
     VarSet unbound = 0;
     int lanes = 1;
     int active = 1;  // The lanes after these lie past the end of the loop.
+    // In the tail of a loop whose length only a run knows, all lanes count as active. This is the
+    // number of iterations left, at least 1, and a mask keeps the other lanes from memory.
+    Val remaining = nullptr;
   };
 
   ValueEmitter(const FunctionState& function, const ScheduledStage& stage);
@@ -49,15 +53,23 @@ public:
   // `count` consecutive elements in their memory type, as `lanes` lanes.
   Val load_run(DType dtype, Val address, int count, int lanes) const;
 
+  // Likewise, but for at most as many as there are lanes.
+  Val load_run(DType dtype, Val address, Val count, int lanes) const;
+  // `value`, with the scalar `filler` in the lanes that the mask leaves out.
+  Val masked(Val value, Val filler) const;
+  // That lane, or the last one that the mask allows.
+  Val clamped_lane(int lane) const;
+
 private:
+  Val first_lanes(Val count, int lanes) const;
   Val index_in(const AffineExpr& index, int lanes) const;
   Val within(const Expr& expr, int lanes) const;
   Val checked(const Expr& expr, int lanes) const;
   Val spread(Val value, int lanes) const;
   Val live_lanes(Val guard, int lanes) const;
-  std::optional<int64_t> stride_of(const AffineExpr& index) const;
+  std::optional<Extent> stride_of(const AffineExpr& index) const;
   void stream(Val stored, Val address) const;
-  Val load_strided(DType dtype, Val first, int64_t stride) const;
+  Val load_strided(DType dtype, Val first, Extent step) const;
 
   const FunctionState& function_;
   const ScheduledStage& stage_;

@@ -8,23 +8,27 @@
 
 namespace fusewright::cpu {
 
-using lowering::Location;
-
 namespace {
 
+// Keeps the threads' scratch memory on different pages.
+constexpr int64_t page = 4096;
+constexpr int64_t max_scratch_bytes = int64_t{1} << 50;
+
 struct Job {
-  const KernelCode::Group* group;
+  const Launch::Group* group;
+  GroupFunction function;
   void* const* buffers;
+  int64_t chunks = 1;
 };
 
 // Jobs that need no barrier between them.
 struct Phase {
   size_t launch;
   std::vector<Job> jobs{};
-  std::vector<int64_t> parts{};  // By job.
+  std::vector<int64_t> chunks{};  // By job.
 
   bool is_parallel = false;
-  // Its parts go last to first, since the caches hold the end of the kernel's previous pass.
+  // Its chunks go last to first, since the caches hold the end of the kernel's previous pass.
   bool is_reversed = false;
 };
 
@@ -32,24 +36,32 @@ class Context : public RunContext {
 public:
   explicit Context(const Program& program)
       : program_(program),
-        arena_(Type{DType::UInt8, {program.storage.arena_bytes}}),
+        offsets_(program.storage.arena.size()),
         tables_(program.launches.size()),
         inputs_(program.storage.input_count) {
     for (size_t launch = 0; launch < tables_.size(); ++launch) {
       bind_buffers(launch);
       add_phases(launch);
     }
-    scratch_stride_ = lowering::round_up(scratch_stride_, 4096);
-    scratch_ = Tensor(Type{DType::UInt8, {program.threads.count, scratch_stride_}});
+  }
+
+  size_t bind_symbols(std::span<const int64_t> symbols) override {
+    if (!is_sized_ || !std::ranges::equal(symbols, symbols_)) resize(symbols);
+    return values_bytes_ + program_.threads.count * scratch_stride_;
+  }
+
+  void borrow_arena(void* arena) override {
+    if (std::exchange(arena_, static_cast<char*>(arena)) == arena) return;
+    for (const auto& [slot, position] : arena_slots_) *slot = arena_ + offsets_[position];
   }
 
   void run(std::span<fw_tensor* const> inputs, std::span<fw_tensor* const> outputs,
            double* seconds) override {
     for (size_t i = 0; i < inputs.size(); ++i) inputs_[i] = fw_tensor_data(inputs[i]);
-    for (const lowering::Snapshot& snapshot : program_.storage.snapshots) {
+    for (const Snapshot& snapshot : program_.storage.snapshots) {
       void*& input = inputs_[snapshot.input];
       if (input != fw_tensor_data(outputs[snapshot.output])) continue;
-      input = std::memcpy(arena_.data<char>() + snapshot.offset, input, snapshot.bytes);
+      input = std::memcpy(arena_ + offsets_[snapshot.position], input, snapshot.bytes.at(symbols_));
     }
     for (const auto& [slot, location] : patches_) *slot = address(*location, outputs);
     if (seconds != nullptr) std::fill_n(seconds, tables_.size(), 0.0);
@@ -65,8 +77,9 @@ public:
       fail("index ", frame_.bad_index, " is out of range for an axis of ", frame_.bad_extent - 1,
            " elements");
     }
-    for (const lowering::Copy& copy : program_.storage.copies) {
-      std::memmove(fw_tensor_data(outputs[copy.output]), address(copy.from, outputs), copy.bytes);
+    for (const Copy& copy : program_.storage.copies) {
+      std::memmove(fw_tensor_data(outputs[copy.output]), address(copy.from, outputs),
+                   copy.bytes.at(symbols_));
     }
   }
 
@@ -76,7 +89,7 @@ private:
       case Location::Kind::Input: return inputs_[location.position];
       case Location::Kind::Output: return fw_tensor_data(outputs[location.position]);
       case Location::Kind::Constant: return location.constant.data();
-      case Location::Kind::Arena: return arena_.data<char>() + location.position;
+      case Location::Kind::Arena: return arena_ + offsets_[location.position];
       default: return nullptr;
     }
   }
@@ -91,55 +104,80 @@ private:
         patches_.emplace_back(&table[id], &location);
         continue;
       }
+      if (location.kind == Location::Kind::Arena) {
+        arena_slots_.emplace_back(&table[id], location.position);
+        continue;
+      }
       const auto& packed = program_.launches[launch].packed[id];
       if (const Tensor& constant = location.constant) {
         // Kernels load from any address, and as bytes a mapped table needs no aligned copy.
         table[id] = constant.view({DType::UInt8, {constant.bytes()}}).data();
       } else {
-        table[id] = packed != nullptr ? packed->data : address(location, {});
+        table[id] = packed != nullptr ? packed->data : nullptr;
       }
     }
   }
 
-  void add_phases(size_t launch) {
-    const KernelCode& code = *program_.launches[launch].code;
-    scratch_stride_ = std::max(scratch_stride_, code.scratch_bytes);
+  void add_phases(size_t position) {
+    const Launch& launch = program_.launches[position];
     int latest = -1;
-    int passes = 0;
-    for (const KernelCode::Group& group : code.groups) {
-      if (std::exchange(latest, group.phase) != group.phase) phases_.push_back({launch});
-      Phase& phase = phases_.back();
-      phase.jobs.push_back({&group, tables_[launch].data()});
-      phase.parts.push_back(group.chunks);
-
-      if (phase.is_parallel || group.chunks == 1 || program_.threads.count == 1) continue;
-      phase.is_parallel = true;
-      phase.is_reversed = passes++ % 2 == 1;
-      is_parallel_ = true;
+    for (size_t i = 0; i < launch.groups.size(); ++i) {
+      const Launch::Group& group = launch.groups[i];
+      if (std::exchange(latest, group.phase) != group.phase) phases_.push_back({position});
+      phases_.back().jobs.push_back({&group, launch.code->functions[i], tables_[position].data()});
+      phases_.back().chunks.push_back(1);
     }
   }
 
-  void run_part(const Job& job, int64_t part, void* scratch) {
-    const KernelCode::Group& group = *job.group;
-    if (!group.sorting) return group.function(job.buffers, scratch, part, &frame_);
-    const int64_t lines = group.sorting->outer * group.sorting->inner;
-    sort_lines(*group.sorting, group.sorted_type, job.buffers, scratch, part * lines / group.chunks,
-               (part + 1) * lines / group.chunks);
+  // Works out all that depends on the symbols. Only its first call allocates.
+  void resize(std::span<const int64_t> symbols) {
+    is_sized_ = false;
+    symbols_.assign(symbols.begin(), symbols.end());
+    frame_.symbols = symbols_.data();
+    arena_ = nullptr;
+    values_bytes_ = program_.storage.arena.lay_out(symbols, offsets_);
+    int64_t scratch_bytes = 0;
+    is_parallel_ = false;
+    size_t launch = 0;
+    int passes = 0;
+    for (Phase& phase : phases_) {
+      if (std::exchange(launch, phase.launch) != phase.launch) passes = 0;
+      phase.is_parallel = false;
+      for (size_t i = 0; i < phase.jobs.size(); ++i) {
+        const Launch::Group& group = *phase.jobs[i].group;
+        phase.chunks[i] = phase.jobs[i].chunks = group.chunks.at(symbols);
+        scratch_bytes = std::max(scratch_bytes, group.scratch_bytes.at(symbols));
+        phase.is_parallel |=
+            phase.chunks[i] > 1 && program_.threads.count > 1 && group.spare_work.at(symbols) >= 0;
+      }
+      phase.is_reversed = phase.is_parallel && passes++ % 2 == 1;
+      is_parallel_ |= phase.is_parallel;
+    }
+    if (scratch_bytes > max_scratch_bytes)
+      fail("the intermediate values need more memory than exists");
+    scratch_stride_ = round_up(scratch_bytes, page);
+    is_sized_ = true;
+  }
+
+  void run_chunk(const Job& job, int64_t chunk, void* scratch) {
+    const Launch::Group& group = *job.group;
+    if (!group.sort) return job.function(job.buffers, scratch, chunk, &frame_);
+    sort_lines(*group.sort, group.sorted_type, job.buffers, scratch, symbols_, chunk, job.chunks);
   }
 
   // `team` is null if no phase is parallel.
   void run_phases(Team* team, double* seconds) {
     using Clock = std::chrono::steady_clock;
     Clock::time_point since = seconds != nullptr ? Clock::now() : Clock::time_point();
-    char* const scratch = scratch_.data<char>();
+    char* const scratch = arena_ + values_bytes_;
     for (const Phase& phase : phases_) {
       if (phase.is_parallel) {
-        team->share_out(phase.parts, phase.is_reversed, [&](size_t job, int64_t part, int seat) {
-          run_part(phase.jobs[job], part, scratch + seat * scratch_stride_);
+        team->share_out(phase.chunks, phase.is_reversed, [&](size_t job, int64_t chunk, int seat) {
+          run_chunk(phase.jobs[job], chunk, scratch + seat * scratch_stride_);
         });
       } else {
         for (const Job& job : phase.jobs) {
-          for (int64_t part = 0; part < job.group->chunks; ++part) run_part(job, part, scratch);
+          for (int64_t chunk = 0; chunk < job.chunks; ++chunk) run_chunk(job, chunk, scratch);
         }
       }
       if (seconds == nullptr) continue;
@@ -151,12 +189,18 @@ private:
 
   Frame frame_;
   const Program& program_;
-  Tensor arena_;
-  Tensor scratch_;
+  Ints symbols_;
+  bool is_sized_ = false;
+  // It is borrowed for each run, and holds the values and then the scratch memory of each thread.
+  char* arena_ = nullptr;
+  Ints offsets_;
+  int64_t values_bytes_ = 0;
   int64_t scratch_stride_ = 0;
   std::vector<std::vector<void*>> tables_;
   // The entries of the tables that depend on a run's tensors.
   std::vector<std::pair<void**, const Location*>> patches_;
+  // Those that depend on the arena, with their positions in it.
+  std::vector<std::pair<void**, int64_t>> arena_slots_;
   std::vector<Phase> phases_;
   std::vector<void*> inputs_;
   bool is_parallel_ = false;
@@ -171,15 +215,16 @@ std::unique_ptr<RunContext> Program::new_context() const {
 
 void Program::report(Node kernel, AttrsRef facts) const {
   if (!kernel) {
-    facts.set("arena_bytes", storage.arena_bytes);
+    facts.set("arena_bytes", storage.arena.hinted_bytes());
     facts.set("threads", threads.count);
     return;
   }
-  const KernelCode& code = *launches[positions.at(kernel)].code;
+  const Launch& launch = launches[positions.at(kernel)];
+  const KernelCode& code = *launch.code;
   facts.set("schedule", code.schedule);
   facts.set("code", code.loops);
-  facts.set("bytes", code.cost.bytes);
-  facts.set("flops", static_cast<int64_t>(std::min(code.cost.flops, 1e18)));
+  facts.set("bytes", launch.cost.bytes);
+  facts.set("flops", static_cast<int64_t>(std::min(launch.cost.flops, 1e18)));
 }
 
 }  // namespace fusewright::cpu

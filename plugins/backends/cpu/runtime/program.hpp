@@ -12,29 +12,32 @@
 
 namespace fusewright::cpu {
 
-// The code of all kernels that have the same loops.
+// The code of all kernels that have the same loops. Programs share it, so it holds no extent.
 struct KernelCode {
-  struct Group {
-    int phase = 0;
-    int64_t chunks = 1;
-    GroupFunction function = nullptr;
-    // In place of the function.
-    std::optional<lowering::Sort> sorting;
-    DType sorted_type = DType::Float32;
-  };
-  std::vector<Group> groups;
-  int64_t scratch_bytes = 0;
+  std::vector<GroupFunction> functions;  // By group; null for a sort.
   std::shared_ptr<Code> object;
   std::string loops;
   std::string schedule;
-  Cost cost;
 };
 
 struct Launch {
+  // As in TaskLoop.
+  struct Group {
+    int phase = 0;
+    Extent chunks = 1;
+    Extent spare_work = 0;
+    Extent scratch_bytes = 0;
+    // In place of a function.
+    std::optional<Sort> sort{};
+    DType sorted_type = DType::Float32;
+  };
+
   Node node;
   std::shared_ptr<const KernelCode> code;
   // By buffer; null for those that are not packed.
   std::vector<std::shared_ptr<const PackedMatrix>> packed;
+  std::vector<Group> groups;
+  Cost cost;
 };
 
 struct Program : Executable {

@@ -5,10 +5,10 @@
 
 namespace fusewright::cpu {
 
-int64_t sort_scratch_bytes(const lowering::Sort& sorting);
+Extent sort_scratch_bytes(const Sort& sort);
 
-// Sorts the lines from `first` up to `end`, of which there are outer * inner.
-void sort_lines(const lowering::Sort& sorting, DType dtype, void* const* buffers, void* scratch,
-                int64_t first, int64_t end);
+// Sorts one of `chunks` equal shares of the lines.
+void sort_lines(const Sort& sort, DType dtype, void* const* buffers, void* scratch,
+                std::span<const int64_t> symbols, int64_t chunk, int64_t chunks);
 
 }  // namespace fusewright::cpu

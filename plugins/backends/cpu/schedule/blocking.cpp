@@ -5,6 +5,7 @@
 namespace fusewright::cpu {
 namespace {
 
+// At one size. Only `m` is the hint where it is symbolic, and the others are typical.
 struct ProductSize {
   int64_t batches;
   int64_t m;
@@ -15,26 +16,41 @@ struct ProductSize {
 };
 
 // The largest step of at most about `limit`, and a multiple of `unit`, that cuts `total` evenly.
-int64_t even_step(int64_t total, int64_t limit, int64_t unit) {
+template <class Number>
+Number even_step(Number total, int64_t limit, int64_t unit) {
   return round_up(ceil_div(total, ceil_div(total, std::max(limit, unit))), unit);
 }
 
 // The time of the busiest core, in multiply-adds, when blocks go to whichever core is free.
-double estimate(const ProductSize& size, const Blocks& blocks, const Hardware& hardware) {
-  const int64_t rows = std::min(blocks.block_m, size.m);
-  const int64_t columns = blocks.block_n;
+double estimate(const ProductSize& size, int64_t block_m, int64_t block_n,
+                const Hardware& hardware) {
+  const int64_t rows = std::min(block_m, size.m);
   const auto whole = static_cast<double>(size.batches) * size.m * size.n;
-  const int64_t tasks = size.batches * ceil_div(size.m, rows) * ceil_div(size.n, columns);
+  const int64_t tasks = size.batches * ceil_div(size.m, rows) * ceil_div(size.n, block_n);
   const double task = whole / tasks;
   // Cores rarely finish together: on average they wait for a part of the last task.
   const double busiest = (ceil_div(tasks, hardware.cores) + (hardware.cores > 1 ? 0.25 : 0)) * task;
   // Each block fetches its own share of both operands.
-  return busiest * (1 + 4.0 / rows + (size.copies_left ? 12.0 : 2.0) / columns);
+  return busiest * (1 + 4.0 / rows + (size.copies_left ? 12.0 : 2.0) / block_n);
 }
 
-Blocks choose_blocks(const ProductSize& size, const Hardware& hardware) {
+// For symbolic rows: the time for each row, summed over sizes around the hint, which counts most.
+double estimate_around(ProductSize size, int64_t typical_m, const Blocks& blocks,
+                       const Hardware& hardware) {
+  const int64_t hint = size.m;
+  double sum = 0;
+  for (const int64_t m : {ceil_div(hint, 4), hint, hint, hint, 4 * hint, typical_m}) {
+    size.m = m;
+    sum += estimate(size, even_step(m, blocks.max_block_m, blocks.tile_rows), blocks.block_n,
+                    hardware) /
+           m;
+  }
+  return sum;
+}
+
+Blocks choose_blocks(const ProductSize& size, Extent m, Extent n, const Hardware& hardware) {
   Blocks blocks;
-  blocks.panel_width = panel_width(size.n, size.element_bytes, hardware);
+  blocks.panel_width = panel_width(n, size.element_bytes, hardware);
   const int64_t panel_bytes = blocks.panel_width * size.element_bytes;
   const int64_t vectors = panel_bytes / hardware.vector_bytes;
   // The other registers hold a row of the panel, an element of the left operand and a product.
@@ -46,16 +62,23 @@ Blocks choose_blocks(const ProductSize& size, const Hardware& hardware) {
   const int64_t more_columns = size.copies_left ? max_block_n : 0;
   const int64_t row_bytes = (std::min(size.k, blocks.block_k) + more_columns) * size.element_bytes;
   const int64_t max_rows = std::min<int64_t>(hardware.l2_bytes * 5 / 8 / row_bytes, max_block_m);
+  const bool is_fixed = !is_symbolic(m);
+  const int64_t typical_m = typical(m);
   Blocks best;
-  for (int64_t rows = max_rows; rows >= 2 * blocks.tile_rows || best.block_m == 0; rows /= 2) {
-    blocks.block_m = even_step(size.m, rows, blocks.tile_rows);
+  double least = 0;
+  for (int64_t rows = max_rows; rows >= 2 * blocks.tile_rows || best.max_block_m == 0; rows /= 2) {
+    blocks.max_block_m = is_fixed ? even_step(size.m, rows, blocks.tile_rows)
+                                  : round_up(std::max<int64_t>(rows, 1), blocks.tile_rows);
     for (int64_t columns = max_block_n + more_columns; columns > 0; columns -= blocks.panel_width) {
-      blocks.block_n = even_step(size.n, columns, blocks.panel_width);
-      if (best.block_m == 0 || estimate(size, blocks, hardware) < estimate(size, best, hardware)) {
-        best = blocks;
-      }
+      blocks.block_n = is_symbolic(n) ? columns : even_step(size.n, columns, blocks.panel_width);
+      const double time = is_fixed ? estimate(size, blocks.max_block_m, blocks.block_n, hardware)
+                                   : estimate_around(size, typical_m, blocks, hardware);
+      if (best.max_block_m != 0 && time >= least) continue;
+      best = blocks;
+      least = time;
     }
   }
+  best.block_m = is_fixed ? best.max_block_m : even_step(m, best.max_block_m, best.tile_rows);
   return best;
 }
 
@@ -66,7 +89,7 @@ bool lies_by_columns(const Stage& stage) {
   const Expr& load = stage.body[product.left.value];
   if (product.k.size() > 1 || space.lane_stride(load.index, product.m, INT64_MAX) != 1)
     return false;
-  return load.index.scale_of(product.k[0]) * bytes_of(load.dtype) >= min_far_step_bytes;
+  return typical(load.index.scale_of(product.k[0])) * bytes_of(load.dtype) >= min_far_step_bytes;
 }
 
 BufferId add_on_chip(std::vector<Buffer>& buffers, DType dtype, int64_t elements) {
@@ -76,29 +99,33 @@ BufferId add_on_chip(std::vector<Buffer>& buffers, DType dtype, int64_t elements
 
 }  // namespace
 
-int64_t panel_width(int64_t n, int64_t element_bytes, const Hardware& hardware) {
+int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware) {
   const int64_t lanes = hardware.vector_bytes / element_bytes;
-  if (n <= lanes) return lanes;
-  const bool wide = n % (4 * lanes) == 0 || n >= 24 * lanes;
+  if (typical(n) <= lanes) return lanes;
+  const bool wide = divides(4 * lanes, n) || typical(n) >= 24 * lanes;
   return (hardware.vector_registers >= 32 && wide ? 4 : 2) * lanes;
 }
 
 void block_product(ScheduledStage& stage, std::vector<Buffer>& buffers, const Hardware& hardware) {
   const Product& product = *stage.product();
   IndexSpace& space = stage.body.space;
-  const int64_t m = stage.extent(product.m);
-  const int64_t n = stage.extent(product.n);
-  const ProductSize size{
-      space.iterations(stage.loops), m,
-      space.iterations(product.k),   n,
-      bytes_of(product.accumulator), n >= min_columns_for_copying && lies_by_columns(stage)};
-  Blocks& blocks = stage.blocks = choose_blocks(size, hardware);
-  blocks.tile = add_on_chip(buffers, product.accumulator, blocks.block_m * blocks.block_n);
+  const Extent m = stage.extent(product.m);
+  const Extent n = stage.extent(product.n);
+  const Extent k = space.iterations(product.k);
+  const ProductSize size{space.iterations(stage.loops).hint(),
+                         m.hint(),
+                         typical(k),
+                         typical(n),
+                         bytes_of(product.accumulator),
+                         typical(n) >= min_columns_for_copying && lies_by_columns(stage)};
+  Blocks& blocks = stage.blocks = choose_blocks(size, m, n, hardware);
+  blocks.tile = add_on_chip(buffers, product.accumulator, blocks.max_block_m * blocks.block_n);
   if (size.copies_left) {
-    blocks.left_copy = add_on_chip(buffers, product.accumulator,
-                                   blocks.block_m * std::min(size.k, blocks.block_k));
+    blocks.left_copy = add_on_chip(
+        buffers, product.accumulator,
+        blocks.max_block_m * std::min(k.number().value_or(blocks.block_k), blocks.block_k));
   }
-  blocks.m_block = space.add_var(ceil_div(m, blocks.block_m));
+  blocks.m_block = space.add_var(ceil_div(m, blocks.max_block_m));
   blocks.n_block = space.add_var(ceil_div(n, blocks.block_n));
   stage.loops.insert(stage.loops.end(), {blocks.m_block, blocks.n_block});
   stage.blocking = space[blocks.m_block].vars | space[blocks.n_block].vars;

@@ -2,6 +2,8 @@
 //
 // With AVX2, a tile is 6 rows by a panel of 16 columns. The panel stays in the L1 cache while the
 // tiles of a block pass over it, and the block's rows of the left operand stay in the L2 cache.
+//
+// With a symbolic number of rows, each run cuts them evenly into blocks of a fixed greatest size.
 #pragma once
 
 #include "schedule/kernel.hpp"
@@ -9,7 +11,7 @@
 namespace fusewright::cpu {
 
 // It does not depend on the rows, so that all lengths of input share the packed weights.
-int64_t panel_width(int64_t n, int64_t element_bytes, const Hardware& hardware);
+int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware);
 
 // Adds the loops over the blocks, and the buffer through which the epilogue reads each.
 void block_product(ScheduledStage& stage, std::vector<Buffer>& buffers, const Hardware& hardware);

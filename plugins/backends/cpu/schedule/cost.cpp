@@ -35,17 +35,17 @@ Cost estimate(const Kernel& kernel, const Hardware& hardware) {
     double cycles = 0;
     bool only_merges = true;
     for (const ScheduledStage& stage : group.stages) {
-      cycles += stage.cycles + 10.0 * group.tasks();
+      cycles += stage.cycles + 10.0 * group.tasks().hint();
       cost.flops += flops(stage);
       cost.accumulates |= stage.has(Statement::Kind::SplitReduce);
       only_merges &= stage.split_var != none;
     }
     const int64_t bytes = traffic(stages_of(std::span(&group, 1)), kernel.buffers);
-    const double busiest =
-        static_cast<double>(ceil_div(group.chunks, hardware.cores)) / group.chunks;
+    const int64_t chunks = group.spare_work.hint() < 0 ? 1 : group.chunks.hint();
+    const double busiest = static_cast<double>(ceil_div(chunks, hardware.cores)) / chunks;
     cost.bytes += bytes;
     cost.seconds += cycles * busiest / cycles_per_second + bytes / bytes_per_second;
-    if (!only_merges) parallel_phases[group.phase] |= group.chunks > 1;
+    if (!only_merges) parallel_phases[group.phase] |= chunks > 1;
   }
   const auto is_parallel = [](const auto& phase) { return phase.second; };
   const auto parallel = std::ranges::count_if(parallel_phases, is_parallel);

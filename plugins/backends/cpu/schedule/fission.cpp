@@ -94,8 +94,8 @@ private:
 void fission_loop(ScheduledStage& stage) {
   if (stage.vector_var == none || stage.transposed_var != none || stage.product() ||
       stage.loops.back() != stage.vector_var ||
-      stage.extent(stage.vector_var) < int64_t{4} * stage.lanes ||
-      strip_elements % stage.lanes != 0 || stage.iterations() < min_fissioned_iterations) {
+      typical(stage.extent(stage.vector_var)) < int64_t{4} * stage.lanes ||
+      strip_elements % stage.lanes != 0 || typical(stage.iterations()) < min_fissioned_iterations) {
     return;
   }
   stage.fissioned = Cutter(stage).cut();

@@ -1,5 +1,7 @@
 #include "schedule/kernel.hpp"
 
+#include <algorithm>
+
 #include "lowering/ir/describe.hpp"
 
 namespace fusewright::cpu {
@@ -10,10 +12,11 @@ std::string describe(const ScheduledStage& stage) {
   if (stage.tile_start != none) remarks += text("; tile at i", stage.tile_start);
   if (stage.vector_var != none) remarks += text("; ", stage.lanes, " lanes of i", stage.vector_var);
   if (stage.transposed_var != none) remarks += text("; transposing i", stage.transposed_var);
+  for (const size_t sum : stage.wide_sums) remarks += text("; statement ", sum, " sums in float64");
   std::string out = lowering::describe(stage, remarks);
   if (const Blocks& blocks = stage.blocks; stage.product()) {
     out += text("    into b", blocks.tile, " in blocks ",
-                Ints{blocks.block_m, blocks.block_n, blocks.block_k}, ", tiles ",
+                spelled(Extents{blocks.block_m, blocks.block_n, blocks.block_k}), ", tiles ",
                 Ints{blocks.tile_rows, blocks.panel_width},
                 blocks.left_copy == none ? "" : text(", left copied to b", blocks.left_copy), '\n');
   }
@@ -37,17 +40,27 @@ std::vector<BufferId> ScheduledStage::buffers() const {
   return touched;
 }
 
+size_t ScheduledStage::accumulator_level(const Statement& statement) const {
+  if (statement.kind == Statement::Kind::Reduce || statement.kind == Statement::Kind::Scan) {
+    return std::ranges::find_if(loops, [&](AtomId var) { return is_serial(var); }) - loops.begin();
+  }
+  const bool in_registers = statement.kind == Statement::Kind::SplitReduce && !loops.empty() &&
+                            statement.offset.scale_of(loops.back()) == 0;
+  return in_registers ? loops.size() - 1 : SIZE_MAX;
+}
+
 std::string describe(const Kernel& kernel) {
   std::string out;
   for (BufferId id = 0; id < std::ssize(kernel.buffers); ++id) {
     const auto offset = kernel.scratch_offsets.find(id);
     out += text(lowering::describe(kernel.buffers[id], id),
-                offset != kernel.scratch_offsets.end() ? text(" at ", offset->second) : "",
+                offset != kernel.scratch_offsets.end() ? text(" at ", spelled(offset->second)) : "",
                 kernel.non_temporal.contains(id) ? ", non-temporal" : "", '\n');
   }
   for (const TaskLoop& group : kernel.groups) {
-    out += text("phase ", group.phase, ": ", group.rows, " rows in runs of ", group.inner_extent,
-                ", tiles of ", group.tile, ", ", group.chunks, " chunks\n");
+    out += text("phase ", group.phase, ": ", spelled(group.rows), " rows in runs of ",
+                spelled(group.inner_extent), ", tiles of ", group.tile, ", ", spelled(group.chunks),
+                " chunks\n");
     for (const ScheduledStage& stage : group.stages) out += describe(stage);
   }
   return out;

@@ -44,7 +44,8 @@ struct Packing {
 struct Blocks {
   AtomId m_block = none;
   AtomId n_block = none;
-  int64_t block_m = 0;
+  Extent block_m = 0;       // A multiple of `tile_rows`.
+  int64_t max_block_m = 0;  // What the buffers have room for.
   int64_t block_n = 0;
   int64_t block_k = 0;
   int64_t tile_rows = 0;  // The part of a block that is kept in registers, for one panel.
@@ -78,11 +79,16 @@ struct ScheduledStage : Stage {
   std::vector<FissionedLoop> fissioned;
   // Lines to fetch in each iteration, which may lie past the end of their buffer.
   std::vector<std::pair<BufferId, AffineExpr>> prefetches;
+  // The statements whose float32 sums run in float64.
+  std::vector<size_t> wide_sums;
   // For the whole stage, on one core.
   double cycles = 0;
 
   // All that its generated code touches, perhaps more than once.
   std::vector<BufferId> buffers() const;
+  // The place among the loops at which the statement's accumulator is outside all that it runs
+  // over. SIZE_MAX if it has none.
+  size_t accumulator_level(const Statement& statement) const;
 };
 
 // A parallel loop, cut into tasks.
@@ -90,13 +96,19 @@ struct TaskLoop {
   std::vector<ScheduledStage> stages;
   int phase = 0;
   // The rows come in runs of `inner_extent`, each cut into tiles; a task is one tile.
-  int64_t rows = 1;
-  int64_t inner_extent = 1;
+  Extent rows = 1;
+  Extent inner_extent = 1;
   int64_t tile = 1;
   // Threads take whole chunks, which are ranges of tasks.
-  int64_t chunks = 1;
+  Extent chunks = 1;
 
-  int64_t tasks() const { return rows / inner_extent * ceil_div(inner_extent, tile); }
+  // In a run where this is negative, the loop is too little work for several threads.
+  Extent spare_work = 0;
+  Extent scratch_bytes = 0;  // For one thread.
+
+  Extent tasks() const {
+    return *exact_quotient(rows, inner_extent) * ceil_div(inner_extent, tile);
+  }
 };
 
 struct Kernel {
@@ -105,13 +117,13 @@ struct Kernel {
   // For each Prepared buffer.
   std::map<BufferId, std::shared_ptr<const Packing>> packings;
   // For each OnChip buffer, in the scratch memory of a thread.
-  std::map<BufferId, int64_t> scratch_offsets;
-  int64_t scratch_bytes = 0;
+  std::map<BufferId, Extent> scratch_offsets;
   // Stores to these go round the caches where they can.
   std::set<BufferId> non_temporal;
 };
 
-// The loops as text. Kernels with the same text can share their code.
+// The loops as text. Kernels with the same text can share their code, so the emitter may use
+// nothing that the text leaves out: no hint, and no proof that rests on a guard.
 std::string describe(const Kernel& kernel);
 
 }  // namespace fusewright::cpu

@@ -7,7 +7,8 @@ namespace {
 
 // Outputs and views are row-major by contract.
 bool may_move(Value value) {
-  if (value.rank() < 3 || value.dims()[1] == 1 || element_count(value.dims().subspan(2)) == 1) {
+  const Extents shape = value.extents();
+  if (shape.size() < 3 || shape[1] == 1 || product_of(std::span(shape).subspan(2)) == 1) {
     return false;
   }
   return std::ranges::all_of(value.uses(),
@@ -16,9 +17,10 @@ bool may_move(Value value) {
 
 // Pooling keeps the channels of an image, and joining images keeps their pixels.
 bool is_image_like(Value value, Value image) {
-  return value.rank() == image.rank() &&
-         (value.dims()[1] == image.dims()[1] ||
-          std::ranges::equal(value.dims().subspan(2), image.dims().subspan(2)));
+  const Extents a = value.extents();
+  const Extents b = image.extents();
+  return a.size() == b.size() &&
+         (a[1] == b[1] || std::equal(a.begin() + 2, a.end(), b.begin() + 2));
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ constexpr int64_t page = 4096;
 
 bool is_worth_fetching(const Buffer& buffer, const ScheduledStage& stage,
                        const Hardware& hardware) {
-  return buffer.kind != Buffer::Kind::OnChip && buffer.bytes() >= hardware.l2_bytes &&
+  return buffer.kind != Buffer::Kind::OnChip && buffer.bytes().hint() >= hardware.l2_bytes &&
          stage.lanes * bytes_of(buffer.dtype) >= cache_line;
 }
 
@@ -33,8 +33,8 @@ void prefetch_reread(const TaskLoop& group, ScheduledStage& busiest,
   if (&busiest == &group.stages.front()) return;
   const std::vector<BufferId> first_reads = group.stages.front().reads();
   ScheduledStage::each_access(busiest, [&](BufferId id, const AffineExpr& offset) {
-    const int64_t row = offset.scale_of(busiest.outer.back());
-    if (row > 0 && offset.scale_of(busiest.vector_var) == 1 &&
+    const Extent row = offset.scale_of(busiest.outer.back());
+    if (row.hint() > 0 && offset.scale_of(busiest.vector_var) == 1 &&
         std::ranges::count(first_reads, id) > 0 &&
         is_worth_fetching(buffers[id], busiest, hardware) &&
         busiest.body.space.lane_stride(offset, busiest.vector_var, busiest.lanes) == 1) {
@@ -51,7 +51,7 @@ void add_prefetches(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
   const std::optional<AffineExpr> now = iteration_number(busiest);
   if (group.stages.size() == 1 || !now) return;
   prefetch_reread(group, busiest, buffers, hardware);
-  const int64_t task = busiest.iterations() / group.rows * group.tile;
+  const Extent task = *exact_quotient(busiest.iterations(), group.rows) * group.tile;
   const std::vector<BufferId> own = busiest.reads();
   std::set<BufferId> seen(own.begin(), own.end());
   for (const ScheduledStage& stage : group.stages) {
@@ -63,7 +63,8 @@ void add_prefetches(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
       const bool is_written = std::ranges::count(written, id) > 0;
       if (offset != *position || !is_worth_fetching(buffers[id], busiest, hardware) ||
           (is_written && kernel.non_temporal.contains(id)) ||
-          task * element > hardware.l2_bytes / 2 || !seen.insert(id).second || &stage == &busiest) {
+          task.hint() * element > hardware.l2_bytes / 2 || !seen.insert(id).second ||
+          &stage == &busiest) {
         return;
       }
       busiest.prefetches.push_back({id, *now + (&stage < &busiest ? task : 0)});
@@ -93,13 +94,14 @@ void prefetch_ahead(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
           !stage.body.is_plain(offset)) {
         return;
       }
-      if (brought.emplace(id, offset).second) bytes += buffer.bytes();
+      if (brought.emplace(id, offset).second) bytes += buffer.bytes().hint();
     });
     // Several streams from main memory already keep it busy.
     if (brought.size() > 2 && bytes > hardware.l3_bytes) continue;
     for (const auto& [id, offset] : brought) {
       stage.prefetches.emplace_back(id, offset + prefetch_distance / bytes_of(buffers[id].dtype));
-      if (buffers[id].bytes() / group.tasks() <= hardware.l2_bytes / 2) near.insert(id);
+      if (buffers[id].bytes().hint() / group.tasks().hint() <= hardware.l2_bytes / 2)
+        near.insert(id);
     }
   }
 }
@@ -109,10 +111,10 @@ void prefetch_epilogue(ScheduledStage& stage, const Kernel& kernel, const Hardwa
   const std::vector<Buffer>& buffers = kernel.buffers;
   ScheduledStage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
     const Buffer& buffer = buffers[id];
-    const int64_t row = offset.scale_of(stage.product()->m);
-    if (row * bytes_of(buffer.dtype) >= page && buffer.bytes() >= 4 * hardware.l2_bytes &&
-        !kernel.non_temporal.contains(id) && offset.scale_of(stage.vector_var) == 1 &&
-        stage.body.is_plain(offset)) {
+    const Extent row = offset.scale_of(stage.product()->m);
+    if (row.hint() * bytes_of(buffer.dtype) >= page &&
+        buffer.bytes().hint() >= 4 * hardware.l2_bytes && !kernel.non_temporal.contains(id) &&
+        offset.scale_of(stage.vector_var) == 1 && stage.body.is_plain(offset)) {
       stage.prefetches.emplace_back(id, offset + row * prefetched_rows);
     }
   });
@@ -128,7 +130,7 @@ void choose_non_temporal(Kernel& kernel, const Hardware& hardware,
     }
   }
   int64_t bytes = 0;
-  for (const auto& [id, read] : is_read) bytes += kernel.buffers[id].bytes();
+  for (const auto& [id, read] : is_read) bytes += kernel.buffers[id].bytes().hint();
   // When the data cannot all stay in the cache, results that go round it need not be read first,
   // and leave the room to the operands.
   if (bytes <= hardware.l3_bytes * 2 / 3) return;
@@ -138,7 +140,7 @@ void choose_non_temporal(Kernel& kernel, const Hardware& hardware,
       for (const BufferId id : stage.writes()) {
         const Buffer& buffer = kernel.buffers[id];
         if (buffer.kind == Buffer::Kind::Output && !is_read[id] &&
-            !kernel.non_temporal.contains(id) && buffer.bytes() > hardware.l3_bytes / 8 &&
+            !kernel.non_temporal.contains(id) && buffer.bytes().hint() > hardware.l3_bytes / 8 &&
             std::ranges::count(updating, buffer.position) == 0) {
           if (++streams <= max_streams) kernel.non_temporal.insert(id);
         }

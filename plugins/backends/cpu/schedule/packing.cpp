@@ -10,10 +10,8 @@ struct Panels {
   ProductShape product;
   int64_t width;
 
-  int64_t count() const { return ceil_div(product.n, width); }
-  int64_t elements() const {
-    return element_count(product.right_batch) * product.k * count() * width;
-  }
+  Extent count() const { return ceil_div(product.n, width); }
+  Extent elements() const { return product_of(product.right_batch) * product.k * count() * width; }
   AffineExpr offset(IndexSpace& space, const Coordinates& at) const {
     const size_t rank = product.right_batch.size();
     const AffineExpr batch = space.flatten(std::span(at).first(rank), product.right_batch);
@@ -30,7 +28,7 @@ struct Panels {
 // How far the index moves from its first value as `var` runs.
 Ints steps_along(const IndexSpace& space, const AffineExpr& index, AtomId var) {
   Ints values(space.size());
-  Ints steps(space[var].extent);
+  Ints steps(space[var].extent.pin());
   const int64_t first = space.evaluate(index, values);
   for (int64_t& step : steps) {
     step = space.evaluate(index, values) - first;
@@ -43,22 +41,33 @@ OperandReader pack_at_run_time(StageBuilder& builder, const Panels& panels) {
   const ProductShape& product = panels.product;
   const BufferId packed =
       builder.add_buffer({.dtype = product.dtype, .elements = panels.elements()});
-  Shape shape = product.right_batch;
+  Extents shape = product.right_batch;
   shape.insert(shape.end(), {product.k, product.n});
-  builder.add_stage(Domain(shape).build([&](Stage& stage, const Coordinates& at) {
+  Stage packs = Domain(shape).build([&](Stage& stage, const Coordinates& at) {
     stage.statements.push_back({.buffer = packed,
                                 .offset = panels.offset(stage.body.space, at),
                                 .value = builder.read(stage.body, product.right, at)});
-  }));
+  });
   // Whatever the spare columns held might be subnormal, which is slow.
-  shape.back() = panels.count() * panels.width - product.n;
-  if (shape.back() == 0) return panels.reader(packed);
-  builder.add_stage(Domain(shape).build([&](Stage& stage, Coordinates at) {
-    at.back().offset += product.n;
-    stage.statements.push_back({.buffer = packed,
-                                .offset = panels.offset(stage.body.space, at),
-                                .value = stage.body.literal(product.dtype, 0)});
-  }));
+  const auto zero_columns_from = [&](Extent first) {
+    shape.back() = panels.count() * panels.width - first;
+    if (shape.back() == 0) return;
+    builder.add_stage(Domain(shape).build([&](Stage& stage, Coordinates at) {
+      at.back().offset += first;
+      stage.statements.push_back({.buffer = packed,
+                                  .offset = panels.offset(stage.body.space, at),
+                                  .value = stage.body.literal(product.dtype, 0)});
+    }));
+  };
+  if (fixed_remainder(product.n, panels.width)) {
+    builder.add_stage(std::move(packs));
+    zero_columns_from(product.n);
+  } else {
+    // There may be none, and no loop may be empty. So the whole last panel is cleared beforehand.
+    zero_columns_from((panels.count() - 1) * panels.width);
+    packs.overwrites = packed;
+    builder.add_stage(std::move(packs));
+  }
   return panels.reader(packed);
 }
 
@@ -68,7 +77,7 @@ OperandReader Packer::prepare(StageBuilder& builder, const ProductShape& product
   const Panels panels{product, panel_width(product.n, bytes_of(product.dtype), hardware_)};
   Body probe;
   IndexSpace& space = probe.space;
-  const AtomId batch = space.add_var(element_count(product.right_batch));
+  const AtomId batch = space.add_var(product_of(product.right_batch));
   const AtomId k = space.add_var(product.k);
   const AtomId n = space.add_var(product.n);
   Coordinates at = space.unflatten(AffineExpr::of(batch), product.right_batch);
@@ -82,10 +91,12 @@ OperandReader Packer::prepare(StageBuilder& builder, const ProductShape& product
                           space.separates(load.index, n);
   const auto transform = transforms_.find(product.node);
 
-  if (is_regular && builder.buffers[load.buffer].kind == Buffer::Kind::Constant &&
+  const bool is_fixed =
+      space.is_fixed(load.index) && panels.elements().number() && product.n.number();
+  if (is_regular && is_fixed && builder.buffers[load.buffer].kind == Buffer::Kind::Constant &&
       is_float(load.dtype) && bytes_of(load.dtype) <= bytes_of(product.dtype)) {
     Packing packing{.source = builder.buffers[load.buffer].constant,
-                    .bytes = panels.elements() * bytes_of(product.dtype),
+                    .bytes = panels.elements().pin() * bytes_of(product.dtype),
                     .panel_width = panels.width,
                     .dtype = product.dtype};
     if (transform != transforms_.end()) packing.filter_transform = transform->second;
@@ -104,11 +115,12 @@ OperandReader Packer::prepare(StageBuilder& builder, const ProductShape& product
   if (transform != transforms_.end())
     throw Error(ErrorKind::Internal, "a filter to transform is not a plain constant");
 
-  const bool is_panel_like = is_regular && !converts && product.n % panels.width == 0 &&
+  const bool is_panel_like = is_regular && !converts && divides(panels.width, product.n) &&
+                             load.index.scale_of(k).number() &&
                              space.lane_stride(load.index, n, panels.width) == 1 &&
                              space.lane_stride(load.index, k, INT64_MAX).has_value();
-  const bool is_near = std::abs(load.index.scale_of(k)) <= 4 * panels.width;
-  if (is_panel_like && (is_near || product.m <= max_rows_without_packing)) return {};
+  const bool is_near = std::abs(load.index.scale_of(k).hint()) <= 4 * panels.width;
+  if (is_panel_like && (is_near || typical(product.m) <= max_rows_without_packing)) return {};
   return pack_at_run_time(builder, panels);
 }
 

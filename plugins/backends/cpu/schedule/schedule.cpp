@@ -7,6 +7,7 @@
 #include "schedule/memory_hints.hpp"
 #include "schedule/packing.hpp"
 #include "schedule/tiling.hpp"
+#include "schedule/vectorise.hpp"
 #include "schedule/winograd.hpp"
 
 namespace fusewright::cpu {
@@ -30,7 +31,7 @@ public:
     return operand == 0 ? OperandReads::Views : OperandReads::Anything;
   }
 
-  std::optional<SplitReduction> split_reduction(const Shape& shape, const Ints& axes,
+  std::optional<SplitReduction> split_reduction(const Extents& shape, const Ints& axes,
                                                 DType running) const override {
     return split_for_cores(shape, axes, running, options_.hardware);
   }
@@ -73,7 +74,7 @@ Kernel schedule_nests(Nests nests, const Packer& packer, const Hardware& hardwar
 }
 
 double passing_cost(const Buffer& buffer, const Hardware& hardware) {
-  const int64_t bytes = buffer.bytes();
+  const int64_t bytes = typical(buffer.bytes());
   if (buffer.kind == Buffer::Kind::OnChip && bytes <= hardware.l2_bytes / 2) return 0;
   return passing_cost_per_byte * static_cast<double>(bytes) + passing_cost_per_buffer;
 }
@@ -95,7 +96,10 @@ Kernel schedule(Graph graph, const KernelOptions& options, std::string* steps) {
   } while (lowering.revise(stages_of(kernel.groups), cost));
   if (options.for_price) return kernel;
   for (TaskLoop& group : kernel.groups) {
-    for (ScheduledStage& stage : group.stages) fission_loop(stage);
+    for (ScheduledStage& stage : group.stages) {
+      fission_loop(stage);
+      widen_long_sums(stage, group);
+    }
   }
   add_memory_hints(kernel, options.hardware, options.updating);
   return kernel;

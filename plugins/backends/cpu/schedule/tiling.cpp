@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <numeric>
 
 #include "lowering/memory/memory_plan.hpp"
 #include "lowering/transform/coalesce.hpp"
@@ -12,41 +11,59 @@
 namespace fusewright::cpu {
 namespace {
 
+// It leaves room for the sum over a group.
+constexpr int64_t vast_work = int64_t{1} << 56;
+
 int64_t power_of_two_below(int64_t limit) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(limit, 1))));
 }
 
-// Vector instructions, roughly, before any schedule is chosen.
-double rough_work(const Stage& stage, const Hardware& hardware) {
-  const auto iterations = static_cast<double>(stage.iterations());
-  if (stage.sort()) return iterations * 50;
+// Operations on elements, roughly, before any schedule is chosen.
+Extent rough_work(const Stage& stage, const Hardware& hardware) {
+  // A sort gains nothing from vectors.
+  if (stage.sort()) return stage.iterations() * (50 * hardware.vector_bytes / 4);
   const bool can_hoist = !stage.product() && !stage.loops.empty();
   const VarSet innermost = can_hoist ? stage.body.space[stage.loops.back()].vars : ~VarSet{0};
-  double instructions = 0;
+  Extent each = 1;
   for (const ExprId id : stage.live.exprs) {
     const Expr& expr = stage.body[id];
     if ((expr.vars & innermost) == 0) continue;
-    instructions += expr.kind == Expr::Kind::Apply ? operation_cost(expr.op, expr.dtype) : 1;
+    each += expr.kind == Expr::Kind::Apply ? operation_cost(expr.op, expr.dtype) : 1;
   }
-  if (stage.product())
-    instructions += static_cast<double>(stage.body.space.iterations(stage.product()->k));
-  return iterations * (instructions + 1) * 4 / hardware.vector_bytes;
+  if (stage.product()) each += stage.body.space.iterations(stage.product()->k);
+  const Extent iterations = stage.iterations();
+  const bool is_vast =
+      static_cast<double>(iterations.hint()) * static_cast<double>(each.hint()) > vast_work;
+  return is_vast ? vast_work : iterations * each;
 }
 
-bool should_split(const Shape& shape, const Ints& axes, int64_t results, int64_t cores) {
-  const int64_t elements = element_count(shape);
-  if (elements < min_split_elements || elements / results < 32 * cores) return false;
-  if (results < 4 * cores && results % cores != 0) return true;
-  const auto first = std::ranges::find_if(axes, [&](int64_t axis) { return shape[axis] > 1; });
-  const int64_t leading = element_count(std::span(shape).first(*first));
-  int64_t trailing = 1;
+int64_t in_elements(double vector_instructions, const Hardware& hardware) {
+  return static_cast<int64_t>(vector_instructions) * hardware.vector_bytes / 4;
+}
+
+bool should_split(const Extents& shape, const Ints& axes, Extent all_results, int64_t cores) {
+  const Extent elements = product_of(shape);
+  const int64_t results = typical(all_results);
+  const bool are_few = !is_symbolic(all_results) && results < 4 * cores && results % cores != 0;
+  if (elements.hint() < min_split_elements || elements.hint() / all_results.hint() < 32 * cores) {
+    if (are_few && results < cores && elements.hint() < max_unsplit_elements)
+      holds(elements < max_unsplit_elements);
+    return false;
+  }
+  if (are_few) return true;
+  const auto first = std::ranges::find_if(axes, [&](int64_t axis) { return shape[axis] != 1; });
+  const Extent leading = product_of(std::span(shape).first(*first));
+  Extent trailing = 1;
   for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
     if (!std::ranges::binary_search(axes, axis)) break;
     trailing *= shape[axis];
   }
   // Columns are read in the order in which they lie, rather than one by one.
-  return trailing < 16 && leading < 4 * cores;
+  return typical(trailing) < 16 && leading.hint() < 4 * cores;
 }
+
+// A tile is a power of two, unless it is the whole of a fixed run.
+int64_t clamped(int64_t tile, Extent run) { return std::min(tile, run.number().value_or(tile)); }
 
 class Tiler {
 public:
@@ -60,17 +77,20 @@ public:
   }
 
   void tile(TaskLoop& group) {
-    double work = 0;
+    Extent work = 0;
     for (ScheduledStage& stage : group.stages) {
       if (stage.split_var != none)
         stage.body.space[stage.split_var].extent = chunks_.at(stage.reads()[0]);
       work += rough_work(stage, hardware_);
     }
-    const bool is_parallel = work >= min_parallel_work;
+    // Symbolic work is always cut into tasks, and each run decides whether to share them out.
+    const Extent spare_work = work - in_elements(min_parallel_work, hardware_);
+    const bool is_parallel = is_symbolic(work) || spare_work.hint() >= 0;
+    if (is_symbolic(work)) group.spare_work = spare_work;
     ScheduledStage& first = group.stages[0];
     if (first.sort()) {
       group.rows = group.inner_extent = first.sort()->outer * first.sort()->inner;
-      first.cycles = work;
+      first.cycles = static_cast<double>(work.hint()) * 4 / hardware_.vector_bytes;
     } else if (group.stages.size() == 1) {
       coalesce(first);
       vectorise(first, group, kernel_.buffers, hardware_);
@@ -78,7 +98,7 @@ public:
     } else {
       tile_stitched(group, is_parallel);
     }
-    if (is_parallel) group.chunks = std::min(group.tasks(), chunks_per_core * hardware_.cores);
+    if (is_parallel) group.chunks = min(group.tasks(), chunks_per_core * hardware_.cores);
     size_split_reductions(group);
     plan_scratch(group);
   }
@@ -95,18 +115,21 @@ private:
 
   // Takes parallel loops from the outside in, until the rest is the right amount for a task.
   void tile_alone(TaskLoop& group, ScheduledStage& stage) const {
-    int64_t rest = stage.iterations();
-    const int64_t wanted = std::min(lone_task_elements, ceil_div(rest, 2 * hardware_.cores));
+    Extent remaining = stage.iterations();
+    const int64_t wanted =
+        std::min(lone_task_elements, ceil_div(typical(remaining), 2 * hardware_.cores));
     for (const AtomId var : stage.loops) {
       if (stage.is_serial(var)) continue;
       // Whole lines of a transposed operand are read by tiling across them.
-      if (var == stage.transposed_var && stage.extent(stage.vector_var) >= 2 * transposed_tile)
+      if (var == stage.transposed_var &&
+          typical(stage.extent(stage.vector_var)) >= 2 * transposed_tile)
         continue;
       stage.outer.push_back(var);
       group.inner_extent = stage.extent(var);
       group.rows *= group.inner_extent;
       if (stage.product()) continue;
-      rest /= group.inner_extent;
+      remaining = *exact_quotient(remaining, group.inner_extent);
+      const int64_t rest = typical(remaining);
       const bool is_blocked = var == stage.vector_var || var == stage.transposed_var;
       if (rest > wanted && !is_blocked) continue;
       group.tile =
@@ -115,9 +138,10 @@ private:
         group.tile = std::max(group.tile, transposed_tile);
       // Rows of an Update are all visited for each tile, so tiles are as long as can be.
       if (stage.has(Statement::Kind::Update)) {
-        group.tile = std::max(group.tile, power_of_two_below(group.inner_extent / hardware_.cores));
+        group.tile =
+            std::max(group.tile, power_of_two_below(typical(group.inner_extent) / hardware_.cores));
       }
-      group.tile = std::min(group.tile, group.inner_extent);
+      group.tile = clamped(group.tile, group.inner_extent);
       break;
     }
     fix_outer(stage);
@@ -129,33 +153,33 @@ private:
     group.inner_extent = 0;
     for (ScheduledStage& stage : group.stages) {
       coalesce(stage);
-      group.inner_extent =
-          std::gcd(group.inner_extent, stage.outer.empty() ? 1 : stage.extent(stage.outer.back()));
+      group.inner_extent = common_factor(
+          group.inner_extent, stage.outer.empty() ? 1 : stage.extent(stage.outer.back()));
       group.rows = stage.body.space.iterations(stage.outer);
       fix_outer(stage);
-      longest = std::max(longest, stage.iterations() / group.rows);
+      longest = std::max(longest, typical(*exact_quotient(stage.iterations(), group.rows)));
       contracts |= stage.product() != nullptr;
     }
     int64_t tile = contracts ? 1 : stitched_task_elements / longest;
-    if (is_parallel) tile = std::min(tile, group.rows / (2 * hardware_.cores));
-    group.tile = std::min(power_of_two_below(tile), group.inner_extent);
+    if (is_parallel) tile = std::min(tile, typical(group.rows) / (2 * hardware_.cores));
+    group.tile = clamped(power_of_two_below(tile), group.inner_extent);
     keep_local(group);
     for (ScheduledStage& stage : group.stages) vectorise(stage, group, kernel_.buffers, hardware_);
   }
 
   // A buffer that only this group uses needs room for just one tile of rows.
   void keep_local(TaskLoop& group) {
-    std::map<BufferId, int64_t> slices;
+    std::map<BufferId, Extent> slices;
     for (const ScheduledStage& stage : group.stages) {
       for (const BufferId id : stage.reads()) {
         Buffer& buffer = kernel_.buffers[id];
-        if (buffer.kind != Buffer::Kind::Global || sole_users_.at(id) != &group ||
-            buffer.elements % group.rows != 0 ||
-            buffer.bytes() / group.rows * group.tile > hardware_.max_scratch_bytes()) {
+        if (buffer.kind != Buffer::Kind::Global || sole_users_.at(id) != &group) continue;
+        const std::optional<Extent> slice = exact_quotient(buffer.elements, group.rows);
+        if (!slice ||
+            typical(*slice) * bytes_of(buffer.dtype) * group.tile > hardware_.max_scratch_bytes())
           continue;
-        }
         buffer.kind = Buffer::Kind::OnChip;
-        slices[id] = buffer.elements / group.rows;
+        slices[id] = *slice;
         buffer.elements = slices[id] * group.tile;
       }
     }
@@ -166,9 +190,12 @@ private:
       stage.tile_start = space.add_var(stage.extent(tiled));
       ScheduledStage::each_access(stage, [&](BufferId buffer, AffineExpr& offset) {
         if (!slices.contains(buffer)) return;
-        const int64_t stride = offset.scale_of(tiled);
+        const Extent stride = offset.scale_of(tiled);
         const AffineExpr rest = offset - space.count(stage.outer) * stride;
-        const AffineExpr above = space.divide(rest, stride * group.rows);
+        const Range range = space.range(rest);
+        const bool is_one_row = surely_at_most(0, range.low) && surely_below(range.high, stride);
+        const AffineExpr above =
+            is_one_row ? AffineExpr() : space.divide(rest, stride * group.rows);
         offset = rest - above * (stride * (group.rows - 1));
         if (group.tile == 1) return;
         offset =
@@ -179,20 +206,23 @@ private:
   }
 
   void size_split_reductions(TaskLoop& group) {
-    int64_t chunks = 0;
+    Extent chunks = 0;
     for (const ScheduledStage& stage : group.stages) {
       for (const Statement& statement : stage.statements) {
         if (statement.kind != Statement::Kind::SplitReduce) continue;
-        const int64_t results = stage.body.space.range(statement.offset).high + 1;
+        const Extent results = stage.body.space.range(statement.offset).high + 1;
         const bool in_registers =
             stage.vector_var != none && statement.offset.scale_of(stage.vector_var) == 0;
-        const int64_t terms = stage.iterations() / results / (in_registers ? stage.lanes : 1);
-        const int64_t few = (results > 64 ? 4 : chunks_per_core) * hardware_.cores;
-        chunks = std::max({chunks, few, round_up(terms / max_partial_terms, hardware_.cores)});
+        const int64_t lanes = in_registers ? stage.lanes : 1;
+        const Extent terms =
+            exact_quotient(stage.iterations(), results).value_or(stage.iterations());
+        const int64_t few = (typical(results) > 64 ? 4 : chunks_per_core) * hardware_.cores;
+        chunks = max(max(chunks, few),
+                     round_up(floor_div(terms, lanes * max_partial_terms), hardware_.cores));
       }
     }
     if (chunks == 0) return;
-    group.chunks = std::min(chunks, group.tasks());
+    group.chunks = min(chunks, group.tasks());
     for (const ScheduledStage& stage : group.stages) {
       for (const Statement& statement : stage.statements) {
         if (statement.kind != Statement::Kind::SplitReduce) continue;
@@ -202,7 +232,8 @@ private:
     }
   }
 
-  void plan_scratch(const TaskLoop& group) {
+  // Buffers of fixed sizes come first. A symbolic one takes the place of a dead one of its size.
+  void plan_scratch(TaskLoop& group) {
     std::map<BufferId, Lifetime> lifetimes;
     for (int step = 0; step < std::ssize(group.stages); ++step) {
       for (const BufferId id : group.stages[step].buffers()) {
@@ -211,20 +242,38 @@ private:
         lifetimes.emplace(id, Lifetime{buffer.bytes(), step, step}).first->second.last = step;
       }
     }
-    std::vector<Lifetime> list;
-    list.reserve(lifetimes.size());
-    for (const auto& [id, lifetime] : lifetimes) list.push_back(lifetime);
-    const MemoryPlan plan = plan_memory(list, cache_line);
-    auto offset = plan.offsets.begin();
-    for (const auto& [id, lifetime] : lifetimes) kernel_.scratch_offsets[id] = *offset++;
-    kernel_.scratch_bytes = std::max(kernel_.scratch_bytes, plan.bytes);
+    std::vector<Lifetime> fixed;
+    for (const auto& [id, lifetime] : lifetimes) {
+      if (!is_symbolic(lifetime.bytes))
+        fixed.push_back({lifetime.bytes.hint(), lifetime.first, lifetime.last});
+    }
+    Ints offsets(fixed.size());
+    group.scratch_bytes = MemoryPlan(fixed, cache_line).lay_out({}, offsets);
+    auto offset = offsets.begin();
+    std::vector<std::pair<Extent, Lifetime>> places;
+    for (const auto& [id, lifetime] : lifetimes) {
+      if (!is_symbolic(lifetime.bytes)) {
+        kernel_.scratch_offsets[id] = *offset++;
+        continue;
+      }
+      const auto is_free = [&wanted = lifetime](const auto& place) {
+        return place.second.bytes == wanted.bytes && place.second.last < wanted.first;
+      };
+      auto place = std::ranges::find_if(places, is_free);
+      if (place == places.end()) {
+        place = places.emplace(places.end(), group.scratch_bytes, lifetime);
+        group.scratch_bytes += round_up(lifetime.bytes, cache_line);
+      }
+      place->second = lifetime;
+      kernel_.scratch_offsets[id] = place->first;
+    }
   }
 
   Kernel& kernel_;
   const Hardware& hardware_;
   // Null for a buffer that several groups use.
   std::map<BufferId, const TaskLoop*> sole_users_;
-  std::map<BufferId, int64_t> chunks_;
+  std::map<BufferId, Extent> chunks_;
 };
 
 }  // namespace
@@ -236,19 +285,24 @@ void tile_groups(Kernel& kernel, const Hardware& hardware) {
 
 StitchRule stitch_rule(const Hardware& hardware) {
   return [&hardware](const std::vector<const Stage*>& stages) {
-    double work = 0;
+    Extent work = 0;
     for (const Stage* stage : stages) work += rough_work(*stage, hardware);
-    return [work, cores = hardware.cores](int64_t rows) {
-      return work < min_parallel_work || (rows > 1 && 4 * rows >= 3 * round_up(rows, cores));
+    const bool is_small =
+        !is_symbolic(work) && work.hint() < in_elements(min_parallel_work, hardware);
+    return [&hardware, is_small, work = work.hint()](Extent rows) {
+      const int64_t now = rows.hint();
+      if (is_small || (is_symbolic(rows) && work / now < in_elements(max_light_row_work, hardware)))
+        return true;
+      return now > 1 && 4 * now >= 3 * round_up(now, hardware.cores);
     };
   };
 }
 
-std::optional<SplitReduction> split_for_cores(const Shape& shape, const Ints& axes, DType running,
+std::optional<SplitReduction> split_for_cores(const Extents& shape, const Ints& axes, DType running,
                                               const Hardware& hardware) {
-  Shape kept = shape;
+  Extents kept = shape;
   for (const int64_t axis : axes) kept[axis] = 1;
-  const int64_t results = element_count(kept);
+  const Extent results = product_of(kept);
   if (!should_split(shape, axes, results, hardware.cores)) return std::nullopt;
   // The copies of different chunks keep to different cache lines.
   return SplitReduction{2 * hardware.cores, round_up(results, cache_line / bytes_of(running))};

@@ -15,7 +15,7 @@ namespace fusewright::cpu {
 StitchRule stitch_rule(const Hardware& hardware);
 
 // Nothing unless the cores should share out the reduced axes, each into a copy of the result.
-std::optional<SplitReduction> split_for_cores(const Shape& shape, const Ints& axes, DType running,
+std::optional<SplitReduction> split_for_cores(const Extents& shape, const Ints& axes, DType running,
                                               const Hardware& hardware);
 
 void tile_groups(Kernel& kernel, const Hardware& hardware);

@@ -31,11 +31,17 @@ constexpr int64_t stitched_task_elements = 1024;
 constexpr int64_t transposed_tile = 128;
 constexpr int64_t chunks_per_core = 16;
 constexpr int64_t min_split_elements = 32 << 10;
+// A symbolic reduction with too few results for the cores stays on one of them up to this size.
+constexpr int64_t max_unsplit_elements = 1 << 20;
+// Symbolic rows with more work than this in each are stitched only if there are enough of them now.
+constexpr double max_light_row_work = 16 * min_parallel_work;
 
 // Accuracy. Rounding errors grow with the terms that one accumulator takes.
 constexpr int64_t max_partial_terms = 1024;
 // A float32 sum of more terms than this in one lane runs in float64.
 constexpr int64_t max_float32_terms = 4096;
+// A symbolic one that is typically half that or less stays in float32 up to this length.
+constexpr int64_t max_symbolic_float32_terms = 16384;
 
 // Products.
 constexpr int64_t max_block_n = 128;

@@ -63,8 +63,15 @@ private:
     }
   }
 
+  std::optional<int64_t> typical_stride(const AffineExpr& offset, int64_t lanes) const {
+    const std::optional<Extent> stride = stage_.body.space.lane_stride(offset, var_, lanes);
+    if (!stride) return std::nullopt;
+    // All that matters of a symbolic stride is that it is long.
+    return stride->number().value_or(INT32_MAX);
+  }
+
   double access(const AffineExpr& offset) {
-    const std::optional<int64_t> stride = stage_.body.space.lane_stride(offset, var_, native_lanes);
+    const std::optional<int64_t> stride = typical_stride(offset, native_lanes);
     if (stride && std::abs(*stride) <= 1) return *stride < 0 ? 2 : 1;
     is_irregular = true;
     if (stride == 2) return 5;
@@ -73,7 +80,7 @@ private:
 
   bool can_transpose(const Expr& load) {
     const IndexSpace& space = stage_.body.space;
-    const std::optional<int64_t> stride = space.lane_stride(load.index, var_, INT64_MAX);
+    const std::optional<int64_t> stride = typical_stride(load.index, INT64_MAX);
     // Squares have no room for an accumulator, not even for one over a single element.
     const bool accumulates = stage_.has(Statement::Kind::SplitReduce) ||
                              stage_.has(Statement::Kind::Reduce) ||
@@ -83,7 +90,8 @@ private:
       return false;
     }
     for (const AtomId var : stage_.loops) {
-      if (stage_.extent(var) < square_side / 2 || std::ranges::count(stage_.outer, var) > 0 ||
+      if (typical(stage_.extent(var)) < square_side / 2 ||
+          std::ranges::count(stage_.outer, var) > 0 ||
           space.lane_stride(load.index, var, INT64_MAX) != 1) {
         continue;
       }
@@ -99,7 +107,7 @@ private:
 
 // Wider vectors hide the latency of sums and of long chains.
 int64_t unrolling(const ScheduledStage& stage, const VectorCost& cost, const Hardware& hardware) {
-  if (cost.is_irregular || stage.iterations() < 1024 || cost.instructions > 400) return 1;
+  if (cost.is_irregular || typical(stage.iterations()) < 1024 || cost.instructions > 400) return 1;
   const auto accumulators = std::ranges::count_if(stage.statements, [](const Statement& statement) {
     return statement.kind != Statement::Kind::Store;
   });
@@ -112,7 +120,7 @@ void vectorise_epilogue(ScheduledStage& stage, const std::vector<Buffer>& buffer
                         const Hardware& hardware) {
   const Product& loops = *stage.product();
   const Blocks& blocks = stage.blocks;
-  const int64_t columns = stage.extent(loops.n);
+  const int64_t columns = typical(stage.extent(loops.n));
   const VectorCost cost(stage, buffers, hardware, loops.n, columns);
   int64_t lanes = cost.native_lanes * unrolling(stage, cost, hardware);
   const auto is_regular = [&] {
@@ -128,11 +136,11 @@ void vectorise_epilogue(ScheduledStage& stage, const std::vector<Buffer>& buffer
   stage.lanes = static_cast<int>(std::min(lanes, blocks.block_n & -blocks.block_n));
 
   double depth = 1;
-  for (const AtomId var : loops.k) depth *= static_cast<double>(stage.extent(var));
+  for (const AtomId var : loops.k) depth *= static_cast<double>(stage.extent(var).hint());
   const double padding = static_cast<double>(round_up(columns, blocks.panel_width)) / columns;
   const double per_cycle = static_cast<double>(hardware.vector_bytes) /
                            bytes_of(buffers[blocks.tile].dtype) * (hardware.fma ? 1.8 : 0.9);
-  stage.cycles = static_cast<double>(stage.iterations()) *
+  stage.cycles = static_cast<double>(stage.iterations().hint()) *
                  (depth * padding / per_cycle + cost.per_element / instructions_per_cycle);
 }
 
@@ -159,14 +167,15 @@ bool can_vectorise(const ScheduledStage& stage, AtomId var) {
 void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<Buffer>& buffers,
                const Hardware& hardware) {
   if (stage.product()) return vectorise_epilogue(stage, buffers, hardware);
-  const auto iterations = static_cast<double>(stage.iterations());
+  const auto iterations = static_cast<double>(stage.iterations().hint());
   double terms = 1;
-  for (const AtomId var : stage.loops) terms *= stage.is_serial(var) ? stage.extent(var) : 1;
+  for (const AtomId var : stage.loops)
+    terms *= stage.is_serial(var) ? typical(stage.extent(var)) : 1;
 
   double best = VectorCost(stage, buffers, hardware, none, 1).per_element + 1;
   for (auto var = stage.loops.rbegin(); var != stage.loops.rend(); ++var) {
     const bool is_tiled = !stage.outer.empty() && *var == stage.outer.back();
-    const int64_t trip = is_tiled ? group.tile : stage.extent(*var);
+    const int64_t trip = is_tiled ? group.tile : typical(stage.extent(*var));
     if (trip < 2 || !can_vectorise(stage, *var)) continue;
     const VectorCost cost(stage, buffers, hardware, *var, trip);
     const double folding = stage.is_serial(*var) ? 8.0 * stage.statements.size() / terms : 0;
@@ -177,7 +186,8 @@ void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<B
     lanes = std::min(lanes, std::bit_ceil(static_cast<uint64_t>(trip)));
     // Vectors start at multiples of their width, which lets digits of the variable be regular.
     if (is_tiled && stage.extent(*var) != group.inner_extent) {
-      lanes = std::min<uint64_t>(lanes, group.inner_extent & -group.inner_extent);
+      const int64_t factor = group.inner_extent.factor();
+      lanes = std::min<uint64_t>(lanes, factor & -factor);
     }
     stage.vector_var = lanes > 1 ? *var : none;
     stage.lanes = static_cast<int>(lanes);
@@ -186,6 +196,27 @@ void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<B
   }
   order_loops(stage);
   stage.cycles = iterations * best / instructions_per_cycle;
+}
+
+void widen_long_sums(ScheduledStage& stage, const TaskLoop& group) {
+  for (size_t i = 0; i < stage.statements.size(); ++i) {
+    const Statement& statement = stage.statements[i];
+    const size_t level = stage.accumulator_level(statement);
+    if (level == SIZE_MAX || statement.combine != Op::Add ||
+        stage.body[statement.value].dtype != DType::Float32)
+      continue;
+    Extent terms = 1;
+    for (const AtomId var : std::span(stage.loops).subspan(level)) {
+      const bool is_tiled = !stage.outer.empty() && var == stage.outer.back();
+      const Extent trip = is_tiled ? group.tile : stage.extent(var);
+      terms *= var == stage.vector_var ? ceil_div(trip, stage.lanes) : trip;
+    }
+    // The gap between the two limits keeps a growing sum from crossing a guard soon.
+    const bool is_long = is_symbolic(terms) ? typical(terms) > max_float32_terms / 2 ||
+                                                  holds(terms > max_symbolic_float32_terms)
+                                            : terms.hint() > max_float32_terms;
+    if (is_long) stage.wide_sums.push_back(i);
+  }
 }
 
 }  // namespace fusewright::cpu

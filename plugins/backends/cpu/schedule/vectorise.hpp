@@ -13,4 +13,7 @@ namespace fusewright::cpu {
 void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<Buffer>& buffers,
                const Hardware& hardware);
 
+// Sets `wide_sums`, once the loops are in their last order. It may record a guard.
+void widen_long_sums(ScheduledStage& stage, const TaskLoop& group);
+
 }  // namespace fusewright::cpu

@@ -78,7 +78,7 @@ Values in_both_directions(Values square, int64_t side, const Transform& transfor
   return square;
 }
 
-Value slice(Value x, const Ints& starts, const Shape& shape, const Ints& steps) {
+Value slice(Value x, const Extents& starts, const Extents& shape, const Ints& steps) {
   return x.graph().add("Slice", {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
 }
 
@@ -93,16 +93,18 @@ Value stacked(const Values& pieces, int64_t axis, Marks& marks) {
 int64_t winograd_tile(Node convolution, const Hardware& hardware) {
   const Value weights = convolution.input(1);
   const AttrsView attrs = convolution.attrs();
+  if (!weights.constant()) return 0;
   const Shape shape = weights.shape();
   if (weights.dtype() != DType::Float32 || shape.size() != 4 || shape[2] != taps ||
       shape[3] != taps || std::min(shape[0], shape[1]) < min_winograd_channels ||
-      !weights.constant() || attrs.get_int("groups") != 1 || convolution.input(0).elements() == 0) {
+      attrs.get_int("groups") != 1 || product_of(convolution.input(0).extents()) == 0) {
     return 0;
   }
   for (const char* name : {"strides", "dilations", "input_dilations"}) {
     if (attrs.get_ints(name) != Ints{1, 1}) return 0;
   }
-  const Shape image = convolution.output().shape();
+  Shape image = hints_of(convolution.output().extents());
+  for (const int64_t axis : {2, 3}) image[axis] = typical(convolution.output().extent(axis));
   const double lanes = static_cast<double>(hardware.vector_bytes) / sizeof(float);
   const auto product = [&](double points, double rows) {
     return points * shape[0] * shape[1] * std::max(rows / (1.7 * lanes), 1 / weights_per_cycle);
@@ -127,17 +129,17 @@ Value winograd(Value x, Value weights, int64_t tile, Marks& marks, Packer& packe
   const Transforms transforms(x, tile);
   const int64_t side = tile + 2;
   const int64_t points = side * side;
-  const int64_t images = x.dims()[0];
-  const int64_t height = x.dims()[1] - 2;
-  const int64_t width = x.dims()[2] - 2;
-  const int64_t inputs = x.dims()[3];
+  const Extent images = x.extent(0);
+  const Extent height = x.extent(1) - 2;
+  const Extent width = x.extent(2) - 2;
+  const int64_t inputs = x.extent(3).pin();
   const int64_t outputs = weights.dims()[0];
-  const int64_t down = ceil_div(height, tile);
-  const int64_t across = ceil_div(width, tile);
+  const Extent down = ceil_div(height, tile);
+  const Extent across = ceil_div(width, tile);
 
   x = graph.add(
       "Pad", {x, scalar_like(x, 0)},
-      {{"low", Ints(4)}, {"high", Ints{0, down * tile - height, across * tile - width, 0}}});
+      {{"low", Ints(4)}, {"high", Extents{0, down * tile - height, across * tile - width, 0}}});
   Values square;
   for (int64_t point = 0; point < points; ++point) {
     square.push_back(slice(x, {0, point / side, point % side, 0}, {images, down, across, inputs},
@@ -145,16 +147,18 @@ Value winograd(Value x, Value weights, int64_t tile, Marks& marks, Packer& packe
   }
   square =
       in_both_directions(square, side, [&](const Values& line) { return transforms.input(line); });
-  const Value left = reshape(stacked(square, 0, marks), {points, images * down * across, inputs});
+  const Value left =
+      reshape(stacked(square, 0, marks), Extents{points, images * down * across, inputs});
 
   // This only says where each filter starts. The packer puts the transformed filter in its place.
-  const Value first_taps = slice(weights, Ints(4), {outputs, inputs, 1, 1}, Ints(4, 1));
+  const Value first_taps = slice(weights, Extents(4), {outputs, inputs, 1, 1}, Ints(4, 1));
   const Value right = broadcast(transpose(reshape(first_taps, {outputs, inputs}), {1, 0}),
                                 {points, inputs, outputs});
   const Node product = graph.add_node("MatMul", {left, right});
   packer.transform_filter(product, transforms.filter_transform());
 
-  const Value products = reshape(product.output(), {points * images, down, across, 1, outputs});
+  const Value products =
+      reshape(product.output(), Extents{points * images, down, across, 1, outputs});
   for (int64_t point = 0; point < points; ++point) {
     square[point] = slice(products, {point * images, 0, 0, 0, 0},
                           {images, down, across, 1, outputs}, Ints(5, 1));
@@ -162,10 +166,10 @@ Value winograd(Value x, Value weights, int64_t tile, Marks& marks, Packer& packe
   square =
       in_both_directions(square, side, [&](const Values& line) { return transforms.output(line); });
   const Value tiles =
-      reshape(stacked(square, 3, marks), {images, down, across, tile, tile, outputs});
-  const Value whole =
-      reshape(transpose(tiles, {0, 1, 3, 2, 4, 5}), {images, down * tile, across * tile, outputs});
-  return slice(whole, Ints(4), {images, height, width, outputs}, Ints(4, 1));
+      reshape(stacked(square, 3, marks), Extents{images, down, across, tile, tile, outputs});
+  const Value whole = reshape(transpose(tiles, {0, 1, 3, 2, 4, 5}),
+                              Extents{images, down * tile, across * tile, outputs});
+  return slice(whole, Extents(4), {images, height, width, outputs}, Ints(4, 1));
 }
 
 }  // namespace fusewright::cpu

@@ -18,16 +18,16 @@ constexpr double max_32_bit_index = 1 << 29;
 
 bool has_small_indices(const Stage& stage) {
   const auto is_small = [&](const AffineExpr& index) {
-    auto bound = static_cast<double>(std::abs(index.offset));
+    auto bound = static_cast<double>(std::abs(index.offset.pin()));
     for (const lowering::Term& term : index.terms) {
-      bound += static_cast<double>(std::abs(term.scale)) * stage.extent(term.atom);
+      bound += static_cast<double>(std::abs(term.scale.pin())) * stage.extent(term.atom).pin();
     }
     return bound < max_32_bit_index;
   };
-  bool small = static_cast<double>(stage.iterations()) < max_32_bit_index;
+  bool small = static_cast<double>(stage.iterations().pin()) < max_32_bit_index;
   for (const ExprId id : stage.live.exprs) {
     const Expr& expr = stage.body[id];
-    small &= is_small(expr.index) && (expr.kind != Expr::Kind::Within || is_small({expr.number}));
+    small &= is_small(expr.index) && (expr.kind != Expr::Kind::Within || is_small({expr.bound}));
   }
   for (const AtomId atom : stage.live.atoms) small &= is_small(stage.body.space[atom].of);
   for (const Statement& statement : stage.statements) small &= is_small(statement.offset);

@@ -274,7 +274,7 @@ void declare_stitched_values(const GroupCode& out, const RowMapping& teams) {
   for (const auto& [id, offset] : teams.in_shared) {
     const Buffer& buffer = out.buffers[id];
     out.code.line("auto* ", buffer_name(out.buffers, id), " = (", buffer.dtype,
-                  "*)(shared_memory() + ", offset, ") + team * ", buffer.elements, ';');
+                  "*)(shared_memory() + ", offset, ") + team * ", buffer.elements.pin(), ';');
   }
 }
 

@@ -37,7 +37,7 @@ void Scope::bind(const FusedLoop& fused, const std::string& step) {
   int64_t below = fused.steps;
   for (const AtomId var : fused.vars) {
     const int lanes = var == fused.vars.back() ? fused.lanes : 1;
-    const int64_t count = stage_->extent(var) / lanes;
+    const int64_t count = stage_->extent(var).pin() / lanes;
     below /= count;
     bind(var, text(step, below > 1 ? text(" / ", below) : "",
                    var != fused.vars.front() ? text(" % ", count) : "",
@@ -57,8 +57,9 @@ std::string Scope::atom(AtomId id) const {
   if (atom.kind == lowering::Atom::Kind::Var) {
     return id == vector_var_ && before_lanes_ ? text("(i", id, " + lane)") : text('i', id);
   }
-  return text("((", index(atom.of), ')', atom.divisor > 1 ? text(" / ", atom.divisor) : "",
-              atom.wraps ? text(" % ", atom.extent) : "", ')');
+  return text("((", index(atom.of), ')',
+              atom.divisor.pin() > 1 ? text(" / ", atom.divisor.pin()) : "",
+              atom.wraps ? text(" % ", atom.extent.pin()) : "", ')');
 }
 
 std::string Scope::index(const AffineExpr& index) const {
@@ -68,10 +69,11 @@ std::string Scope::index(const AffineExpr& index) const {
     sum += term;
   };
   for (const lowering::Term& term : index.terms) {
-    const int64_t size = std::abs(term.scale);
-    add(term.scale < 0, size == 1 ? atom(term.atom) : text(atom(term.atom), " * ", size));
+    const int64_t size = std::abs(term.scale.pin());
+    add(term.scale.pin() < 0, size == 1 ? atom(term.atom) : text(atom(term.atom), " * ", size));
   }
-  if (index.offset != 0 || sum.empty()) add(index.offset < 0, text(std::abs(index.offset)));
+  if (index.offset.pin() != 0 || sum.empty())
+    add(index.offset.pin() < 0, text(std::abs(index.offset.pin())));
   return sum;
 }
 
@@ -95,9 +97,9 @@ std::string Scope::expression(const Expr& expr) const {
     case Expr::Kind::MultiplyAdd:
       return multiply_add(expr.dtype, operands[0], operands[1], operands[2]);
     case Expr::Kind::Position: return index(expr.index);
-    case Expr::Kind::Within: return text("Word<Index>(", index(expr.index), ") < ", expr.number);
+    case Expr::Kind::Within: return text("Word<Index>(", index(expr.index), ") < ", expr.bound);
     case Expr::Kind::Checked:
-      return text("checked(", operands[0], ", ", expr.number, ", ",
+      return text("checked(", operands[0], ", ", expr.bound, ", ",
                   expr.guard == none ? "true" : names_[expr.guard], ", status)");
     case Expr::Kind::Random:
       return text("uniform<", expr.dtype, ">(", static_cast<uint64_t>(expr.number), "ULL, ",

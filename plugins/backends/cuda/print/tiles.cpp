@@ -20,7 +20,7 @@ void find_tile(Code& code, Scope& scope, const FusedLoop& rest, int64_t slow_ext
 
 // Empty if tiles of `size` never reach past the end of `var`.
 std::string within(const Stage& stage, AtomId var, int size) {
-  return stage.extent(var) % size == 0 ? "" : text('i', var, " < ", stage.extent(var));
+  return stage.extent(var).pin() % size == 0 ? "" : text('i', var, " < ", stage.extent(var).pin());
 }
 
 // Shares out `count` elements among the threads, which find theirs from `cell` on.
@@ -58,8 +58,8 @@ public:
   void print() {
     const TiledProduct::Side& slow = product_.slow;
     const TiledProduct::Side& fast = product_.fast;
-    find_tile(code_, scope_, product_.batch, stage_.extent(slow.var), width(slow),
-              stage_.extent(fast.var), width(fast));
+    find_tile(code_, scope_, product_.batch, stage_.extent(slow.var).pin(), width(slow),
+              stage_.extent(fast.var).pin(), width(fast));
     code_.line("auto* slow_tile = (", dtype_, "*)shared_memory();");
     code_.line("auto* fast_tile = slow_tile + ", TiledProduct::tile_depth * tile_pitch(slow), ';');
     code_.line("const int own_slow = thread / ", TiledProduct::threads_a_side, " * ",
@@ -179,8 +179,8 @@ void print_transpose(const GroupCode& out, const Transpose& transpose) {
   const Stage& stage = out.group.stages[0];
   const int side = transpose.side;
   Scope outer(code, stage, out.buffers);
-  find_tile(code, outer, transpose.rest, stage.extent(transpose.read_var), side,
-            stage.extent(transpose.write_var), side);
+  find_tile(code, outer, transpose.rest, stage.extent(transpose.read_var).pin(), side,
+            stage.extent(transpose.write_var).pin(), side);
   int64_t offset = 0;
   for (const ExprId id : transpose.loads) {
     const DType dtype = stage.body[id].dtype;
@@ -224,11 +224,11 @@ void print_transpose(const GroupCode& out, const Transpose& transpose) {
 void print_sort(const GroupCode& out) {
   const lowering::Sort& sort = *out.group.stages[0].sort();
   const auto line_of = [&](BufferId id) { return buffer_name(out.buffers, id) + " + start, "; };
-  out.code.line("const Index start = task / ", sort.inner, " * ", sort.inner * sort.length,
-                " + task % ", sort.inner, ';');
+  out.code.line("const Index start = task / ", sort.inner.pin(), " * ",
+                sort.inner.pin() * sort.length.pin(), " + task % ", sort.inner.pin(), ';');
   out.code.line("sort_line<", sort.descending ? "true" : "false", ", ", out.threads, ">(",
                 line_of(sort.keys), line_of(sort.values), line_of(sort.positions), "Index(",
-                sort.length, "), Index(", sort.inner, "));");
+                sort.length.pin(), "), Index(", sort.inner.pin(), "));");
 }
 
 }  // namespace fusewright::cuda

@@ -17,7 +17,9 @@ public:
     const Status clear;
     status_ = keep(sizeof clear, &clear);
     inputs_ = place(program.plan.inputs(), 0).first;
-    std::tie(outputs_, scratch_) = place(program.plan.outputs(), program.storage.arena_bytes);
+    offsets_.resize(program.storage.arena.size());
+    const int64_t arena_bytes = program.storage.arena.lay_out({}, offsets_);
+    std::tie(outputs_, scratch_) = place(program.plan.outputs(), arena_bytes);
     is_read_.resize(inputs_.size());
     is_written_.resize(outputs_.size());
     std::vector<Step> steps;
@@ -45,9 +47,9 @@ public:
     for (const lowering::Copy& copy : program_.storage.copies) {
       void* output = fw_tensor_data(outputs[copy.output]);
       if (copy.from.kind == Location::Kind::Constant) {
-        std::memcpy(output, copy.from.constant.data(), copy.bytes);
+        std::memcpy(output, copy.from.constant.data(), copy.bytes.pin());
       } else {
-        runner_->download(output, {address_of(copy.from), copy.bytes});
+        runner_->download(output, {address_of(copy.from), copy.bytes.pin()});
       }
     }
   }
@@ -82,7 +84,7 @@ private:
         is_written_[location.position] = 1;
         return outputs_[location.position].address;
       case Location::Kind::Constant: return program_.constants.at(location.constant.id()).get();
-      default: return scratch_.address + location.position;
+      default: return scratch_.address + offsets_[location.position];
     }
   }
 
@@ -118,6 +120,7 @@ private:
   const Program& program_;
   std::vector<Memory> memory_;
   Region status_;
+  Ints offsets_;    // In the arena.
   Region scratch_;  // The arena, and then the outputs.
   std::vector<Region> inputs_;
   std::vector<Region> outputs_;
@@ -138,7 +141,7 @@ void Program::report(Node kernel, AttrsRef facts) const {
     size_t launches = 0;
     for (const Kernel& each : kernels) launches += each.calls.size();
     facts.set("kernels", launches);
-    facts.set("arena_bytes", storage.arena_bytes);
+    facts.set("arena_bytes", storage.arena.hinted_bytes());
     if (is_emulated) facts.set("emulated", true);
     return;
   }

@@ -80,16 +80,16 @@ public:
   // Makes the offsets count from the start of the row.
   bool keep_in_shared(BufferId id, const Buffer& buffer, const Accesses& uses) {
     const int64_t rows = teams_.nests[0].row.steps;
-    const int64_t slice = buffer.elements / rows;
+    const int64_t slice = buffer.elements.pin() / rows;
     const int64_t bytes =
-        lowering::round_up(buffer.bytes() / rows * (threads_ / teams_.threads_per_row), 16);
-    if (buffer.elements % rows != 0 || mapping_.shared_bytes + bytes > max_shared_bytes) {
+        lowering::round_up(buffer.bytes().pin() / rows * (threads_ / teams_.threads_per_row), 16);
+    if (buffer.elements.pin() % rows != 0 || mapping_.shared_bytes + bytes > max_shared_bytes) {
       return false;
     }
     for (const Access& use : uses) {
       const auto range =
           group_.stages[use.stage].body.space.range(*use.offset - row_of(use) * slice);
-      if (range.low < 0 || range.high >= slice) return false;
+      if (range.low.pin() < 0 || range.high.pin() >= slice) return false;
     }
     // Offsets are tested for alignment without the row, so rows must not spoil that.
     for (const Access& use : uses) {
@@ -132,7 +132,7 @@ void keep_on_chip(lowering::ParallelLoop& group, Mapping& mapping, std::vector<B
                            (is_private && placer.keep_in_shared(id, buffer, uses));
       if (!is_kept || !is_private) continue;
       buffer.kind = Buffer::Kind::OnChip;
-      buffer.elements /= rows;
+      buffer.elements = buffer.elements.pin() / rows;
     }
   }
 }

@@ -39,7 +39,7 @@ public:
   Plan plan(std::vector<Stage> given) {
     for (Stage& stage : given) add(std::move(stage));
     const auto rule = [this](const std::vector<const Stage*>& stages) {
-      return [this, &stages](int64_t rows) { return should_stitch(stages, rows); };
+      return [this, &stages](Extent rows) { return should_stitch(stages, rows.pin()); };
     };
     groups_ = lowering::group_stages(std::move(stages_), rule);
     for (ParallelLoop& group : groups_) {
@@ -82,7 +82,7 @@ private:
       statement.kind = Kind::SplitReduce;
       const BufferId result = statement.buffer;
       totals_.insert(result);
-      const int64_t elements = buffers_[result].elements;
+      const int64_t elements = buffers_[result].elements.pin();
       const DType running = stage.body[statement.value].dtype;
       const bool may_be_atomic = is_float(running) && running == buffers_[result].dtype;
       if (statement.accumulates && may_be_atomic && !choices_.deterministic) continue;
@@ -109,8 +109,8 @@ private:
     bool has_long_reduction = false;
     for (const Stage* stage : stages) {
       if (stands_alone(*stage)) return false;
-      is_small &= stage->iterations() <= small_work;
-      has_long_reduction |= stage->iterations() > small_work && stage->has(Kind::Reduce);
+      is_small &= stage->iterations().pin() <= small_work;
+      has_long_reduction |= stage->iterations().pin() > small_work && stage->has(Kind::Reduce);
     }
     // A reduction is already confined to a block for each row; other work could use all blocks.
     const int64_t multiprocessors = choices_.limits.multiprocessors;
@@ -125,13 +125,15 @@ private:
       const bool is_flat = group.stages.size() == 1 && stage.loops.size() == 1 &&
                            stage.serial == 0 && !stands_alone(stage) &&
                            stage.live.atoms == stage.loops;
-      if (is_flat && stage.iterations() > small_work &&
-          stage.iterations() % (widest_vector / 2) != 0) {
+      if (is_flat && stage.iterations().pin() > small_work &&
+          stage.iterations().pin() % (widest_vector / 2) != 0) {
         const AtomId var = stage.loops[0];
-        const int64_t start = stage.extent(var) / widest_vector * widest_vector;
+        const int64_t start = stage.extent(var).pin() / widest_vector * widest_vector;
         Stage& tail = all.emplace_back(group).stages[0];
         tail.body.space[var].extent -= start;
-        const auto shift = [&](AffineExpr& index) { index.offset += index.scale_of(var) * start; };
+        const auto shift = [&](AffineExpr& index) {
+          index.offset += index.scale_of(var).pin() * start;
+        };
         for (const ExprId id : tail.live.exprs) shift(tail.body[id].index);
         for (Statement& statement : tail.statements) shift(statement.offset);
         group.stages[0].body.space[var].extent = start;
@@ -149,7 +151,7 @@ private:
       for (const Statement& statement : group.stages[0].statements) {
         if (statement.kind != Kind::SplitReduce || statement.copy_stride != 0) continue;
         const Buffer& sum = buffers_[statement.buffer];
-        Stage& clean = cleans.emplace_back().stages.emplace_back(stage_over(sum.elements));
+        Stage& clean = cleans.emplace_back().stages.emplace_back(stage_over(sum.elements.pin()));
         clean.statements = {{Kind::Store, statement.buffer, AffineExpr::of(clean.loops[0]),
                              clean.body.literal(sum.dtype, 0)}};
         clean.find_live();
@@ -163,7 +165,8 @@ private:
 
   std::optional<Mapping> map_tiles(const ParallelLoop& group) const {
     const Stage& stage = group.stages[0];
-    if (stage.sort()) return Mapping{Sort(), "sort", stage.sort()->outer * stage.sort()->inner};
+    if (stage.sort())
+      return Mapping{Sort(), "sort", stage.sort()->outer.pin() * stage.sort()->inner.pin()};
     if (stage.product()) return map_product(stage, choices_);
     return group.stages.size() == 1 ? map_transpose(stage, buffers_) : std::nullopt;
   }
@@ -200,7 +203,7 @@ private:
   bool only_finishes(const ParallelLoop& group) const {
     const auto finishes = [&](const Stage& stage) {
       const auto is_its_total = [&](BufferId id) {
-        return totals_.contains(id) && buffers_[id].elements == stage.iterations();
+        return totals_.contains(id) && buffers_[id].elements.pin() == stage.iterations().pin();
       };
       return stage.split_var != none || (group.phase == groups_.back().phase &&
                                          std::ranges::any_of(stage.reads(), is_its_total));
@@ -282,7 +285,8 @@ Plan plan_kernel(Graph graph, const Choices& choices) {
     const auto passing_cost = [&](BufferId id) {
       const Buffer& buffer = plan.buffers[id];
       if (buffer.kind == Buffer::Kind::OnChip) return 0.0;
-      return passing_cost_per_byte * static_cast<double>(buffer.bytes()) + passing_cost_per_buffer;
+      return passing_cost_per_byte * static_cast<double>(buffer.bytes().pin()) +
+             passing_cost_per_buffer;
     };
     if (!lowering.revise(lowering::stages_of(plan.groups), passing_cost)) return plan;
   }

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t sector_bytes = 32;
 
 double instructions(const Stage& stage) {
-  const auto iterations = static_cast<double>(stage.iterations());
+  const auto iterations = static_cast<double>(stage.iterations().pin());
   if (stage.sort()) return iterations * 500;
   const bool can_hoist = !stage.product() && !stage.loops.empty();
   double each = static_cast<double>(stage.statements.size());
@@ -32,12 +32,12 @@ double wasted_bytes(const Stage& stage, const FusedLoop& neighbours,
   Stage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
     const Buffer& buffer = buffers[id];
     if (buffer.kind == Buffer::Kind::OnChip) return;
-    const int64_t stride = std::abs(offset.scale_of(neighbours.vars.back()));
+    const int64_t stride = std::abs(offset.scale_of(neighbours.vars.back()).pin());
     if (stride <= 1) return;
     const int64_t bytes = bytes_of(buffer.dtype);
     // The caches win back about half.
     wasted += 0.5 * static_cast<double>(std::min(stride, sector_bytes / bytes) - 1) * bytes *
-              std::min(stage.iterations(), buffer.elements);
+              std::min(stage.iterations().pin(), buffer.elements.pin());
   });
   return wasted;
 }

@@ -94,7 +94,7 @@ const char* schedule_name(const lowering::ParallelLoop& group, const RowMapping&
 }  // namespace
 
 int64_t parts_for(const Stage& stage, const std::vector<Buffer>& buffers, const Choices& choices) {
-  if (stage.iterations() < min_split_elements) return 1;
+  if (stage.iterations().pin() < min_split_elements) return 1;
   const RowMapping teams = lone_teams(stage, buffers, choices);
   const Nest& nest = teams.nests[0];
   const int64_t neighbours = teams.is_across ? power_of_two_for(nest.row.steps, warp_threads) : 1;

@@ -23,8 +23,11 @@ bool reads_windows(Value value) {
 }
 
 bool is_short(Node reduce, const Marks& marks) {
-  if (reduce.output().elements() == 0) return true;
-  const int64_t terms = reduce.input(0).elements() / reduce.output().elements();
+  if (product_of(reduce.output().extents()) == 0) return true;
+  Extent all = 1;
+  for (const int64_t axis : reduce.attrs().get_ints("axes")) all *= reduce.input(0).extent(axis);
+  if (is_symbolic(all)) return false;
+  const int64_t terms = all.hint();
   if (terms <= 1) return true;
   return terms <= max_written_out_terms &&
          (marks.sums_of_products.contains(reduce) || reads_windows(reduce.input(0)));
@@ -38,7 +41,7 @@ Kind kind_of(Node node, const Marks& marks) {
       {"Slice", Kind::Slice},       {"Window", Kind::Window},   {"Pad", Kind::Pad},
       {"Concat", Kind::Concat},     {"Gather", Kind::Gather},   {"Iota", Kind::Iota},
       {"Random", Kind::Random},     {"Clean", Kind::Clean},     {"Scan", Kind::Scan},
-      {"Sort", Kind::Sort},         {"Scatter", Kind::Scatter}};
+      {"Sort", Kind::Sort},         {"Scatter", Kind::Scatter}, {"Extent", Kind::Extent}};
   for (const auto& [name, kind] : kinds) {
     if (name != node.op() || node.op_class() == OpClass::Recipe) continue;
     return kind == Kind::Reduce && is_short(node, marks) ? Kind::ShortReduce : kind;
@@ -70,7 +73,7 @@ Dataflow::Dataflow(Graph graph, const Marks& marks) {
   std::unordered_map<Value, ValueId> ids;
   for (const Value input : graph.inputs()) {
     ids[input] = size();
-    values.push_back({Kind::Input, input.type()});
+    values.push_back({Kind::Input, input.symbolic_type()});
   }
   for (const Node node : nodes) {
     std::vector<ValueId> inputs(node.input_count());
@@ -79,7 +82,7 @@ Dataflow::Dataflow(Graph graph, const Marks& marks) {
       ids[node.output(i)] = size();
       const Kind kind = i == 0 ? kind_of(node, marks) : Kind::SortPositions;
       values.push_back({.kind = kind,
-                        .type = node.output(i).type(),
+                        .type = node.output(i).symbolic_type(),
                         .inputs = inputs,
                         .node = node,
                         .op = op_of(node, kind),
@@ -90,7 +93,17 @@ Dataflow::Dataflow(Graph graph, const Marks& marks) {
   }
   for (const Value output : graph.outputs()) {
     outputs.push_back(size());
-    values.push_back({Kind::Reshape, output.type(), {ids.at(output)}});
+    values.push_back({Kind::Reshape, output.symbolic_type()});
+    values.back().inputs = {ids.at(output)};
+  }
+  std::unordered_map<const fw_formula*, double> sizes;
+  for (Operation& op : values) {
+    op.elements = op.type.elements();
+    op.typical_elements = static_cast<double>(op.elements.hint());
+    if (!has_formula(op.elements)) continue;
+    const auto [known, is_new] = sizes.try_emplace(op.elements.c().formula);
+    if (is_new) known->second = static_cast<double>(typical(op.elements));
+    op.typical_elements = known->second;
   }
 }
 

@@ -1,5 +1,8 @@
 // A decomposed kernel as a numbered list of values, producers first. The later steps read only
 // this, and find operators and combiners here as enums.
+//
+// The host keeps every symbolic extent of a value at 2 or more. So whatever is empty or broadcast
+// says so by a number, and every loop runs at least once.
 #pragma once
 
 #include <fusewright/graph.hpp>
@@ -15,6 +18,7 @@ struct Operation {
     Input,
     Constant,
     Iota,
+    Extent,
     Random,
     Clean,
     Elementwise,
@@ -36,7 +40,9 @@ struct Operation {
     MatMul,
   };
   Kind kind = Kind::Input;
-  Type type;
+  SymbolicType type;
+  Extent elements = 1;
+  double typical_elements = 1;
   std::vector<ValueId> inputs{};
   Node node{};
   // What an Elementwise applies, or what a reduction, Scan or Scatter combines by.
@@ -62,8 +68,9 @@ struct Dataflow {
 
   const Operation& operator[](ValueId value) const { return values[value]; }
   int size() const { return static_cast<int>(values.size()); }
-  int64_t elements(ValueId value) const { return values[value].type.elements(); }
-  const Shape& shape(ValueId value) const { return values[value].type.shape; }
+  Extent elements(ValueId value) const { return values[value].elements; }
+  double typical_elements(ValueId value) const { return values[value].typical_elements; }
+  const Extents& shape(ValueId value) const { return values[value].type.shape; }
 };
 
 // Whether one loop nest makes all the pieces of a stored Concat.

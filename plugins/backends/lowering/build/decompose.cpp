@@ -19,20 +19,23 @@ Ints axes_between(int64_t first, int64_t end) {
   return axes;
 }
 
-Ints joined(std::initializer_list<Ints> lists) {
-  Ints all;
-  for (const Ints& list : lists) all.insert(all.end(), list.begin(), list.end());
+template <class List = Ints>
+List joined(std::initializer_list<std::type_identity_t<List>> lists) {
+  List all;
+  for (const List& list : lists) all.insert(all.end(), list.begin(), list.end());
   return all;
 }
 
+Extent elements_of(Value x) { return product_of(x.extents()); }
+
 Value channels_last(Value x) { return transpose(x, joined({{0}, axes_between(2, x.rank()), {1}})); }
 
-Value zeros(Graph graph, const Type& type) {
+Value zeros(Graph graph, const SymbolicType& type) {
   return broadcast(graph.constant(Tensor::scalar(type.dtype, 0)), type.shape);
 }
 
 Value with_unit_axis(Value x, int64_t axis) {
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   shape.insert(shape.begin() + axis, 1);
   return reshape(x, shape);
 }
@@ -51,11 +54,12 @@ bool is_moved_constant(Value value) {
 
 bool suits_tiles(Value a, Value b) {
   // One row reads each element of b once, so tiles gain only if b can be rearranged beforehand.
-  if (a.dims()[a.rank() - 2] == 1 &&
-      a.elements() <= b.elements() / std::max<int64_t>(b.dims().back(), 1) && !is_moved_constant(b))
+  const Extents right = b.extents();
+  const int64_t right_rows = product_of(std::span(right).first(right.size() - 1)).hint();
+  if (a.extent(-2) == 1 && elements_of(a).hint() <= right_rows && !is_moved_constant(b))
     return false;
-  return (a.dtype() == DType::Float32 || a.dtype() == DType::Float64) && a.elements() > 0 &&
-         b.elements() > 0 && b.dims().back() >= min_tiled_columns;
+  return (a.dtype() == DType::Float32 || a.dtype() == DType::Float64) && elements_of(a) != 0 &&
+         elements_of(b) != 0 && typical(right.back()) >= min_tiled_columns;
 }
 
 Value matrix_product(Value a, Value b, Marks& marks) {
@@ -68,33 +72,35 @@ Value matrix_product(Value a, Value b, Marks& marks) {
 }
 
 // A negative count crops.
-Value pad_with_zeros(Value x, Ints low, Ints high) {
-  Shape kept = x.shape();
-  Ints starts(kept.size());
+Value pad_with_zeros(Value x, Extents low, Extents high) {
+  Extents kept = x.extents();
+  Extents starts(kept.size());
   for (size_t axis = 0; axis < kept.size(); ++axis) {
-    starts[axis] = std::max<int64_t>(-low[axis], 0);
     kept[axis] += low[axis] + high[axis];
-    low[axis] = std::max<int64_t>(low[axis], 0);
-    high[axis] = std::max<int64_t>(high[axis], 0);
+    if (holds(low[axis] < 0)) starts[axis] = -std::exchange(low[axis], 0);
+    if (holds(high[axis] < 0)) high[axis] = 0;
   }
-  if (low != Ints(low.size()) || high != low) {
+  if (low != Extents(low.size()) || high != low) {
     x = x.graph().add("Pad", {x, scalar_like(x, 0)}, {{"low", low}, {"high", high}});
   }
-  if (x.shape() == kept) return x;
+  if (x.extents() == kept) return x;
   return x.graph().add("Slice", {x}, {{"starts", starts}, {"shape", kept}});
 }
 
 // A convolution is a product of windows and weights, with pixels as rows and channels as columns.
-Value convolution(Value x, Value w, AttrsView attrs, const Type& result, Marks& marks) {
+Value convolution(Value x, Value w, AttrsView attrs, const SymbolicType& result, Marks& marks) {
   const Graph graph = x.graph();
-  if (x.elements() == 0 || w.elements() == 0 || result.elements() == 0) return zeros(graph, result);
+  if (elements_of(x) == 0 || elements_of(w) == 0 || result.elements() == 0)
+    return zeros(graph, result);
   const int64_t spatial = x.rank() - 2;
   const int64_t groups = attrs.get_int("groups");
+  // This pins the extents of the weights.
   const int64_t inputs = w.dims()[1];
   const int64_t outputs = w.dims()[0] / groups;
   const int64_t taps = w.elements() / (groups * inputs * outputs);
-  const Shape sizes(w.dims().begin() + 2, w.dims().end());
-  const Shape pixels = joined({{result.shape[0]}, {result.shape.begin() + 2, result.shape.end()}});
+  const Extents sizes(w.dims().begin() + 2, w.dims().end());
+  const Extents pixels =
+      joined<Extents>({{result.shape[0]}, {result.shape.begin() + 2, result.shape.end()}});
 
   Value windows = graph.add("Window", {channels_first(padded_input(widened(x), attrs))},
                             {{"sizes", sizes},
@@ -104,9 +110,9 @@ Value convolution(Value x, Value w, AttrsView attrs, const Type& result, Marks& 
   Value weights = reshape(widened(w), {groups, outputs, inputs, taps});
   Value product;
   if (outputs >= min_tiled_columns && inputs * taps > 1 && (inputs > 1 || groups == 1)) {
-    const Value rows = reshape(windows, {element_count(pixels), taps, groups, inputs});
+    const Value rows = reshape(windows, Extents{product_of(pixels), taps, groups, inputs});
     const Value left =
-        reshape(transpose(rows, {2, 0, 1, 3}), {groups, element_count(pixels), taps * inputs});
+        reshape(transpose(rows, {2, 0, 1, 3}), Extents{groups, product_of(pixels), taps * inputs});
     const Value right = reshape(transpose(weights, {0, 3, 2, 1}), {groups, taps * inputs, outputs});
     product = transpose(matrix_product(left, right, marks), {1, 0, 2});
   } else {
@@ -117,13 +123,14 @@ Value convolution(Value x, Value w, AttrsView attrs, const Type& result, Marks& 
       const Value flipped = transpose(graph.constant(tensor.view(grouped)), {3, 2, 0, 1});
       weights = graph.constant(flipped.producer()->evaluate({tensor.view(grouped)})[0]);
     }
-    const Value rows = reshape(windows, joined({pixels, {taps, groups, inputs, 1}}));
+    const Value rows = reshape(windows, joined<Extents>({pixels, {taps, groups, inputs, 1}}));
     const int64_t tap = spatial + 1;
     const Value aligned =
         transpose(rows, joined({axes_between(0, tap + 1), {tap + 2, tap + 1, tap + 3}}));
     product = sum_of_products(aligned, weights, {tap, tap + 1}, marks);
   }
-  return cast(channels_first(reshape(product, joined({pixels, {groups * outputs}}))), result.dtype);
+  return cast(channels_first(reshape(product, joined<Extents>({pixels, {groups * outputs}}))),
+              result.dtype);
 }
 
 // Finds the extreme, and then the first or last position that holds it.
@@ -132,11 +139,11 @@ Value position_of_extreme(Value x, AttrsView attrs) {
   const bool last = attrs.get_bool("last");
   Value found = apply("Equal", x, reduce(attrs.get_string("kind").c_str(), x, {axis}, true));
   if (is_float(x.dtype())) found = apply("Or", found, apply("Not", apply("Equal", x, x)));
-  const int64_t extent = x.dims()[axis];
-  const DType dtype = extent <= INT32_MAX ? DType::Int32 : DType::Int64;
+  const Extent extent = x.extent(axis);
+  const DType dtype = holds(extent <= INT32_MAX) ? DType::Int32 : DType::Int64;
   const Value positions =
-      x.graph().add("Iota", {}, {{"dtype", dtype}, {"shape", x.shape()}, {"axis", axis}});
-  const Value worst = scalar_like(positions, last ? 0 : static_cast<double>(extent - 1));
+      x.graph().add("Iota", {}, {{"dtype", dtype}, {"shape", x.extents()}, {"axis", axis}});
+  const Value worst = extent_like(positions, last ? 0 : extent - 1);
   const Value best = reduce(last ? "max" : "min", select(found, positions, worst), {axis},
                             attrs.get_bool("keep_dims"));
   return cast(best, DType::Int64);
@@ -145,7 +152,7 @@ Value position_of_extreme(Value x, AttrsView attrs) {
 Value accumulation(Value start, Value x, AttrsView attrs, Marks& marks) {
   const Value kept = reduce("sum", widened(x), attrs.get_ints("axes"), true);
   marks.accumulations.insert(*kept.producer());
-  const Value sum = reshape(kept, start.shape());
+  const Value sum = reshape(kept, start.extents());
   return cast(start.producer("Clean") ? sum : widened(start) + sum, start.dtype());
 }
 
@@ -158,7 +165,8 @@ bool is_rewritten(Node node) {
 Value rewritten(Node node, const Values& in, Rules& rules, Marks& marks) {
   if (node.op() == "Conv") {
     const std::optional<Value> own = rules.rewrite_convolution(node, in, marks);
-    return own ? *own : convolution(in[0], in[1], node.attrs(), node.output().type(), marks);
+    return own ? *own
+               : convolution(in[0], in[1], node.attrs(), node.output().symbolic_type(), marks);
   }
   if (node.op() == "ArgReduce") return position_of_extreme(in[0], node.attrs());
   if (node.op() == "Accumulate") return accumulation(in[0], in[1], node.attrs(), marks);
@@ -173,17 +181,17 @@ Value channels_first(Value x) {
 
 Value padded_input(Value x, AttrsView attrs) {
   x = channels_last(x);
-  const Ints low = joined({{0}, attrs.get_ints("low"), {0}});
-  Ints high = joined({{0}, attrs.get_ints("high"), {0}});
+  const Extents low = joined<Extents>({{0}, attrs.get_extents("low"), {0}});
+  Extents high = joined<Extents>({{0}, attrs.get_extents("high"), {0}});
   const Ints spreads = attrs.get_ints("input_dilations");
   for (int64_t axis = 1; axis + 1 < x.rank(); ++axis) {
     const int64_t gap = spreads[axis - 1] - 1;
     if (gap == 0) continue;
-    Shape spread = x.shape();
+    Extents spread = x.extents();
     spread[axis] *= gap + 1;
-    Ints after(x.rank() + 1);
+    Extents after(x.rank() + 1);
     after[axis + 1] = gap;
-    x = reshape(pad_with_zeros(with_unit_axis(x, axis + 1), Ints(after.size()), after), spread);
+    x = reshape(pad_with_zeros(with_unit_axis(x, axis + 1), Extents(after.size()), after), spread);
     high[axis] -= gap;
   }
   return pad_with_zeros(x, low, high);
@@ -201,7 +209,7 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
   OwnedGraph graph(kernel.host());
   std::unordered_map<Value, Value> copies;
   for (const Value input : kernel.inputs()) {
-    Type type = input.type();
+    SymbolicType type = input.symbolic_type();
     const bool moved = is_channels_last(layouts.inputs, input.index());
     if (moved) std::rotate(type.shape.begin() + 1, type.shape.begin() + 2, type.shape.end());
     const Value copy = graph.add_input(text("input", input.index()), type);

@@ -10,7 +10,7 @@ namespace fusewright::lowering {
 
 class Domain {
 public:
-  explicit Domain(const Shape& shape);
+  explicit Domain(const Extents& shape);
 
   // Calls fill(stage, coordinates) on a fresh stage, again after each round of splits.
   template <class Fill>
@@ -33,7 +33,7 @@ private:
   Coordinates add_loops(Stage& stage);
   bool split_loops(const Stage& stage);
 
-  std::vector<Ints> factors_;
+  std::vector<Extents> factors_;
   std::vector<std::vector<AtomId>> vars_;
 };
 

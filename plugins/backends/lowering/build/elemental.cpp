@@ -26,7 +26,7 @@ bool is_less_its_maximum(Value value) {
 
 }  // namespace
 
-Coordinates broadcast_coordinates(const Coordinates& at, std::span<const int64_t> operand) {
+Coordinates broadcast_coordinates(const Coordinates& at, std::span<const Extent> operand) {
   Coordinates result(at.end() - static_cast<int64_t>(operand.size()), at.end());
   for (size_t axis = 0; axis < operand.size(); ++axis) {
     if (operand[axis] == 1) result[axis] = {};
@@ -59,10 +59,11 @@ ExprId ElementalBuilder::read(ValueId value, PlaceId where, int part) {
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   if (buffers_[value] == none) return known_[key] = compute(value, where, part);
 
-  const Type& type = flow_[value].type;
+  const SymbolicType& type = flow_[value].type;
   const AffineExpr offset = body_.space.flatten(places_[where].at, type.shape);
   const Range range = body_.space.range(offset);
-  const bool is_safe = range.low >= 0 && range.high < type.elements();
+  const bool is_safe =
+      surely_at_most(0, range.low) && surely_below(range.high, flow_.elements(value));
   return known_[key] = body_.load(buffers_[value], part_type(type.dtype),
                                   offset * part_count(type.dtype) + part,
                                   is_safe ? none : places_[where].guard);
@@ -92,7 +93,7 @@ ElementalBuilder::PlaceId ElementalBuilder::behind_view(ValueId value, PlaceId w
   const Operation& op = flow_[value];
   if (op.kind == Kind::Broadcast) return broadcast_from(value, op.inputs[0], where);
   const Coordinates& at = places_[where].at;
-  const Shape& shape = flow_.shape(op.inputs[0]);
+  const Extents& shape = flow_.shape(op.inputs[0]);
   Coordinates from(shape.size());
   if (op.kind == Kind::Reshape) {
     from = body_.space.reshape(at, op.type.shape, shape);
@@ -100,7 +101,7 @@ ElementalBuilder::PlaceId ElementalBuilder::behind_view(ValueId value, PlaceId w
     const Ints perm = op.attrs().get_ints("perm");
     for (size_t axis = 0; axis < perm.size(); ++axis) from[perm[axis]] = at[axis];
   } else if (op.kind == Kind::Slice) {
-    const Ints starts = op.attrs().get_ints("starts");
+    const Extents starts = op.attrs().get_extents("starts");
     const Ints steps = op.attrs().get_ints("steps");
     for (size_t axis = 0; axis < from.size(); ++axis) {
       from[axis] = at[axis] * (op.type.shape[axis] == 1 ? 0 : steps[axis]) + starts[axis];
@@ -121,6 +122,7 @@ ExprId ElementalBuilder::source(ValueId value, PlaceId where) {
   const Operation& op = flow_[value];
   const Coordinates& at = places_[where].at;
   if (op.kind == Kind::Clean) return body_.literal(part_type(op.type.dtype), 0);
+  if (op.kind == Kind::Extent) return body_.position({op.attrs().get_extent("value")});
   if (op.kind == Kind::Iota) {
     return body_.cast(body_.position(at[op.attrs().get_int("axis")]), op.type.dtype);
   }
@@ -158,8 +160,8 @@ ExprId ElementalBuilder::elementwise(ValueId value, PlaceId where, int part) {
 ExprId ElementalBuilder::pad(ValueId value, PlaceId where, int part) {
   const Operation& op = flow_[value];
   const ExprId fill = read(op.inputs[1], Coordinates(), part);
-  const Ints low = op.attrs().get_ints("low");
-  const Shape& shape = flow_.shape(op.inputs[0]);
+  const Extents low = op.attrs().get_extents("low");
+  const Extents& shape = flow_.shape(op.inputs[0]);
   Coordinates at = places_[where].at;
   ExprId inside = none;
   for (size_t axis = 0; axis < at.size(); ++axis) {
@@ -179,9 +181,9 @@ ExprId ElementalBuilder::concat(ValueId value, PlaceId where, int part) {
   const Operation& op = flow_[value];
   const int64_t axis = op.attrs().get_int("axis");
   ExprId result = none;
-  int64_t start = 0;
+  Extent start = 0;
   for (const ValueId input : op.inputs) {
-    const int64_t extent = flow_.shape(input)[axis];
+    const Extent extent = flow_.shape(input)[axis];
     Coordinates at = places_[where].at;
     at[axis].offset -= start;
     start += extent;
@@ -197,14 +199,14 @@ ExprId ElementalBuilder::concat(ValueId value, PlaceId where, int part) {
   return result != none ? result : body_.literal(part_type(op.type.dtype), 0);
 }
 
-AffineExpr ElementalBuilder::checked_index(ValueId indices, const Coordinates& at, int64_t extent,
+AffineExpr ElementalBuilder::checked_index(ValueId indices, const Coordinates& at, Extent extent,
                                            ExprId guard) {
   const ExprId checked = body_.add({.kind = Expr::Kind::Checked,
                                     .operands = {read(indices, place(at, guard), 0)},
                                     .guard = guard,
-                                    .number = extent});
+                                    .bound = extent});
   return AffineExpr::of(
-      body_.space.add_computed(checked, std::max<int64_t>(extent, 1), body_[checked].vars));
+      body_.space.add_computed(checked, extent == 0 ? 1 : extent, body_[checked].vars));
 }
 
 ExprId ElementalBuilder::gather(ValueId value, PlaceId where, int part) {
@@ -215,7 +217,7 @@ ExprId ElementalBuilder::gather(ValueId value, PlaceId where, int part) {
   const auto after = at.begin() + axis + (std::ssize(flow_.shape(op.inputs[1])) - batch);
   Coordinates which(at.begin(), at.begin() + batch);
   which.insert(which.end(), at.begin() + axis, after);
-  const int64_t extent = flow_.shape(op.inputs[0])[axis];
+  const Extent extent = flow_.shape(op.inputs[0])[axis];
   const AffineExpr position = checked_index(op.inputs[1], which, extent, guard);
   const DType dtype = part_type(op.type.dtype);
   if (extent == 0) return body_.cast(body_.position(position), dtype);
@@ -234,11 +236,11 @@ ExprId ElementalBuilder::gather(ValueId value, PlaceId where, int part) {
 
 ExprId ElementalBuilder::short_reduce(ValueId value, PlaceId where) {
   const Operation& op = flow_[value];
-  const Shape& shape = flow_.shape(op.inputs[0]);
+  const Extents& shape = flow_.shape(op.inputs[0]);
   const Ints axes = op.attrs().get_ints("axes");
-  Shape kept = shape;
+  Extents kept = shape;
   int64_t terms = 1;
-  for (const int64_t axis : axes) terms *= std::exchange(kept[axis], 1);
+  for (const int64_t axis : axes) terms *= std::exchange(kept[axis], 1).pin();
   Coordinates at = body_.space.reshape(places_[where].at, op.type.shape, kept);
 
   const Op combine = op.op;
@@ -246,8 +248,8 @@ ExprId ElementalBuilder::short_reduce(ValueId value, PlaceId where) {
   ExprId result = combine == Op::Add || terms == 0 ? body_.identity(combine, dtype) : none;
   for (int64_t term = 0; term < terms; ++term) {
     int64_t rest = term;
-    for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= shape[*axis++]) {
-      at[*axis] = {rest % shape[*axis]};
+    for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= shape[*axis++].pin()) {
+      at[*axis] = {rest % shape[*axis].pin()};
     }
     const ExprId next = body_.cast(read(op.inputs[0], place(at, places_[where].guard), 0), dtype);
     if (op.sums_products && body_[next].op == Op::Mul) {

@@ -24,7 +24,7 @@ public:
   // This nest makes the value, and reads it only at the element that it has just made.
   void forward(ValueId value, ExprId expr) { forwarded_[value] = expr; }
   // An element of `indices` as a position on an axis of that extent.
-  AffineExpr checked_index(ValueId indices, const Coordinates& at, int64_t extent,
+  AffineExpr checked_index(ValueId indices, const Coordinates& at, Extent extent,
                            ExprId guard = none);
 
 private:
@@ -57,6 +57,6 @@ private:
 };
 
 // The coordinates in an operand that is broadcast to `at`.
-Coordinates broadcast_coordinates(const Coordinates& at, std::span<const int64_t> operand);
+Coordinates broadcast_coordinates(const Coordinates& at, std::span<const Extent> operand);
 
 }  // namespace fusewright::lowering

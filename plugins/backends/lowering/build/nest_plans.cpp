@@ -84,7 +84,7 @@ private:
   // Moving only axes of extent 1 moves no element.
   bool keeps_order(ValueId transpose) const {
     Ints perm = flow_[transpose].attrs().get_ints("perm");
-    const Shape& shape = flow_.shape(flow_[transpose].inputs[0]);
+    const Extents& shape = flow_.shape(flow_[transpose].inputs[0]);
     std::erase_if(perm, [&](int64_t axis) { return shape[axis] == 1; });
     return std::ranges::is_sorted(perm);
   }
@@ -160,7 +160,7 @@ private:
   }
 
   void add_reduction(ValueId value) {
-    const Shape& shape = flow_.shape(flow_[value].inputs[0]);
+    const Extents& shape = flow_.shape(flow_[value].inputs[0]);
     const Ints axes = flow_[value].attrs().get_ints("axes");
     const std::optional<SplitReduction> split =
         rules_.split_reduction(shape, axes, running_type(flow_[value].type.dtype));

@@ -29,7 +29,7 @@ struct NestPlan {
   };
   Kind kind = Kind::Loops;
   std::vector<Root> roots;
-  Shape shape{};
+  Extents shape{};
   // Set once a reduction has fixed the shape; Reduce roots all have these axes.
   bool shape_is_fixed = false;
   Ints axes{};

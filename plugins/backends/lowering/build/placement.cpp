@@ -100,20 +100,20 @@ private:
   double terms(ValueId value) const {
     const Operation& op = flow_[value];
     if (op.kind != Kind::ShortReduce || flow_.elements(value) == 0) return 1;
-    return static_cast<double>(flow_.elements(op.inputs[0])) / flow_.elements(value);
+    return flow_.typical_elements(op.inputs[0]) / flow_.typical_elements(value);
   }
 
   // How many consecutive elements of `value` share one element of its operand.
   int64_t shared_run(ValueId value, ValueId operand) const {
-    const Shape& wide = flow_.shape(value);
-    const Shape& narrow = flow_.shape(operand);
+    const Extents& wide = flow_.shape(value);
+    const Extents& narrow = flow_.shape(operand);
     if (flow_[value].kind != Kind::Elementwise && flow_[value].kind != Kind::Broadcast) return 1;
-    int64_t run = 1;
+    Extent run = 1;
     for (size_t back = 1; back <= wide.size(); ++back) {
       if (back <= narrow.size() && narrow[narrow.size() - back] != 1) break;
       run *= wide[wide.size() - back];
     }
-    return std::max<int64_t>(run, 1);
+    return std::max<int64_t>(typical(run), 1);
   }
 
   void measure(ValueId value) {
@@ -130,7 +130,8 @@ private:
       const Tree from = has_buffer(input) ? Tree{.stream = input} : trees_[input];
       tree.cost += from.cost / shared_run(value, input);
       tree.size += from.size;
-      if (from.stream == none || flow_.elements(input) < flow_.elements(value)) continue;
+      if (from.stream == none || flow_.typical_elements(input) < flow_.typical_elements(value))
+        continue;
       tree.several_streams |=
           from.several_streams || (tree.stream != none && tree.stream != from.stream);
       tree.stream = from.stream;
@@ -153,7 +154,7 @@ private:
     if (op.is_view() || op.inputs.empty()) return;
     const Tree& tree = trees_[value];
     if ((copies - 1) * tree.size > max_copied_size) return store(value);
-    const auto elements = static_cast<double>(flow_.elements(value));
+    const auto elements = flow_.typical_elements(value);
     const double saving =
         (evaluations - elements) * (tree.cost + (tree.several_streams ? stream_cost : 1));
     if (advice_[value] == Advice::Recompute || evaluations < 1.5 * elements) return;
@@ -169,7 +170,7 @@ private:
       const Operation& op = flow_[value];
       if (!has_buffer(value)) decide(value, uses[value]);
       if (has_buffer(value)) {
-        uses[value] = {{mix(0, value), static_cast<double>(flow_.elements(value)), 1}};
+        uses[value] = {{mix(0, value), flow_.typical_elements(value), 1}};
       }
       for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
         const ValueId input = op.inputs[slot];
@@ -189,13 +190,12 @@ private:
     const ValueId input = op.inputs[slot];
     if (op.needs_loops() || (op.kind == Kind::Concat && has_buffer(value))) {
       const bool shares_loops = op.kind == Kind::Concat && makes_pieces_together(flow_, value);
-      return {mix(mix(use.map, value), shares_loops ? 0 : slot),
-              static_cast<double>(flow_.elements(input)), 1};
+      return {mix(mix(use.map, value), shares_loops ? 0 : slot), flow_.typical_elements(input), 1};
     }
     if (flow_.elements(input) == 1) return {1, 1, 1};
     if (op.kind == Kind::Elementwise || op.kind == Kind::Reshape || op.kind == Kind::Broadcast) {
       if (flow_.elements(input) == flow_.elements(value)) return use;
-      for (const int64_t extent : flow_.shape(input)) use.map = mix(use.map, extent);
+      for (const Extent extent : flow_.shape(input)) use.map = mix(use.map, extent.hint());
       use.evaluations /= shared_run(value, input);
       return use;
     }

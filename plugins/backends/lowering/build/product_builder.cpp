@@ -4,7 +4,7 @@
 namespace fusewright::lowering {
 namespace {
 
-Shape batch_of(const Shape& matrices) { return {matrices.begin(), matrices.end() - 2}; }
+Extents batch_of(const Extents& matrices) { return {matrices.begin(), matrices.end() - 2}; }
 
 Product::Operand operand_of(const Body& body, ExprId value) {
   const Expr& expr = body[value];
@@ -40,18 +40,18 @@ void StageBuilder::add_epilogue(Stage& stage, ElementalBuilder& elemental, const
 
 void StageBuilder::add_product(const NestPlan& plan) {
   const Operation& op = flow_[plan.roots[0].value];
-  const Shape& left_shape = flow_.shape(op.inputs[0]);
-  const Shape right_batch = batch_of(flow_.shape(op.inputs[1]));
+  const Extents& left_shape = flow_.shape(op.inputs[0]);
+  const Extents right_batch = batch_of(flow_.shape(op.inputs[1]));
   // Batches that share the right operand are just more rows.
-  Shape shape = batch_of(op.type.shape);
-  Shape row_shape{op.type.shape[shape.size()]};
+  Extents shape = batch_of(op.type.shape);
+  Extents row_shape{op.type.shape[shape.size()]};
   for (size_t back = 1; !shape.empty(); ++back) {
     if (back <= right_batch.size() && right_batch[right_batch.size() - back] != 1) break;
     row_shape.insert(row_shape.begin(), shape.back());
     shape.pop_back();
   }
   const ProductShape size{
-      op.node,           op.inputs[1],        op.type.dtype, right_batch, element_count(row_shape),
+      op.node,           op.inputs[1],        op.type.dtype, right_batch, product_of(row_shape),
       left_shape.back(), op.type.shape.back()};
   const OperandReader read_copy = rules_.prepare_right(*this, size);
 

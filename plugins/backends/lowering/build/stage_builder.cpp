@@ -15,13 +15,14 @@ StageBuilder::StageBuilder(const Dataflow& flow, const std::vector<Placement>& p
     const Operation& op = flow[value];
     if (!op.is_in_memory() && !places[value].is_materialized()) continue;
     Buffer buffer{.dtype = part_type(op.type.dtype),
-                  .elements = op.type.elements() * part_count(op.type.dtype)};
+                  .elements = op.elements * part_count(op.type.dtype)};
     if (op.kind == Kind::Input) {
       buffer.kind = Buffer::Kind::Input;
       buffer.position = value;
     } else if (op.kind == Kind::Constant) {
       buffer.kind = Buffer::Kind::Constant;
-      buffer.constant = op.attrs().get_tensor("value").view({buffer.dtype, {buffer.elements}});
+      buffer.constant =
+          op.attrs().get_tensor("value").view({buffer.dtype, {buffer.elements.pin()}});
     } else if (places[value].output != none) {
       buffer.kind = Buffer::Kind::Output;
       buffer.position = places[value].output;
@@ -102,7 +103,7 @@ void StageBuilder::reduce(Stage& stage, ElementalBuilder& elemental, const Root&
                           Coordinates at) {
   const Operation& op = flow_[root.value];
   Statement statement = reduction(stage, root.value, root.kind, elemental.read(op.inputs[0], at));
-  Shape kept = flow_.shape(op.inputs[0]);
+  Extents kept = flow_.shape(op.inputs[0]);
   for (const int64_t axis : op.attrs().get_ints("axes")) {
     kept[axis] = 1;
     at[axis] = {};
@@ -136,8 +137,8 @@ void StageBuilder::add_loops(const NestPlan& plan) {
 
 void StageBuilder::add_merge(const Root& root) {
   const ValueId value = root.value;
-  const Type& type = flow_[value].type;
-  Domain domain({type.elements(), root.split.copies});
+  const SymbolicType& type = flow_[value].type;
+  Domain domain(Extents{type.elements(), root.split.copies});
   stages_.push_back(domain.build([&](Stage& stage, const Coordinates& at) {
     domain.make_serial(stage, 1);
     stage.split_var = domain.vars(1)[0];
@@ -152,10 +153,10 @@ void StageBuilder::add_concat(ValueId value) {
   const int64_t axis = flow_[value].attrs().get_int("axis");
   const std::span<const ValueId> pieces = flow_[value].inputs;
   const size_t at_once = makes_pieces_together(flow_, value) ? pieces.size() : 1;
-  int64_t start = 0;
+  Extent start = 0;
   for (size_t first = 0; first < pieces.size(); first += at_once) {
-    const Shape& shape = flow_.shape(pieces[first]);
-    if (element_count(shape) == 0) continue;
+    const Extents& shape = flow_.shape(pieces[first]);
+    if (product_of(shape) == 0) continue;
     stages_.push_back(Domain(shape).build([&](Stage& stage, const Coordinates& from) {
       ElementalBuilder elemental(flow_, buffer_of, stage.body);
       Coordinates at = from;
@@ -213,13 +214,13 @@ void StageBuilder::add_scatter(ValueId value) {
 void StageBuilder::add_sort(ValueId value) {
   const Operation& op = flow_[value];
   const int64_t axis = op.attrs().get_int("axis");
-  const std::span<const int64_t> shape = op.type.shape;
+  const std::span<const Extent> shape = op.type.shape;
   stages_.emplace_back().form = Sort{.keys = buffer_of[op.inputs[0]],
                                      .values = buffer_of[value],
                                      .positions = buffer_of[value + 1],
-                                     .outer = element_count(shape.first(axis)),
+                                     .outer = product_of(shape.first(axis)),
                                      .length = shape[axis],
-                                     .inner = element_count(shape.subspan(axis + 1)),
+                                     .inner = product_of(shape.subspan(axis + 1)),
                                      .descending = op.attrs().get_bool("descending")};
 }
 

@@ -17,10 +17,10 @@ struct ProductShape {
   Node node;
   ValueId right;
   DType dtype;
-  Shape right_batch;
-  int64_t m;
-  int64_t k;
-  int64_t n;
+  Extents right_batch;
+  Extent m;
+  Extent k;
+  Extent n;
 };
 
 class StageBuilder {

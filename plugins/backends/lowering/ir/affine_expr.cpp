@@ -1,13 +1,9 @@
 #include "lowering/ir/affine_expr.hpp"
 
 #include <algorithm>
-#include <fusewright/types.hpp>
-#include <numeric>
 
 namespace fusewright::lowering {
 namespace {
-
-int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
 // index = divisor * quotient + rest, with the lowest value of rest in [0, divisor).
 struct Division {
@@ -16,12 +12,12 @@ struct Division {
   bool exact;  // The rest stays below the divisor.
 };
 
-Division separate(const IndexSpace& space, const AffineExpr& index, int64_t divisor) {
+Division separate(const IndexSpace& space, const AffineExpr& index, Extent divisor) {
   Division parts{};
   parts.rest.offset = index.offset;
   for (const Term& term : index.terms) {
-    if (term.scale % divisor == 0) {
-      parts.quotient.terms.push_back({term.atom, term.scale / divisor});
+    if (const std::optional<Extent> scale = exact_quotient(term.scale, divisor)) {
+      parts.quotient.terms.push_back({term.atom, *scale});
     } else {
       parts.rest.terms.push_back(term);
     }
@@ -29,13 +25,13 @@ Division separate(const IndexSpace& space, const AffineExpr& index, int64_t divi
   const Range range = space.range(parts.rest);
   parts.quotient.offset = floor_div(range.low, divisor);
   parts.rest.offset -= parts.quotient.offset * divisor;
-  parts.exact = range.high - parts.quotient.offset * divisor < divisor;
+  parts.exact = surely_below(range.high - parts.quotient.offset * divisor, divisor);
   return parts;
 }
 
 }  // namespace
 
-int64_t AffineExpr::scale_of(AtomId atom) const {
+Extent AffineExpr::scale_of(AtomId atom) const {
   const auto found = std::ranges::find(terms, atom, &Term::atom);
   return found == terms.end() ? 0 : found->scale;
 }
@@ -58,25 +54,25 @@ AffineExpr operator+(const AffineExpr& a, const AffineExpr& b) {
   return sum;
 }
 
-AffineExpr operator+(AffineExpr a, int64_t b) {
+AffineExpr operator+(AffineExpr a, Extent b) {
   a.offset += b;
   return a;
 }
 
-AffineExpr operator*(AffineExpr a, int64_t factor) {
+AffineExpr operator*(AffineExpr a, Extent factor) {
   if (factor == 0) return {};
   a.offset *= factor;
   for (Term& term : a.terms) term.scale *= factor;
   return a;
 }
 
-AtomId IndexSpace::add_var(int64_t extent) {
+AtomId IndexSpace::add_var(Extent extent) {
   if (var_count_ == 64) decline("it needs more than 64 nested loops");
   atoms_.push_back({.extent = extent, .vars = VarSet{1} << var_count_++});
   return size() - 1;
 }
 
-AtomId IndexSpace::add_computed(ExprId expr, int64_t extent, VarSet vars) {
+AtomId IndexSpace::add_computed(ExprId expr, Extent extent, VarSet vars) {
   const auto found = std::ranges::find(atoms_, expr, &Atom::expr);
   if (found != atoms_.end()) return static_cast<AtomId>(found - atoms_.begin());
   atoms_.push_back({.kind = Atom::Kind::Computed, .extent = extent, .vars = vars, .expr = expr});
@@ -86,7 +82,9 @@ AtomId IndexSpace::add_computed(ExprId expr, int64_t extent, VarSet vars) {
 Range IndexSpace::range(const AffineExpr& index) const {
   Range range{index.offset, index.offset};
   for (const Term& term : index.terms) {
-    (term.scale < 0 ? range.low : range.high) += term.scale * (atoms_[term.atom].extent - 1);
+    // The sign of a symbolic scale is nearly always provable, and then this guards nothing.
+    const bool falls = has_formula(term.scale) ? holds(term.scale < 0) : term.scale.hint() < 0;
+    (falls ? range.low : range.high) += term.scale * (atoms_[term.atom].extent - 1);
   }
   return range;
 }
@@ -104,27 +102,36 @@ bool IndexSpace::separates(const AffineExpr& index, AtomId var) const {
   });
 }
 
+bool IndexSpace::is_fixed(const AffineExpr& index) const {
+  return index.offset.number() && std::ranges::all_of(index.terms, [&](const Term& term) {
+           const Atom& atom = atoms_[term.atom];
+           return term.scale.number() && atom.extent.number() && atom.divisor.number() &&
+                  is_fixed(atom.of);
+         });
+}
+
 int64_t IndexSpace::evaluate(const AffineExpr& index, std::span<const int64_t> values) const {
-  int64_t sum = index.offset;
+  int64_t sum = index.offset.pin();
   for (const Term& term : index.terms) {
     const Atom& atom = atoms_[term.atom];
     int64_t value = values[term.atom];
-    if (atom.kind == Atom::Kind::DivMod) value = evaluate(atom.of, values) / atom.divisor;
-    sum += term.scale * (atom.wraps ? value % atom.extent : value);
+    if (atom.kind == Atom::Kind::DivMod) value = evaluate(atom.of, values) / atom.divisor.pin();
+    sum += term.scale.pin() * (atom.wraps ? value % atom.extent.pin() : value);
   }
   return sum;
 }
 
-std::optional<int64_t> IndexSpace::lane_stride(const AffineExpr& index, AtomId var,
-                                               int64_t lanes) const {
+std::optional<Extent> IndexSpace::lane_stride(const AffineExpr& index, AtomId var,
+                                              int64_t lanes) const {
   if (var == none) return 0;
-  int64_t stride = 0;
+  Extent stride = 0;
   for (const Term& term : index.terms) {
     const Atom& atom = atoms_[term.atom];
     if ((atom.vars & atoms_[var].vars) == 0) continue;
     const bool is_own_digit = atom.kind == Atom::Kind::DivMod && atom.of.sole_atom() == var;
-    if (is_own_digit && atom.divisor % lanes == 0) continue;
-    const bool is_low_digit = is_own_digit && atom.divisor == 1 && atom.extent % lanes == 0;
+    if (is_own_digit && fixed_remainder(atom.divisor, lanes) == 0) continue;
+    const bool is_low_digit =
+        is_own_digit && atom.divisor == 1 && fixed_remainder(atom.extent, lanes) == 0;
     if (term.atom != var && !is_low_digit) return std::nullopt;
     stride += term.scale;
   }
@@ -133,12 +140,11 @@ std::optional<int64_t> IndexSpace::lane_stride(const AffineExpr& index, AtomId v
 
 // Tries the factor that each term's scale shares with the bound. For 12*i + j with j < 4 and a
 // bound of 8, that is 4: the index is 4 * (3*i) + j.
-int64_t IndexSpace::clean_factor(const AffineExpr& index, int64_t bound,
-                                 AffineExpr& quotient) const {
-  int64_t best = 1;
+Extent IndexSpace::clean_factor(const AffineExpr& index, Extent bound, AffineExpr& quotient) const {
+  Extent best = 1;
   for (const Term& term : index.terms) {
-    const int64_t factor = std::gcd(term.scale, bound);
-    if (factor <= best) continue;
+    const Extent factor = common_factor(term.scale, bound);
+    if (factor.hint() <= best.hint()) continue;
     Division parts = separate(*this, index, factor);
     if (!parts.exact) continue;
     best = factor;
@@ -149,18 +155,18 @@ int64_t IndexSpace::clean_factor(const AffineExpr& index, int64_t bound,
 
 // In order of preference: the terms that the divisor divides, if the rest stays below it; a smaller
 // division, after a clean factor is taken out; one DivMod in place of two; and a new DivMod.
-AffineExpr IndexSpace::divide(const AffineExpr& index, int64_t divisor) {
+AffineExpr IndexSpace::divide(const AffineExpr& index, Extent divisor) {
   if (divisor == 1) return index;
   const auto [quotient, rest, exact] = separate(*this, index, divisor);
   if (exact) return quotient;
   AffineExpr reduced;
-  if (const int64_t factor = clean_factor(rest, divisor, reduced); factor > 1) {
-    return quotient + divide(reduced, divisor / factor);
+  if (const Extent factor = clean_factor(rest, divisor, reduced); factor != 1) {
+    return quotient + divide(reduced, *exact_quotient(divisor, factor));
   }
   if (const AtomId sole = rest.sole_atom(); sole != none) {
     const Atom inner = atoms_[sole];
-    if (inner.kind == Atom::Kind::DivMod && (!inner.wraps || inner.extent % divisor == 0)) {
-      const int64_t modulus = inner.wraps ? inner.extent / divisor : 0;
+    if (inner.kind == Atom::Kind::DivMod && (!inner.wraps || divides(divisor, inner.extent))) {
+      const Extent modulus = inner.wraps ? *exact_quotient(inner.extent, divisor) : 0;
       return quotient + digit(inner.of, inner.divisor * divisor, modulus);
     }
   }
@@ -168,17 +174,17 @@ AffineExpr IndexSpace::divide(const AffineExpr& index, int64_t divisor) {
 }
 
 // The same cases as in divide.
-AffineExpr IndexSpace::modulo(const AffineExpr& index, int64_t modulus) {
+AffineExpr IndexSpace::modulo(const AffineExpr& index, Extent modulus) {
   const Division parts = separate(*this, index, modulus);
   const AffineExpr& rest = parts.rest;
   if (parts.exact) return rest;
   AffineExpr reduced;
-  if (const int64_t factor = clean_factor(rest, modulus, reduced); factor > 1) {
-    return modulo(reduced, modulus / factor) * factor + (rest - reduced * factor);
+  if (const Extent factor = clean_factor(rest, modulus, reduced); factor != 1) {
+    return modulo(reduced, *exact_quotient(modulus, factor)) * factor + (rest - reduced * factor);
   }
   if (const AtomId sole = rest.sole_atom(); sole != none) {
     const Atom inner = atoms_[sole];
-    if (inner.kind == Atom::Kind::DivMod && (!inner.wraps || inner.extent % modulus == 0)) {
+    if (inner.kind == Atom::Kind::DivMod && (!inner.wraps || divides(modulus, inner.extent))) {
       return digit(inner.of, inner.divisor, modulus);
     }
   }
@@ -186,10 +192,12 @@ AffineExpr IndexSpace::modulo(const AffineExpr& index, int64_t modulus) {
 }
 
 // A modulus of 0 means none.
-AffineExpr IndexSpace::digit(const AffineExpr& of, int64_t divisor, int64_t modulus) {
-  const int64_t natural = range(of).high / divisor + 1;
-  const bool wraps = modulus != 0 && modulus < natural;
-  const int64_t extent = wraps ? modulus : natural;
+AffineExpr IndexSpace::digit(const AffineExpr& of, Extent divisor, Extent modulus) {
+  const Extent end = range(of).high + 1;
+  const std::optional<Extent> whole = exact_quotient(end, divisor);
+  const Extent natural = whole ? *whole : ceil_div(end, divisor);
+  const bool wraps = modulus != 0 && !surely_at_most(natural, modulus);
+  const Extent extent = wraps ? modulus : natural;
   if (extent == 1) return {};
   if (divisor == 1 && !wraps) return of;
   const auto found = std::ranges::find_if(atoms_, [&](const Atom& atom) {
@@ -228,13 +236,13 @@ AffineExpr IndexSpace::count(std::span<const AtomId> vars) const {
   return number;
 }
 
-int64_t IndexSpace::iterations(std::span<const AtomId> vars) const {
-  int64_t product = 1;
+Extent IndexSpace::iterations(std::span<const AtomId> vars) const {
+  Extent product = 1;
   for (const AtomId var : vars) product *= atoms_[var].extent;
   return product;
 }
 
-AffineExpr IndexSpace::flatten(std::span<const AffineExpr> at, std::span<const int64_t> shape) {
+AffineExpr IndexSpace::flatten(std::span<const AffineExpr> at, std::span<const Extent> shape) {
   AffineExpr flat;
   for (size_t axis = 0; axis < at.size(); ++axis) flat = flat * shape[axis] + at[axis];
   while (join_digits(flat)) {
@@ -242,14 +250,12 @@ AffineExpr IndexSpace::flatten(std::span<const AffineExpr> at, std::span<const i
   return flat;
 }
 
-Coordinates IndexSpace::unflatten(const AffineExpr& flat, std::span<const int64_t> shape) {
+Coordinates IndexSpace::unflatten(const AffineExpr& flat, std::span<const Extent> shape) {
   Coordinates at(shape.size());
-  int64_t stride = element_count(shape);
   bool leading = true;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
-    stride /= shape[axis];
-    at[axis] = divide(flat, stride);
+    at[axis] = divide(flat, product_of(shape.subspan(axis + 1)));
     if (!leading) at[axis] = modulo(at[axis], shape[axis]);
     leading = false;
   }
@@ -257,8 +263,8 @@ Coordinates IndexSpace::unflatten(const AffineExpr& flat, std::span<const int64_
 }
 
 // Runs of axes with the same product map on their own, so untouched axes keep their index.
-Coordinates IndexSpace::reshape(const Coordinates& at, std::span<const int64_t> from,
-                                std::span<const int64_t> to) {
+Coordinates IndexSpace::reshape(const Coordinates& at, std::span<const Extent> from,
+                                std::span<const Extent> to) {
   Coordinates result(to.size());
   size_t source = 0;
   size_t target = 0;
@@ -268,10 +274,11 @@ Coordinates IndexSpace::reshape(const Coordinates& at, std::span<const int64_t> 
     if (source == from.size() || target == to.size()) return result;
     const size_t first_source = source;
     const size_t first_target = target;
-    int64_t taken = from[source++];
-    int64_t given = to[target++];
-    while (taken != given) {
-      if (taken < given) {
+    Extent taken = from[source++];
+    Extent given = to[target++];
+    // The two products are equal in the end, even where that cannot be proved.
+    while (taken != given && (source < from.size() || target < to.size())) {
+      if (target == to.size() || (source < from.size() && taken.hint() <= given.hint())) {
         taken *= from[source++];
       } else {
         given *= to[target++];

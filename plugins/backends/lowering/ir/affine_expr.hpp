@@ -6,13 +6,11 @@
 // it can, so equal indices nearly always come out as equal AffineExprs, and compare with ==.
 //
 // With i < 5 and j < 4:   (4*i + j) / 4 = i     (4*i + j) % 4 = j     (4*i + j) / 2 = 2*i + (j / 2)
+//
+// Scales, offsets, extents and divisors may be symbolic: with j < n, (n*i + j) / n = i as well.
 #pragma once
 
-#include <compare>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <vector>
+#include "lowering/ir/extents.hpp"
 
 namespace fusewright::lowering {
 
@@ -23,29 +21,26 @@ using VarSet = uint64_t;
 
 constexpr int none = -1;
 
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
-
 struct Term {
   AtomId atom;
-  int64_t scale;
-  auto operator<=>(const Term&) const = default;
+  Extent scale;
+  bool operator==(const Term&) const = default;
 };
 
 struct AffineExpr {
-  int64_t offset = 0;
+  Extent offset = 0;
   std::vector<Term> terms{};  // Sorted by atom, with no zero scale.
 
   static AffineExpr of(AtomId atom) { return {0, {{atom, 1}}}; }
-  int64_t scale_of(AtomId atom) const;
+  Extent scale_of(AtomId atom) const;
   // The atom, if the index is nothing else.
   AtomId sole_atom() const;
-  auto operator<=>(const AffineExpr&) const = default;
+  bool operator==(const AffineExpr&) const = default;
 };
 
 AffineExpr operator+(const AffineExpr& a, const AffineExpr& b);
-AffineExpr operator+(AffineExpr a, int64_t b);
-AffineExpr operator*(AffineExpr a, int64_t factor);
+AffineExpr operator+(AffineExpr a, Extent b);
+AffineExpr operator*(AffineExpr a, Extent factor);
 inline AffineExpr operator-(const AffineExpr& a, const AffineExpr& b) { return a + b * -1; }
 
 // One index for each axis of a value.
@@ -55,26 +50,26 @@ using Coordinates = std::vector<AffineExpr>;
 struct Atom {
   enum class Kind { Var, DivMod, Computed };
   Kind kind = Kind::Var;
-  int64_t extent = 1;
+  Extent extent = 1;
   VarSet vars = 0;
   // A DivMod is `of / divisor`, modulo the extent if it wraps. `of` is never negative.
   AffineExpr of{};
-  int64_t divisor = 1;
+  Extent divisor = 1;
   bool wraps = false;
   // A Computed atom is the value of an expression.
   ExprId expr = none;
 };
 
 struct Range {
-  int64_t low;
-  int64_t high;  // Inclusive.
+  Extent low;
+  Extent high;  // Inclusive.
 };
 
 // The atoms of one loop nest.
 class IndexSpace {
 public:
-  AtomId add_var(int64_t extent);
-  AtomId add_computed(ExprId expr, int64_t extent, VarSet vars);
+  AtomId add_var(Extent extent);
+  AtomId add_computed(ExprId expr, Extent extent, VarSet vars);
 
   const Atom& operator[](AtomId atom) const { return atoms_[atom]; }
   Atom& operator[](AtomId atom) { return atoms_[atom]; }
@@ -84,29 +79,31 @@ public:
   VarSet vars(const AffineExpr& index) const;
   // Whether the index is a sum of one part in `var` and one part in the other variables.
   bool separates(const AffineExpr& index, AtomId var) const;
-  // `values` holds the value of each variable at its atom's position.
+  // Whether no symbol has a part in it, or in the range of its atoms.
+  bool is_fixed(const AffineExpr& index) const;
+  // Of a fixed index. `values` holds the value of each variable at its atom's position.
   int64_t evaluate(const AffineExpr& index, std::span<const int64_t> values) const;
   // How far the index moves from one lane to the next, if that is fixed, while `var` runs over
   // `lanes` values from a multiple of `lanes`.
-  std::optional<int64_t> lane_stride(const AffineExpr& index, AtomId var, int64_t lanes) const;
+  std::optional<Extent> lane_stride(const AffineExpr& index, AtomId var, int64_t lanes) const;
 
   // Both round down.
-  AffineExpr divide(const AffineExpr& index, int64_t divisor);
-  AffineExpr modulo(const AffineExpr& index, int64_t modulus);
+  AffineExpr divide(const AffineExpr& index, Extent divisor);
+  AffineExpr modulo(const AffineExpr& index, Extent modulus);
   // The largest factor g of `bound` with index = g * quotient + a remainder in [0, g), or 1.
-  int64_t clean_factor(const AffineExpr& index, int64_t bound, AffineExpr& quotient) const;
+  Extent clean_factor(const AffineExpr& index, Extent bound, AffineExpr& quotient) const;
 
   // The variables, outermost first, as the digits of one number.
   AffineExpr count(std::span<const AtomId> vars) const;
   // The product of their extents.
-  int64_t iterations(std::span<const AtomId> vars) const;
-  AffineExpr flatten(std::span<const AffineExpr> at, std::span<const int64_t> shape);
-  Coordinates unflatten(const AffineExpr& flat, std::span<const int64_t> shape);
-  Coordinates reshape(const Coordinates& at, std::span<const int64_t> from,
-                      std::span<const int64_t> to);
+  Extent iterations(std::span<const AtomId> vars) const;
+  AffineExpr flatten(std::span<const AffineExpr> at, std::span<const Extent> shape);
+  Coordinates unflatten(const AffineExpr& flat, std::span<const Extent> shape);
+  Coordinates reshape(const Coordinates& at, std::span<const Extent> from,
+                      std::span<const Extent> to);
 
 private:
-  AffineExpr digit(const AffineExpr& of, int64_t divisor, int64_t modulus);
+  AffineExpr digit(const AffineExpr& of, Extent divisor, Extent modulus);
   bool join_digits(AffineExpr& index);
 
   std::vector<Atom> atoms_;

@@ -11,9 +11,9 @@ public:
 
   void print(std::string_view remarks) {
     if (const Sort* sort = stage_.sort()) {
-      return line("sort b", sort->keys, " as ", Ints{sort->outer, sort->length, sort->inner},
-                  sort->descending ? " down" : " up", " into b", sort->values, ", b",
-                  sort->positions);
+      return line(
+          "sort b", sort->keys, " as ", spelled(Extents{sort->outer, sort->length, sort->inner}),
+          sort->descending ? " down" : " up", " into b", sort->values, ", b", sort->positions);
     }
     out_ += text("  rows", loops(stage_.outer), "; for", loops(stage_.loops), remarks, '\n');
     if (stage_.product()) print(*stage_.product());
@@ -26,11 +26,11 @@ public:
   std::string index(const AffineExpr& index) const {
     std::string sum;
     for (const Term& term : index.terms) {
-      sum += text(sum.empty() ? "" : " + ", term.scale == 1 ? "" : text(term.scale, '*'),
+      sum += text(sum.empty() ? "" : " + ", term.scale == 1 ? "" : text(spelled(term.scale), '*'),
                   atom(term.atom));
     }
-    if (sum.empty()) return text(index.offset);
-    return index.offset == 0 ? sum : text(sum, " + ", index.offset);
+    if (sum.empty()) return spelled(index.offset);
+    return index.offset == 0 ? sum : text(sum, " + ", spelled(index.offset));
   }
 
 private:
@@ -42,7 +42,8 @@ private:
   std::string loops(const std::vector<AtomId>& vars) const {
     std::string list;
     for (const AtomId var : vars) {
-      list += text(stage_.is_serial(var) ? " serial i" : " i", var, '<', stage_.extent(var));
+      list +=
+          text(stage_.is_serial(var) ? " serial i" : " i", var, '<', spelled(stage_.extent(var)));
     }
     return list;
   }
@@ -51,8 +52,9 @@ private:
     const Atom& atom = stage_.body.space[id];
     if (atom.kind == Atom::Kind::Var) return text('i', id);
     if (atom.kind == Atom::Kind::Computed) return text('%', atom.expr);
-    return text("((", index(atom.of), ')', atom.divisor > 1 ? text(" / ", atom.divisor) : "",
-                atom.wraps ? text(" mod ", atom.extent) : "", ')');
+    return text("((", index(atom.of), ')',
+                atom.divisor != 1 ? text(" / ", spelled(atom.divisor)) : "",
+                atom.wraps ? text(" mod ", spelled(atom.extent)) : "", ')');
   }
 
   std::string expression(const Expr& expr) const {
@@ -68,8 +70,9 @@ private:
         return text(name_of(expr.op), operands, expr.is_at_most_zero ? ", which is at most 0" : "");
       case Expr::Kind::MultiplyAdd: return "multiply-add" + operands;
       case Expr::Kind::Position: return index(expr.index);
-      case Expr::Kind::Within: return text("0 <= ", index(expr.index), " < ", expr.number);
-      case Expr::Kind::Checked: return text("check", operands, " against ", expr.number, guard);
+      case Expr::Kind::Within: return text("0 <= ", index(expr.index), " < ", spelled(expr.bound));
+      case Expr::Kind::Checked:
+        return text("check", operands, " against ", spelled(expr.bound), guard);
       case Expr::Kind::Product: return "the product";
       default: return text("random ", expr.number, operands);
     }
@@ -84,7 +87,8 @@ private:
     static constexpr const char* verbs[] = {"", "reduce ", "split ", "scan ", "update "};
     line('b', statement.buffer, '[', index(statement.offset),
          "] = ", statement.exclusive ? "exclusive " : "", verbs[static_cast<int>(statement.kind)],
-         name_of(statement.combine), statement.combine == Op::None ? "%" : " %", statement.value);
+         name_of(statement.combine), statement.combine == Op::None ? "%" : " %", statement.value,
+         statement.copy_stride == 0 ? "" : ", in copies of " + spelled(statement.copy_stride));
   }
 
   const Stage& stage_;
@@ -98,11 +102,17 @@ std::string describe(const Stage& stage, const AffineExpr& index) {
   return StagePrinter(stage, unused).index(index);
 }
 
+std::string spelled(const Extents& list) {
+  std::string out;
+  for (const Extent extent : list) out += (out.empty() ? "" : ", ") + spelled(extent);
+  return '[' + out + ']';
+}
+
 std::string describe(const Buffer& buffer, BufferId id) {
   static constexpr const char* kinds[] = {"input",    "output", "constant",
                                           "prepared", "global", "on chip"};
   return text('b', id, ": ", kinds[static_cast<int>(buffer.kind)], ' ', buffer.dtype, '[',
-              buffer.elements, ']');
+              spelled(buffer.elements), ']');
 }
 
 std::string describe(const Stage& stage, std::string_view remarks) {

@@ -24,8 +24,8 @@ int operation_cost(Op op, DType dtype) {
 }
 
 uint64_t mix(uint64_t hash, const AffineExpr& index) {
-  hash = mix(hash, index.offset);
-  for (const Term& term : index.terms) hash = mix(mix(hash, term.atom), term.scale);
+  hash = mix(hash, index.offset.hint());
+  for (const Term& term : index.terms) hash = mix(mix(hash, term.atom), term.scale.hint());
   return hash;
 }
 
@@ -86,15 +86,16 @@ ExprId Body::position(AffineExpr index) {
   return add({.kind = Expr::Kind::Position, .index = std::move(index)});
 }
 
-std::optional<ExprId> Body::within(const AffineExpr& index, int64_t extent) {
+std::optional<ExprId> Body::within(const AffineExpr& index, Extent extent) {
   const Range range = space.range(index);
-  if (extent == 0 || range.high < 0 || range.low >= extent) return std::nullopt;
-  if (range.low >= 0 && range.high < extent) return none;
+  if (extent == 0 || surely_below(range.high, 0) || surely_at_most(extent, range.low))
+    return std::nullopt;
+  if (surely_at_most(0, range.low) && surely_below(range.high, extent)) return none;
   AffineExpr quotient;
-  if (const int64_t factor = space.clean_factor(index, extent, quotient); factor > 1) {
-    return within(quotient, extent / factor);
+  if (const Extent factor = space.clean_factor(index, extent, quotient); factor != 1) {
+    return within(quotient, *exact_quotient(extent, factor));
   }
-  return add({.kind = Expr::Kind::Within, .dtype = DType::Bool, .index = index, .number = extent});
+  return add({.kind = Expr::Kind::Within, .dtype = DType::Bool, .index = index, .bound = extent});
 }
 
 ExprId Body::both(ExprId a, ExprId b) {

@@ -19,8 +19,8 @@ struct Expr {
     Apply,        // The element-wise primitive `op`.
     MultiplyAdd,  // a * b + c, rounded once or twice.
     Position,     // `index` as an int64.
-    Within,       // 0 <= index < number.
-    Checked,      // The operand as a position on an axis of `number` elements. Fails the run if it
+    Within,       // 0 <= index < bound.
+    Checked,      // The operand as a position on an axis of `bound` elements. Fails the run if it
                   // is none and the guard holds, and then gives 0.
     Product,      // The sum at (m, n) of the stage's Product. `index` counts the two.
     Random,       // Of the seed `number`, and the operands step and position.
@@ -33,6 +33,7 @@ struct Expr {
   BufferId buffer = none;
   AffineExpr index{};
   int64_t number = 0;
+  Extent bound = 0;
   VarSet vars = 0;
   bool is_at_most_zero = false;  // Known of the operand of an Exp, unless that is NaN.
 
@@ -61,7 +62,7 @@ public:
   ExprId cast(ExprId value, DType dtype);
   ExprId position(AffineExpr index);
   // A condition, `none` if it always holds, or nothing if it never does.
-  std::optional<ExprId> within(const AffineExpr& index, int64_t extent);
+  std::optional<ExprId> within(const AffineExpr& index, Extent extent);
   // Either may be `none`, which is true.
   ExprId both(ExprId a, ExprId b);
 

@@ -19,9 +19,9 @@ bool Stage::has(Statement::Kind kind) const {
   return std::ranges::find(statements, kind, &Statement::kind) != statements.end();
 }
 
-int64_t Stage::iterations() const {
+Extent Stage::iterations() const {
   if (sort()) return sort()->outer * sort()->length * sort()->inner;
-  int64_t count = 1;
+  Extent count = 1;
   for (const AtomId var : loops) {
     if ((body.space[var].vars & blocking) == 0) count *= extent(var);
   }
@@ -32,6 +32,7 @@ int64_t Stage::iterations() const {
 std::vector<BufferId> Stage::reads() const {
   if (sort()) return {sort()->keys};
   std::vector<BufferId> list;
+  if (overwrites != none) list.push_back(overwrites);
   for (const ExprId id : live.exprs) {
     if (body[id].kind == Expr::Kind::Load) list.push_back(body[id].buffer);
   }

@@ -23,11 +23,11 @@ struct Buffer {
   };
   Kind kind = Kind::Global;
   DType dtype = DType::Float32;  // Never complex: the two parts are neighbouring elements.
-  int64_t elements = 0;
+  Extent elements = 0;
   int position = none;  // Among the kernel's inputs or outputs.
   Tensor constant{};
 
-  int64_t bytes() const { return elements * bytes_of(dtype); }
+  Extent bytes() const { return elements * bytes_of(dtype); }
 };
 
 struct Statement {
@@ -45,7 +45,7 @@ struct Statement {
   Op combine = Op::None;   // Add, Mul, Max or Min; None for an Update that replaces.
   ExprId identity = none;  // Of `combine`.
   bool exclusive = false;
-  int64_t copy_stride = 0;   // Elements from one SplitReduce copy to the next.
+  Extent copy_stride = 0;    // Elements from one SplitReduce copy to the next.
   bool accumulates = false;  // It is the sum of an Accumulate, whose terms may come in any order.
 };
 
@@ -71,9 +71,9 @@ struct Sort {
   BufferId keys = none;
   BufferId values = none;
   BufferId positions = none;
-  int64_t outer = 0;
-  int64_t length = 0;
-  int64_t inner = 0;
+  Extent outer = 0;
+  Extent length = 0;
+  Extent inner = 0;
   bool descending = false;
 };
 
@@ -93,6 +93,8 @@ struct Stage {
   std::vector<AtomId> outer;
   // In the stage that merges a split reduction: the loop over the copies.
   AtomId split_var = none;
+  // A buffer that an earlier stage has filled, and that this one stores over. It counts as read.
+  BufferId overwrites = none;
 
   // Null for a stage of another form.
   const Product* product() const { return std::get_if<Product>(&form); }
@@ -102,10 +104,10 @@ struct Stage {
   ExprId product_result() const;
 
   void find_live();
-  int64_t extent(AtomId var) const { return body.space[var].extent; }
+  Extent extent(AtomId var) const { return body.space[var].extent; }
   bool is_serial(AtomId var) const { return (body.space[var].vars & serial) != 0; }
   bool has(Statement::Kind kind) const;
-  int64_t iterations() const;
+  Extent iterations() const;
   std::vector<BufferId> reads() const;
   std::vector<BufferId> writes() const;
   // Calls visit(buffer, offset) for each load and each statement.

@@ -1,17 +1,18 @@
 #include "lowering/memory/memory_plan.hpp"
 
 #include <algorithm>
-#include <fusewright/types.hpp>
 #include <map>
 #include <set>
 #include <tuple>
-
-#include "lowering/ir/affine_expr.hpp"
 
 namespace fusewright::lowering {
 namespace {
 
 constexpr int64_t max_bytes = int64_t{1} << 60;
+
+void check_fits(int64_t start, int64_t bytes) {
+  if (bytes > max_bytes - start) fail("the intermediate values need more memory than exists");
+}
 
 // Best fit, with neighbouring gaps joined.
 class Gaps {
@@ -19,7 +20,7 @@ public:
   int64_t take(int64_t bytes) {
     const auto fit = by_size_.lower_bound({bytes, 0});
     if (fit == by_size_.end()) {
-      if (bytes > max_bytes - top_) fail("the intermediate values need more memory than exists");
+      check_fits(top_, bytes);
       top_ += bytes;
       return top_ - bytes;
     }
@@ -45,8 +46,6 @@ public:
     }
   }
 
-  int64_t top() const { return top_; }
-
 private:
   void add(int64_t start, int64_t bytes) {
     by_start_[start] = bytes;
@@ -65,26 +64,59 @@ private:
 
 }  // namespace
 
-MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes, int64_t alignment) {
+MemoryPlan::MemoryPlan(const std::vector<Lifetime>& lifetimes, int64_t alignment)
+    : alignment_(alignment) {
+  Ints sizes;
   // The step, whether the buffer ends there, and the buffer: within a step, starts come first.
   std::vector<std::tuple<int64_t, bool, size_t>> events;
   for (size_t buffer = 0; buffer < lifetimes.size(); ++buffer) {
+    blocks_.push_back({buffer, lifetimes[buffer].bytes});
+    // Only the order comes of this, so a size may be cut to what cannot overflow.
+    sizes.push_back(round_up(
+        std::clamp<int64_t>(typical(lifetimes[buffer].bytes), 1, int64_t{1} << 40), alignment));
     events.emplace_back(lifetimes[buffer].first, false, buffer);
     events.emplace_back(lifetimes[buffer].last, true, buffer);
   }
   std::ranges::sort(events);
-  MemoryPlan plan{std::vector<int64_t>(lifetimes.size())};
+  Ints offsets(lifetimes.size());
   Gaps gaps;
+  std::map<int64_t, size_t> alive;  // By offset.
   for (const auto& [step, ends, buffer] : events) {
-    const int64_t bytes = round_up(std::max<int64_t>(lifetimes[buffer].bytes, 1), alignment);
     if (ends) {
-      gaps.give_back(plan.offsets[buffer], bytes);
-    } else {
-      plan.offsets[buffer] = gaps.take(bytes);
-      plan.bytes = std::max(plan.bytes, gaps.top());
+      gaps.give_back(offsets[buffer], sizes[buffer]);
+      alive.erase(offsets[buffer]);
+      continue;
     }
+    offsets[buffer] = gaps.take(sizes[buffer]);
+    // Its neighbours are enough, since they are already kept apart from theirs.
+    const auto place = alive.emplace(offsets[buffer], buffer).first;
+    if (place != alive.begin()) blocks_[std::prev(place)->second].above.push_back(buffer);
+    if (std::next(place) != alive.end()) blocks_[buffer].above.push_back(std::next(place)->second);
   }
-  return plan;
+  std::ranges::stable_sort(blocks_, {}, [&](const Block& block) { return offsets[block.buffer]; });
+}
+
+template <class Size>
+int64_t MemoryPlan::stack(std::span<int64_t> offsets, const Size& size) const {
+  std::ranges::fill(offsets, 0);
+  int64_t top = 0;
+  for (const Block& block : blocks_) {
+    const int64_t bytes = std::max<int64_t>(size(block.bytes), 1);
+    check_fits(offsets[block.buffer], bytes);
+    const int64_t end = offsets[block.buffer] + round_up(bytes, alignment_);
+    for (const size_t buffer : block.above) offsets[buffer] = std::max(offsets[buffer], end);
+    top = std::max(top, end);
+  }
+  return top;
+}
+
+int64_t MemoryPlan::lay_out(std::span<const int64_t> symbols, std::span<int64_t> offsets) const {
+  return stack(offsets, [symbols](Extent bytes) { return bytes.at(symbols); });
+}
+
+int64_t MemoryPlan::hinted_bytes() const {
+  Ints offsets(size());
+  return stack(offsets, [](Extent bytes) { return bytes.hint(); });
 }
 
 }  // namespace fusewright::lowering

@@ -57,8 +57,8 @@ StoragePlanner::StoragePlanner(Graph plan)
     const Value value = owner(plan.output(output));
     const auto [entry, is_new] =
         locations_.emplace(value, Location{Location::Kind::Output, static_cast<int64_t>(output)});
-    if (!is_new && value.bytes() > 0)
-      storage_.copies.push_back({entry->second, output, value.bytes()});
+    if (!is_new && value.symbolic_type().bytes() != 0)
+      storage_.copies.push_back({entry->second, output, value.symbolic_type().bytes()});
   }
 }
 
@@ -67,14 +67,14 @@ Value StoragePlanner::owner(Value value) const {
   return view == viewed_.end() ? value : view->second;
 }
 
-Location StoragePlanner::reserve(int64_t bytes, int64_t step) {
+Location StoragePlanner::reserve(Extent bytes, int64_t step) {
   lifetimes_.push_back({bytes, step, step});
   return {Location::Kind::Arena, std::ssize(lifetimes_) - 1};
 }
 
 Location StoragePlanner::locate(Value value, int64_t step) {
   const auto [entry, is_new] = locations_.try_emplace(owner(value));
-  if (is_new) entry->second = reserve(value.bytes(), step);
+  if (is_new) entry->second = reserve(value.symbolic_type().bytes(), step);
   return entry->second;
 }
 
@@ -129,15 +129,6 @@ void StoragePlanner::find_hazards(const std::vector<Buffer>& buffers,
 }
 
 Storage StoragePlanner::finish(int64_t alignment) {
-  const MemoryPlan memory = plan_memory(lifetimes_, alignment);
-  for (std::vector<Location>& locations : storage_.buffers) {
-    for (Location& location : locations) {
-      if (location.kind == Location::Kind::Arena)
-        location.position = memory.offsets[location.position];
-    }
-  }
-  storage_.arena_bytes = memory.bytes;
-
   std::vector<char> is_copied(plan_.input_count());
   for (const Copy& copy : storage_.copies) {
     if (copy.from.kind == Location::Kind::Input) is_copied[copy.from.position] = 1;
@@ -145,10 +136,12 @@ Storage StoragePlanner::finish(int64_t alignment) {
   for (size_t output = 0; output < plan_.output_count(); ++output) {
     const std::optional<size_t> input = plan_.output_updates(output);
     if (!input || (needs_snapshot_[output] == 0 && is_copied[*input] == 0)) continue;
-    const int64_t bytes = plan_.input(*input).bytes();
-    if (bytes > 0) storage_.snapshots.push_back({*input, output, bytes, storage_.arena_bytes});
-    storage_.arena_bytes += round_up(bytes, alignment);
+    const Extent bytes = plan_.input(*input).symbolic_type().bytes();
+    if (bytes == 0) continue;
+    storage_.snapshots.push_back({*input, output, bytes, std::ssize(lifetimes_)});
+    lifetimes_.push_back({bytes, 0, step_});
   }
+  storage_.arena = MemoryPlan(lifetimes_, alignment);
   return std::move(storage_);
 }
 

@@ -10,7 +10,7 @@ namespace fusewright::lowering {
 struct Location {
   enum class Kind { Elsewhere, Input, Output, Constant, Arena };
   Kind kind = Kind::Elsewhere;
-  // Among the plan's inputs or outputs, or in bytes from the start of the arena.
+  // Among the plan's inputs or outputs, or among the buffers of the arena.
   int64_t position = 0;
   Tensor constant{};
 };
@@ -19,15 +19,15 @@ struct Location {
 struct Copy {
   Location from;
   size_t output;
-  int64_t bytes;
+  Extent bytes;
 };
 
 // If this output is given the memory of the input that it updates, the input must first be saved.
 struct Snapshot {
   size_t input;
   size_t output;
-  int64_t bytes;
-  int64_t offset;
+  Extent bytes;
+  int64_t position;  // In the arena.
 };
 
 struct Storage {
@@ -35,7 +35,7 @@ struct Storage {
   std::vector<Copy> copies;
   std::vector<Snapshot> snapshots;
   size_t input_count = 0;
-  int64_t arena_bytes = 0;
+  MemoryPlan arena;
 };
 
 class StoragePlanner {
@@ -49,14 +49,13 @@ public:
 private:
   Value owner(Value value) const;
   Location locate(Value value, int64_t step);
-  Location reserve(int64_t bytes, int64_t step);
+  Location reserve(Extent bytes, int64_t step);
   void find_hazards(const std::vector<Buffer>& buffers, const std::vector<PhasedStage>& stages,
                     const std::vector<Location>& locations);
 
   Graph plan_;
   Storage storage_;
   std::unordered_map<Value, Value> viewed_;
-  // Until finish(), a position in the arena counts lifetimes.
   std::unordered_map<Value, Location> locations_;
   std::vector<Lifetime> lifetimes_;
   int64_t step_ = 0;

@@ -15,11 +15,12 @@ using Outer = std::vector<AtomId>;
 using Members = std::vector<int>;
 
 // The variables that count the slice of the buffer in which an access falls.
-std::optional<Outer> slice_vars(IndexSpace& space, const AffineExpr& offset, int64_t stride,
-                                int64_t rows) {
+std::optional<Outer> slice_vars(IndexSpace& space, const AffineExpr& offset, Extent stride,
+                                Extent rows) {
   AffineExpr slice = space.modulo(space.divide(offset, stride), rows);
   const AffineExpr wanted = slice;
-  std::ranges::sort(slice.terms, std::greater(), &Term::scale);
+  std::ranges::sort(slice.terms, std::greater(),
+                    [](const Term& term) { return term.scale.hint(); });
   Outer outer;
   for (const Term& term : slice.terms) {
     if (space[term.atom].kind != Atom::Kind::Var) return std::nullopt;
@@ -31,9 +32,9 @@ std::optional<Outer> slice_vars(IndexSpace& space, const AffineExpr& offset, int
 
 // The distance in elements from one row to the next in an access at `offset`, or 0 if the rows of
 // `outer` do not each keep to a slice of the buffer.
-int64_t row_stride(IndexSpace& space, std::span<const AtomId> outer, const AffineExpr& offset) {
-  const int64_t stride = offset.scale_of(outer.back());
-  if (stride <= 0) return 0;
+Extent row_stride(IndexSpace& space, std::span<const AtomId> outer, const AffineExpr& offset) {
+  const Extent stride = offset.scale_of(outer.back());
+  if (stride.hint() <= 0 || !holds(stride > 0)) return 0;
   const AffineExpr slice = space.modulo(space.divide(offset, stride), space.iterations(outer));
   return slice == space.count(outer) ? stride : 0;
 }
@@ -96,7 +97,7 @@ private:
       if (stages_[member].sort()) return false;
       stages.push_back(&stages_[member]);
     }
-    const std::function<bool(int64_t)> suits = rule_(stages);
+    const std::function<bool(Extent)> suits = rule_(stages);
     const std::set<BufferId> passed = passed_within(members);
     const Stage& last = stages_[members.back()];
     std::map<int, Outer> best;
@@ -104,11 +105,11 @@ private:
     for (auto first = last.loops.begin(); first != last.loops.end(); ++first) {
       for (auto end = last.loops.end(); end != first; --end) {
         const Outer outer(first, end);
-        const int64_t rows = last.body.space.iterations(outer);
-        if (rows <= most_rows || !suits(rows)) continue;
+        const Extent rows = last.body.space.iterations(outer);
+        if (rows.hint() <= most_rows || !suits(rows)) continue;
         std::map<int, Outer> found{{members.back(), outer}};
         if (!spread(members, passed, rows, found)) continue;
-        most_rows = rows;
+        most_rows = rows.hint();
         best = std::move(found);
       }
     }
@@ -131,8 +132,8 @@ private:
 
   // No serial loop can count rows, and neither can loops that cut memory into short runs.
   static bool can_be_outer(const Stage& stage, const Outer& outer) {
-    int64_t after = stage.product() ? min_contiguous_run : 1;
-    int64_t before = 1;
+    Extent after = stage.product() ? min_contiguous_run : 1;
+    Extent before = 1;
     size_t seen = 0;
     for (const AtomId var : stage.loops) {
       if (std::ranges::count(outer, var) == 0) {
@@ -142,13 +143,13 @@ private:
       if (stage.is_serial(var)) return false;
       ++seen;
     }
-    return seen == outer.size() && (before == 1 || after >= min_contiguous_run);
+    return seen == outer.size() && (before == 1 || typical(after) >= min_contiguous_run);
   }
 
   // Follows the buffers from the stages whose rows are known to the others, until all agree.
-  bool spread(const Members& members, const std::set<BufferId>& passed, int64_t rows,
+  bool spread(const Members& members, const std::set<BufferId>& passed, Extent rows,
               std::map<int, Outer>& found) {
-    std::map<BufferId, int64_t> strides;
+    std::map<BufferId, Extent> strides;
     std::set<int> settled;
     for (size_t before = members.size(); settled.size() != before;) {
       before = settled.size();
@@ -168,7 +169,7 @@ private:
         agrees = can_be_outer(stage, found[member]);
         Stage::each_access(stage, [&](BufferId buffer, const AffineExpr& offset) {
           if (!agrees || !passed.contains(buffer)) return;
-          const int64_t stride = row_stride(space, found[member], offset);
+          const Extent stride = row_stride(space, found[member], offset);
           agrees = stride != 0 && strides.emplace(buffer, stride).first->second == stride;
         });
         if (!agrees) return false;

@@ -16,7 +16,7 @@ namespace fusewright::lowering {
 
 // For some stages: whether they should be one parallel loop of so many rows. With 1, one task.
 using StitchRule =
-    std::function<std::function<bool(int64_t rows)>(const std::vector<const Stage*>& stages)>;
+    std::function<std::function<bool(Extent rows)>(const std::vector<const Stage*>& stages)>;
 
 // Gives the loops in the order of their phases. The stages of a group of several have their outer
 // variables set, unless all of it is one task.

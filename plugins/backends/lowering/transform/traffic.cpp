@@ -10,7 +10,7 @@ int64_t traffic(const std::vector<PhasedStage>& group, const std::vector<Buffer>
   std::map<BufferId, double> touched;
   for (const PhasedStage& entry : group) {
     const Stage& stage = *entry.stage;
-    const auto iterations = static_cast<double>(stage.iterations());
+    const auto iterations = static_cast<double>(stage.iterations().hint());
     if (stage.sort()) {
       for (const BufferId buffer : stage.writes()) touched[buffer] += iterations;
       touched[stage.sort()->keys] += iterations;
@@ -18,7 +18,7 @@ int64_t traffic(const std::vector<PhasedStage>& group, const std::vector<Buffer>
     Stage::each_access(stage, [&](BufferId buffer, const AffineExpr& offset) {
       double distinct = 1;
       for (const Term& term : offset.terms)
-        distinct *= static_cast<double>(stage.extent(term.atom));
+        distinct *= static_cast<double>(stage.extent(term.atom).hint());
       touched[buffer] += stage.product() ? distinct : std::min(distinct, iterations);
     });
   }
@@ -26,7 +26,7 @@ int64_t traffic(const std::vector<PhasedStage>& group, const std::vector<Buffer>
   for (const auto& [id, elements] : touched) {
     const Buffer& buffer = buffers[id];
     if (buffer.kind == Buffer::Kind::OnChip) continue;
-    bytes += std::min<double>(elements, buffer.elements) * bytes_of(buffer.dtype);
+    bytes += std::min<double>(elements, buffer.elements.hint()) * bytes_of(buffer.dtype);
   }
   return static_cast<int64_t>(std::min(bytes, 1e17));
 }
@@ -39,9 +39,9 @@ double flops(const Stage& stage) {
     if (expr.kind == Expr::Kind::Apply && is_float(expr.dtype)) each += 1;
   }
   if (stage.product()) {
-    each += 2.0 * stage.body.space.iterations(stage.product()->k);
+    each += 2.0 * stage.body.space.iterations(stage.product()->k).hint();
   }
-  return each * stage.iterations();
+  return each * stage.iterations().hint();
 }
 
 }  // namespace fusewright::lowering

@@ -1,4 +1,4 @@
-// What stages move and compute, from which a backend makes its price.
+// What stages move and compute, from which a backend makes its price. It goes by the hints.
 #pragma once
 
 #include "lowering/ir/stage.hpp"

@@ -1,0 +1,55 @@
+// The questions that the lowering must ask a backend before there are any loops to schedule.
+#pragma once
+
+#include <functional>
+#include <unordered_set>
+#include "lowering/ir/stage.hpp"
+
+namespace fusewright::lowering {
+
+class StageBuilder;
+struct ProductShape;
+
+// What the rewrites know of the nodes that they have made. No label of a node means anything here.
+struct Marks {
+  // Reduces that sum products, and may fuse each multiply with its add.
+  std::unordered_set<Node> sums_of_products;
+  // Reduces that are the sum of an Accumulate, whose terms may come in any order.
+  std::unordered_set<Node> accumulations;
+  // Concats whose pieces have one shape and share their work, so that one loop nest makes them all.
+  std::unordered_set<Node> made_together;
+};
+
+// What may lie between a buffer and the product that reads it. All else is materialized.
+enum class OperandReads { Views, ViewsCastsAndPads, Anything };
+
+// A reduction whose terms are shared out, each share into a copy of the result.
+struct SplitReduction {
+  int64_t copies = 0;       // An estimate. The backend sets the extent of the merge's split_var.
+  Extent copy_stride = 0;  // In elements.
+};
+
+// Gives the element of an operand at (batch..., k, n).
+using OperandReader = std::function<ExprId(Body&, const Coordinates&)>;
+
+// The defaults leave all to the backend's later schedule.
+class Rules {
+public:
+  virtual ~Rules() = default;
+
+  // Another way to compute the Conv `node`, from these copies of its operands.
+  virtual std::optional<Value> rewrite_convolution(Node /*node*/, const Values& /*operands*/, Marks& /*marks*/) {
+    return std::nullopt;
+  }
+  // Operand 0 is the left one.
+  virtual OperandReads operand_reads(size_t /*operand*/) const { return OperandReads::ViewsCastsAndPads; }
+  virtual std::optional<SplitReduction> split_reduction(const Extents& /*shape*/, const Ints& /*axes*/, DType /*running*/) const {
+    return std::nullopt;
+  }
+  // May add buffers and stages that rearrange the right operand, and give the way to read the copy.
+  virtual OperandReader prepare_right(StageBuilder& /*builder*/, const ProductShape& /*product*/) { return {}; }
+  // If not, the left operand of this product is materialized, and the stages are built again.
+  virtual bool can_read_left(const Stage& /*stage*/) const { return true; }
+};
+
+}  // namespace fusewright::lowering
