@@ -41,10 +41,27 @@ Ratio reduced(Extent numerator, int64_t denominator, Fit fit = Fit::Exact) {
   return result;
 }
 
+// Whether a term of it is the quotient of something negative.
+bool divides_negative(Extent x) {
+  fw_extent_op op = 0;
+  fw_extent left{};
+  fw_extent right{};
+  if (!fw_extent_split(x.c(), &op, &left, &right)) return false;
+  if (op == FW_EXTENT_FLOOR_DIV) return left.hint < 0;
+  return divides_negative(Extent(left)) || divides_negative(Extent(right));
+}
+
+// For a >= 0 and b > 0. It prefers (n + 3) / 4 to -(-n / 4), as Conv and Ceil would write it.
+Extent plain_quotient(Extent a, Extent b) {
+  const Extent quotient = floor_div(a, b);
+  return divides_negative(quotient) ? -floor_div(b - 1 - a, b) : quotient;
+}
+
 Extent truncated_quotient(Extent a, Extent b) {
   if (const std::optional<Extent> exact = a.divided_by(b)) return *exact;
-  const bool same_sign = holds(a >= 0) == holds(b > 0);
-  return same_sign ? floor_div(a, b) : -floor_div(-a, b);
+  const int64_t a_sign = holds(a >= 0) ? 1 : -1;
+  const int64_t b_sign = holds(b > 0) ? 1 : -1;
+  return a_sign * b_sign * plain_quotient(a_sign * a, b_sign * b);
 }
 
 std::optional<Ratio> whole_number(std::string_view op, const Ratio& x) {
@@ -113,8 +130,8 @@ std::optional<Ratio> binary_ratio(std::string_view op, const Ratio& x, const Rat
   if (op == "Div") return quotient(a, b, dtype);
   if (op == "Pow" && common == 1 && b == 2) return product(x, x);
   if (op != "Rem" || holds(equal(b, 0))) return std::nullopt;
-  const Extent size = holds(b > 0) ? b : -b;
-  return reduced(holds(a >= 0) ? floor_mod(a, size) : -floor_mod(-a, size), common);
+  // In this form, a size plus its padding up to a multiple is seen to be that multiple.
+  return reduced(a - b * truncated_quotient(a, b), common);
 }
 
 }  // namespace

@@ -21,16 +21,31 @@ Extent missing_extent(Value x, Extents others) {
   return floor_div(rest, product_of(others));
 }
 
-// Exporters take a batch or a length from any tensor that has it. Where that is another symbol
-// than x's own, a guard that they are equal is simpler than one on the products.
-void unify_leading_axes(Value x, const Extents& shape) {
-  if (product_of(x.extents()).divided_by(checked_product(shape))) return;
-  for (int64_t axis = 0; axis < std::min(x.rank(), std::ssize(shape)); ++axis) {
-    const Extent own = x.extent(axis);
-    if (own.hint() != shape[axis].hint() ||
-        own.number().has_value() != shape[axis].number().has_value())
-      return;
-    holds(equal(own, shape[axis]));
+// Finds the runs of axes that hold equally many elements on both sides, and guards each by itself.
+// That is simpler than one guard on the whole products, and makes one of two symbols for one size.
+// The axis `open` of `to` is still to be inferred, and only has its hint.
+void unify_runs(const Extents& from, const Extents& to, size_t open) {
+  for (size_t i = 0, j = 0; i < from.size() && j < to.size();) {
+    const size_t first_from = i;
+    const size_t first_to = j;
+    Extent have = from[i++];
+    Extent want = to[j++];
+    while (have.hint() != want.hint()) {
+      if (have.hint() < want.hint()) {
+        have *= from[i++];
+      } else {
+        want *= to[j++];
+      }
+    }
+    if (first_to <= open && open < j) continue;
+    for (const Extent factor : std::span(from).subspan(first_from, i - first_from)) {
+      const std::optional<Extent> have_rest = have.divided_by(factor);
+      const std::optional<Extent> want_rest = want.divided_by(factor);
+      if (!have_rest || !want_rest) continue;
+      have = *have_rest;
+      want = *want_rest;
+    }
+    if (!have.number() && !want.number()) holds(equal(have, want));
   }
 }
 
@@ -42,25 +57,29 @@ Results reshape_to(Call& call) {
     fail("the shape ", hints_of(x.extents()), " cannot be reshaped to ", hints_of(asked));
   };
   Extents shape = asked;
-  Extent* inferred = nullptr;
+  size_t open = SIZE_MAX;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (holds(shape[axis] > 0)) continue;
     if (shape[axis].pin() == 0) {
       if (zero_copies && axis >= x.rank()) reject();
       if (zero_copies) shape[axis] = x.extent(axis);
     } else {
-      if (shape[axis].hint() != -1 || inferred != nullptr) reject();
-      inferred = &shape[axis];
-      *inferred = 1;
+      if (shape[axis].hint() != -1 || open != SIZE_MAX) reject();
+      open = axis;
+      shape[axis] = 1;
     }
   }
-  const bool empty = checked_product(shape).hint() == 0;
-  if (!empty) unify_leading_axes(x, shape);
-  if (inferred != nullptr) {
-    if (empty) reject();
-    *inferred = missing_extent(x, shape);
+  const Extent known = checked_product(shape);
+  const Extent all = product_of(x.extents());
+  const bool inferring = open < shape.size();
+  if (inferring ? known.hint() == 0 || all.hint() % known.hint() != 0 : known.hint() != all.hint())
+    reject();
+  if (all.hint() != 0 && !all.divided_by(known)) {
+    Extents hinted = shape;
+    if (inferring) hinted[open] = all.hint() / known.hint();
+    unify_runs(x.extents(), hinted, open);
   }
-  if (checked_product(shape).hint() != x.hinted_type().elements()) reject();
+  if (inferring) shape[open] = missing_extent(x, shape);
   return reshape(x, shape);
 }
 
