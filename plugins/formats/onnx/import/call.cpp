@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kLongestList = 1 << 20;
 
 // A longer table is left to the kernel, which computes it far faster than the interpreter.
-constexpr int64_t kLongestSettledTable = 1 << 16;
+constexpr int64_t kLongestSettledTable = 1 << 18;
 
 Value as_list(Value value, size_t index) {
   if (value.hinted_type().elements() > kLongestList)
@@ -79,7 +79,7 @@ Ints Call::known_ints(size_t index) { return pin_all(known_extents(index)); }
 
 Value Call::settled(Value table, bool is_fixed) const {
   const bool is_short = table.hinted_type().elements() <= kLongestSettledTable;
-  return is_fixed && is_short ? graph().constant(known(table)) : table;
+  return is_fixed && is_short ? graph().constant(importer_.evaluator().table(table)) : table;
 }
 
 std::vector<double> Call::known_floats(size_t index) {

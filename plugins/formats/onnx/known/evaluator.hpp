@@ -31,6 +31,8 @@ public:
   Tensor numbers(Value value) { return contents(value).pinned(); }
   // For a value of an integer type.
   Extents extents(Value value);
+  // For a value that depends on no input. It keeps nothing, and spends none of the limit.
+  Tensor table(Value value) const { return Evaluator(request_).numbers(value); }
 
 private:
   const Contents& contents(Value value);

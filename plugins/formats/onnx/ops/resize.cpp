@@ -188,19 +188,20 @@ Taps taps_for(Graph graph, const Method& method, const Stretch& axis) {
 Value resize_filtered(Call& call, Value x, int64_t dimension, const Method& method,
                       const Stretch& axis) {
   const Taps taps = taps_for(call.graph(), method, axis);
-  const Value weights = cast(taps.weights, x.dtype());
-  const auto settled = [&](Value table) { return call.settled(table, axis.is_fixed()); };
+  const Value sources = call.settled(taps.sources, axis.is_fixed());
+  const Value weights = call.settled(cast(taps.weights, x.dtype()), axis.is_fixed());
   if (taps.count > kMostUnrolledTaps) {
-    const Value near = gather(x, settled(taps.sources), dimension);
+    const Value near = gather(x, sources, dimension);
     const Extents spread = joined(weights.extents(), Extents(x.rank() - dimension - 1, 1));
-    return reduce("sum", near * reshape(settled(weights), spread), {dimension}, false);
+    return reduce("sum", near * reshape(weights, spread), {dimension}, false);
   }
   Value total;
   for (int64_t tap = 0; tap < taps.count; ++tap) {
     const auto row = [&](Value table) {
-      return settled(drop_axis(slice_axis(table, 0, tap, 1), 0));
+      return call.settled(drop_axis(slice_axis(table, 0, tap, 1), 0),
+                          static_cast<bool>(table.constant()));
     };
-    const Value near = gather(x, row(taps.sources), dimension);
+    const Value near = gather(x, row(sources), dimension);
     const Value term = near * along(row(weights), dimension, x.rank());
     total = total ? total + term : term;
   }
