@@ -18,19 +18,36 @@ std::string key_of(const Packing& packing) {
   return key;
 }
 
+// It takes a few rows across all panels, so that a row-major source is read nearly in order.
+// `bytes` is the source if that has the type of the panels, and else null.
 template <class Element, class Read>
-void fill_panels(const Packing& packing, Element* out, const Read& read) {
+void fill_panels(const Packing& packing, Element* out, const char* bytes, const Read& read) {
   const int64_t width = packing.panel_width;
+  const int64_t rows = std::ssize(packing.rows);
+  const int64_t columns = std::ssize(packing.columns);
+  const auto is_gap = [](int64_t a, int64_t b) { return b != a + 1; };
+  const bool is_row_major =
+      std::ranges::adjacent_find(packing.columns, is_gap) == packing.columns.end();
+  const int64_t rows_at_once = is_row_major ? 16 : rows;
   for (const int64_t start : packing.batches) {
-    for (int64_t first = 0; first < std::ssize(packing.columns); first += width) {
-      const int64_t count = std::min(width, std::ssize(packing.columns) - first);
-      const int64_t* columns = &packing.columns[first];
-      for (const int64_t row : packing.rows) {
-        for (int64_t i = 0; i < count; ++i) out[i] = read(start + row + columns[i]);
-        std::fill(out + count, out + width, 0);
-        out += width;
+    for (int64_t top = 0; top < rows; top += rows_at_once) {
+      for (int64_t first = 0; first < columns; first += width) {
+        const int64_t count = std::min(width, columns - first);
+        const int64_t* places = &packing.columns[first];
+        for (int64_t row = top; row < std::min(top + rows_at_once, rows); ++row) {
+          const int64_t from = start + packing.rows[row];
+          Element* line = out + first * rows + row * width;
+          if (is_row_major && bytes != nullptr) {
+            std::memcpy(line, bytes + (from + places[0]) * sizeof(Element),
+                        count * sizeof(Element));
+          } else {
+            for (int64_t i = 0; i < count; ++i) line[i] = read(from + places[i]);
+          }
+          std::fill(line + count, line + width, 0);
+        }
       }
     }
+    out += rows * round_up(columns, width);
   }
 }
 
@@ -86,9 +103,9 @@ void pack_as(const Packing& packing, void* out) {
   if (!packing.filter_transform.empty()) {
     mix_panels(packing, static_cast<Element*>(out), element);
   } else if (source.dtype() == packing.dtype) {
-    fill_panels(packing, static_cast<Element*>(out), element);
+    fill_panels(packing, static_cast<Element*>(out), bytes, element);
   } else {
-    fill_panels(packing, static_cast<Element*>(out),
+    fill_panels(packing, static_cast<Element*>(out), nullptr,
                 [&](int64_t at) { return static_cast<Element>(source.get_float(at)); });
   }
   source.evict();

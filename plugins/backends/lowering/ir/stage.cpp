@@ -22,10 +22,14 @@ bool Stage::has(Statement::Kind kind) const {
 Extent Stage::iterations() const {
   if (sort()) return sort()->outer * sort()->length * sort()->inner;
   Extent count = 1;
-  for (const AtomId var : loops) {
-    if ((body.space[var].vars & blocking) == 0) count *= extent(var);
+  // A task's outer variables may or may not be among the loops.
+  VarSet counted = blocking;
+  for (const std::vector<AtomId>* vars : {&loops, &outer}) {
+    for (const AtomId var : *vars) {
+      if ((body.space[var].vars & counted) == 0) count *= extent(var);
+      counted |= body.space[var].vars;
+    }
   }
-  for (size_t i = 0; i + 1 < outer.size(); ++i) count *= extent(outer[i]);
   return product() ? count * extent(product()->m) * extent(product()->n) : count;
 }
 
