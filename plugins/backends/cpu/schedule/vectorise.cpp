@@ -75,6 +75,10 @@ private:
     if (stride && std::abs(*stride) <= 1) return *stride < 0 ? 2 : 1;
     is_irregular = true;
     if (stride == 2) return 5;
+    // Running down the columns spares a Gather its indices, but takes a cache line for each element.
+    const auto is_checked = [&](ExprId id) { return stage_.body[id].kind == Expr::Kind::Checked; };
+    if (stride && std::abs(*stride) >= 16 && std::ranges::any_of(stage_.live.exprs, is_checked))
+      return 8.0 * static_cast<double>(native_lanes);
     return (stride ? 2.5 : 6.0) * static_cast<double>(native_lanes);
   }
 

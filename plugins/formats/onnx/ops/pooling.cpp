@@ -56,7 +56,8 @@ public:
     double uniform = 1;
     for (int64_t axis = 0; axis < sliding_.rank; ++axis) {
       const bool padded = sliding_.low[axis] != 0 || sliding_.high[axis] != 0;
-      if ((count_padding || !padded) && !(round_up_ && sliding_.strides[axis] > 1)) {
+      const bool may_overhang = round_up_ && sliding_.strides[axis] > 1;
+      if ((count_padding || !padded) && !may_overhang) {
         uniform *= static_cast<double>(sliding_.kernel[axis]);
         continue;
       }

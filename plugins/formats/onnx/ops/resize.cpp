@@ -278,6 +278,17 @@ std::vector<Stretch> stretches_of(Call& call, const Method& method) {
   return all;
 }
 
+// Picking elements along the last axis is dearest, so that comes when there are fewest rows: after
+// the axes that shrink, and before those that grow.
+Ints order_of_axes(const std::vector<Stretch>& stretches) {
+  Ints order = count_from(0, std::ssize(stretches));
+  std::ranges::stable_partition(order, [&](int64_t axis) {
+    return axis + 1 == std::ssize(stretches) ||
+           stretches[axis].output.hint() <= stretches[axis].input.hint();
+  });
+  return order;
+}
+
 Results resize(Call& call) {
   const Method method = method_of(call);
   const std::vector<Stretch> stretches = stretches_of(call, method);
@@ -285,7 +296,7 @@ Results resize(Call& call) {
   const bool nearest = method.mode == "nearest";
   Value y = nearest ? x : as_real(x);
   Values masks;
-  for (int64_t dimension = 0; dimension < x.rank(); ++dimension) {
+  for (const int64_t dimension : order_of_axes(stretches)) {
     const Stretch& axis = stretches[dimension];
     const bool whole = axis.crop_start == 0 && axis.crop_end == 1;
     if (axis.input == 0 || (axis.is_unscaled() && whole)) continue;
