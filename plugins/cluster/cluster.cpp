@@ -14,26 +14,16 @@ namespace fw = fusewright;
 constexpr int64_t kTopLevel = 2;
 constexpr size_t kFewUses = 4;
 
-// Whether the host knows `op`. Adding a node is the one way to ask that covers the primitives.
-bool is_operator(const std::string& op, fw_host* host) {
-  try {
-    fw::OwnedGraph(host).add_node(op, {});
-  } catch (const fw::Error& error) {
-    return std::string_view(error.what()).find("unknown operator") == std::string_view::npos;
-  }
-  return true;
-}
-
 // Which nodes may be in a region.
 class Selection {
 public:
-  Selection(fw::AttrsView options, fw_host* host) : level_(options.get_int("level")) {
+  Selection(fw::AttrsView options, fw::Graph graph) : level_(options.get_int("level")) {
     if (level_ < 0 || level_ > kTopLevel)
       fw::fail("option 'level' must be 0, 1 or 2, not ", level_);
     const auto read = [&](const char* name) {
       const std::vector<std::string> ops = options.get_strings(name);
       for (const std::string& op : ops) {
-        if (!is_operator(op, host)) fw::fail("option '", name, "': unknown operator '", op, "'");
+        if (!graph.has_operator(op)) fw::fail("option '", name, "': unknown operator '", op, "'");
       }
       return Names(ops.begin(), ops.end());
     };
@@ -83,7 +73,7 @@ public:
       : context_(context), nodes_(graph.nodes()), groups_(graph) {
     std::erase_if(nodes_, [](fw::Node node) { return node.op() == "Constant"; });
     for (const fw::Node node : nodes_) facts_.resize(std::max(facts_.size(), node.id() + 1));
-    const Selection selection(context.options(), graph.host());
+    const Selection selection(context.options(), graph);
     for (const fw::Node node : nodes_) {
       const fw::Decision decision = selection.takes(node);
       const bool opaque = decision && is_opaque(node);

@@ -42,15 +42,9 @@ void hand_out_copies(fw::Node node, const fw::Nodes& consumers, std::vector<Priv
   }
 }
 
-// Adding a node is the one way to look a name up that covers the primitives.
-void check_listed_operator(const std::string& op, fw_host* host) {
+void check_listed_operator(const std::string& op, fw::Graph graph) {
   if (op == "Constant" || op == "Fused") fw::fail("option 'ops': a ", op, " cannot be copied");
-  try {
-    fw::OwnedGraph(host).add_node(op, {});
-  } catch (const fw::Error& error) {
-    if (std::string_view(error.what()).find("unknown operator") != std::string_view::npos)
-      fw::fail("option 'ops': unknown operator '", op, "'");
-  }
+  if (!graph.has_operator(op)) fw::fail("option 'ops': unknown operator '", op, "'");
 }
 
 }  // namespace
@@ -84,7 +78,7 @@ std::vector<PrivateCopy> copy_for_each_consumer(const fw::Nodes& nodes, fw::Pass
 
 void split_shape_ops(fw::Graph graph, fw::PassContext context) {
   const std::vector<std::string> ops = context.options().get_strings("ops");
-  for (const std::string& op : ops) check_listed_operator(op, graph.host());
+  for (const std::string& op : ops) check_listed_operator(op, graph);
   for (const fw::Node region : graph.nodes("Fused")) {
     if (is_pinned(region)) continue;
     fw::Nodes listed = region.body().nodes();

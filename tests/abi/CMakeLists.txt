@@ -35,5 +35,5 @@ add_test(NAME abi.embed COMMAND released_embed ${examples}/transformer_block.fwi
 set_tests_properties(abi.embed PROPERTIES PASS_REGULAR_EXPRESSION "starts with 328963")
 
 fusewright_add_test(released changing_shapes_test.cpp
-  PLUGINS ${released_plugins} cpu reference expander simplify cluster splitter)
+  PLUGINS ${released_plugins} cpu reference fwir expander simplify cluster splitter)
 target_compile_definitions(test_released PRIVATE RELEASED_PLUGIN_DIR="${FUSEWRIGHT_PLUGIN_DIR}")

@@ -1,5 +1,5 @@
 // Code that was built for static shapes stays right in a session whose shapes keep changing.
-#include <fusewright/build.hpp>
+#include <algorithm>
 
 #include "support.hpp"
 
@@ -19,27 +19,41 @@ const Host& released_host() {
   return only;
 }
 
-OwnedGraph with_free_vectors() {
-  OwnedGraph graph(released_host().handle());
-  for (const char* name : {"x", "z"})
-    graph.add_input(name, SymbolicType{DType::Float32, {graph.add_symbol(text("n", name), 9)}});
-  return graph;
+// A model of the vectors x and z, whose lengths nx and nz are free.
+Model with_free_vectors(const std::string& body) {
+  const Scratch scratch;
+  const char* start = R"(fwir 2
+    extent nx = 9
+    extent nz = 9
+    input x: float32[nx]
+    input z: float32[nz]
+    one = Constant() {value: float32[] (1)}
+    )";
+  return {released_host(), scratch.write("model.fwir", start + body + "\noutput y")};
 }
 
-Value sum_of(Value vector) { return reduce("sum", vector, {0}, false); }
-
-Value length_by_broadcast(Value vector) {
-  const Value ones = broadcast(scalar_like(vector, 1), vector.extents());
-  ones.set_name(vector.name() + "_ones");
-  return sum_of(ones);
-}
+// Each gives the length of the vector @.
+constexpr const char* kByBroadcast = R"(
+  @_ones = Broadcast(one) {shape: [n@]}
+  @_length = Reduce(@_ones) {kind: sum, axes: [0]})";
+constexpr const char* kByRecipe = "\n@_length = baking.Length(@)";
+constexpr const char* kByTypeRule = R"(
+  @_marks = baking.Marks(@)
+  @_length = Reduce(@_marks) {kind: sum, axes: [0]})";
+constexpr const char* kByExtent = R"(
+  @_count = Extent() {value: (n@)}
+  @_length = Cast(@_count) {to: float32})";
 
 // y = x + length(x) + 100 * length(z).
-Model model_of_lengths(const std::function<Value(Value)>& length) {
-  const OwnedGraph graph = with_free_vectors();
-  const Value first = length(graph.input(0));
-  graph.add_output("y", graph.input(0) + (first + 100 * length(graph.input(1))));
-  return Model(graph);
+Model model_of_lengths(const std::string& length) {
+  std::string of_x = length, of_z = length;
+  std::ranges::replace(of_x, '@', 'x');
+  std::ranges::replace(of_z, '@', 'z');
+  return with_free_vectors(of_x + of_z + R"(
+    hundred = Constant() {value: float32[] (100)}
+    hundreds = Mul(z_length, hundred)
+    both = Add(x_length, hundreds)
+    y = Add(x, both))");
 }
 
 // Gives the number of compilations.
@@ -61,28 +75,26 @@ std::string with_passes(const std::string& passes) {
 }
 
 TEST(Released, WithoutItFewProgramsServeAllShapes) {
-  EXPECT_LE(expect_lengths(with_passes(""), model_of_lengths(length_by_broadcast)), 3U);
+  EXPECT_LE(expect_lengths(with_passes(""), model_of_lengths(kByBroadcast)), 3U);
 }
 
 TEST(Released, APassMayBakeInWhatItSaw) {
   for (const char* way : {"type", "find", "at", "copied_attrs", "equal", "hash", "evaluate",
                           "clone", "print", "print_and_parse", "attrs_in_another_graph"}) {
-    expect_lengths(with_passes(text("{pass: bake_sums, way: ", way, "}")),
-                   model_of_lengths(length_by_broadcast));
+    expect_lengths(with_passes(text("{bake_sums: {way: ", way, "}}")),
+                   model_of_lengths(kByBroadcast));
   }
 }
 
 TEST(Released, APassMayPutAValueOfTheShapeThatItSawInPlaceOfAnother) {
   for (const char* pass : {"bake_broadcasts", "merge_equal_broadcasts"})
-    expect_lengths(with_passes(pass), model_of_lengths(length_by_broadcast));
+    expect_lengths(with_passes(pass), model_of_lengths(kByBroadcast));
 }
 
 TEST(Released, ARecipeAndATypeRuleMayBakeInWhatTheySaw) {
-  const auto by_recipe = [](Value vector) { return apply("baking.Length", vector); };
-  const auto by_type_rule = [](Value vector) { return sum_of(apply("baking.Marks", vector)); };
   for (const char* passes : {"", "expander, simplify"}) {
-    expect_lengths(with_passes(passes), model_of_lengths(by_recipe));
-    expect_lengths(with_passes(passes), model_of_lengths(by_type_rule));
+    expect_lengths(with_passes(passes), model_of_lengths(kByRecipe));
+    expect_lengths(with_passes(passes), model_of_lengths(kByTypeRule));
   }
 }
 
@@ -92,31 +104,28 @@ TEST(Released, AFormatMayBakeInWhatItWasAskedFor) {
 }
 
 TEST(Released, ABackendMeetsNeitherSymbolsNorTheirValues) {
-  const auto by_extent = [](Value vector) { return extent_like(vector, vector.extent(0)); };
   expect_lengths("backend: pointwise\nfallback: reference\npasses: [cluster, splitter]",
-                 model_of_lengths(by_extent));
-}
-
-// It has something for each of the examples, whose results depend on both lengths.
-Value work_for_examples(Value x, Value z) {
-  const Value doubled = (x * x - x) * 2;
-  const Value column = reshape(apply("example.Snake", doubled), Extents{x.extent(0), 1});
-  const Value table = apply("MatMul", column, reshape(z, Extents{1, z.extent(0)})) / 3;
-  return apply("example.Median", table);
+                 model_of_lengths(kByExtent));
 }
 
 TEST(Released, TheExamplesStayRight) {
-  const OwnedGraph graph = with_free_vectors();
-  graph.add_output("y", work_for_examples(graph.input(0), graph.input(1)));
+  const Model model = with_free_vectors(R"(
+    two = Constant() {value: float32[] (2)}
+    square = Mul(x, x)
+    less = Sub(square, x)
+    doubled = Mul(less, two)
+    wavy = example.Snake(doubled)
+    column = Reshape(wavy) {shape: [nx, 1]}
+    row = Reshape(z) {shape: [1, nz]}
+    table = MatMul(column, row)
+    halved = Div(table, two)
+    y = example.Median(halved))");
   for (const char* backend : {"cpu", "pointwise\nfallback: reference"}) {
     const std::string yaml = text("backend: ", backend,
                                   "\npasses: [hoist_scale, doubling, expander, cluster, splitter]");
-    const Session session(Pipeline::parse(released_host(), yaml), Model(graph));
+    const Session session(Pipeline::parse(released_host(), yaml), model);
     for (const auto& [n, m] : kLengths) {
-      const OwnedGraph pinned(released_host().handle());
-      const Value x = pinned.add_input("x", Type{DType::Float32, {n}});
-      pinned.add_output("y",
-                        work_for_examples(x, pinned.add_input("z", Type{DType::Float32, {m}})));
+      const OwnedGraph pinned = model.build({Type{DType::Float32, {n}}, Type{DType::Float32, {m}}});
       const Tensors inputs = random_inputs(pinned);
       EXPECT_TRUE(close(session.run(inputs), interpret(pinned, inputs))) << n << ", " << m;
     }
