@@ -70,8 +70,9 @@ size_t expect_lengths(const std::string& yaml, const Model& model) {
   return session.compilations();
 }
 
+// A session makes symbols only for a backend that takes them.
 std::string with_passes(const std::string& passes) {
-  return text("backend: reference\npasses: [", passes, "]");
+  return text("backend: cpu\npasses: [", passes, "]");
 }
 
 TEST(Released, WithoutItFewProgramsServeAllShapes) {
@@ -104,7 +105,7 @@ TEST(Released, AFormatMayBakeInWhatItWasAskedFor) {
 }
 
 TEST(Released, ABackendMeetsNeitherSymbolsNorTheirValues) {
-  expect_lengths("backend: pointwise\nfallback: reference\npasses: [cluster, splitter]",
+  expect_lengths("backend: pointwise\nfallback: cpu\npasses: [cluster, splitter]",
                  model_of_lengths(kByExtent));
 }
 
@@ -120,7 +121,7 @@ TEST(Released, TheExamplesStayRight) {
     table = MatMul(column, row)
     halved = Div(table, two)
     y = example.Median(halved))");
-  for (const char* backend : {"cpu", "pointwise\nfallback: reference"}) {
+  for (const char* backend : {"cpu", "pointwise\nfallback: cpu"}) {
     const std::string yaml = text("backend: ", backend,
                                   "\npasses: [hoist_scale, doubling, expander, cluster, splitter]");
     const Session session(Pipeline::parse(released_host(), yaml), model);

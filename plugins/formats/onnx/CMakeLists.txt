@@ -13,5 +13,7 @@ target_include_directories(fusewright_onnx_parts PUBLIC .)
 target_link_libraries(fusewright_onnx_parts PUBLIC Fusewright::fusewright fusewright_onnx_schema)
 set_target_properties(fusewright_onnx_parts PROPERTIES UNITY_BUILD ON)
 
-fusewright_add_plugin(onnx plugin.cpp)
+fusewright_add_plugin(onnx plugin.cpp host/recurrences.cpp host/regions.cpp)
+# GCC vectorises loops of unknown length only at this level.
+set_source_files_properties(host/recurrences.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(fusewright_onnx PRIVATE fusewright_onnx_parts)

@@ -1,6 +1,8 @@
 // An ONNX model as plain values: read and checked once, then shared by all its specialisations.
 #pragma once
 
+#include <unistd.h>
+
 #include <fusewright/format.hpp>
 #include <map>
 #include <set>
@@ -63,12 +65,20 @@ struct Function {
 // A function's domain, name and overload.
 using FunctionKey = std::array<std::string, 3>;
 
+inline int64_t fresh_entropy() {
+  int64_t bits = 0;
+  if (getentropy(&bits, sizeof bits) != 0) fail("the system gives no random numbers");
+  return bits;
+}
+
 struct Model {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   Body body;
   int64_t opset = 0;  // Of ONNX's own operators; 0 if the model uses none.
   std::map<FunctionKey, Function> functions;
+  // For random operators that state no seed. Each opening of a model has its own.
+  int64_t entropy = fresh_entropy();
 
   const Function* callee(const Statement& statement) const {
     if (functions.empty()) return nullptr;

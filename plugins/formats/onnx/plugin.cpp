@@ -1,4 +1,5 @@
 // The ONNX format: models in and out, and tensors in .pb files.
+#include "host/host.hpp"
 #include "import/importer.hpp"
 #include "import/survey.hpp"
 #include "read/read.hpp"
@@ -57,4 +58,6 @@ FUSEWRIGHT_PLUGIN(registry) {
   };
   fusewright::add_format(registry, format);
   fusewright::add_script_reader(registry, format, fusewright::onnx::read_script);
+  fusewright::onnx::register_region_operators(registry);
+  fusewright::onnx::register_recurrences(registry);
 }

@@ -229,6 +229,12 @@ Value pad(Value x, Value fill, const Sizes& low, const Sizes& high) {
   return slice(x, starts, Ints(x.rank(), 1), shape);
 }
 
+Value with_length(Value x, Extent length) {
+  Extents high(x.rank(), 0);
+  high.back() = max(length - x.extent(-1), 0);
+  return slice_axis(pad(x, scalar_like(x, 0), Extents(x.rank(), 0), high), -1, 0, length);
+}
+
 Value gather(Value x, Value indices, int64_t axis, int64_t batch_dims) {
   return x.graph().add("Gather", {x, indices}, {{"axis", axis}, {"batch_dims", batch_dims}});
 }

@@ -66,6 +66,8 @@ Value concat(const Values& parts, int64_t axis);
 Value stack(Values parts, int64_t axis);
 // A negative amount crops.
 Value pad(Value x, Value fill, const Sizes& low, const Sizes& high);
+// Cuts the last axis to `length`, or fills it up with zeros.
+Value with_length(Value x, Extent length);
 Value gather(Value x, Value indices, int64_t axis, int64_t batch_dims = 0);
 // x[..., indices[..., j, ...], ...] along `axis`. On other axes `indices` may be shorter than x.
 Value gather_elements(Value x, Value indices, int64_t axis);

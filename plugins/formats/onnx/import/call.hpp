@@ -28,6 +28,8 @@ public:
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return statement_.outputs.size(); }
   bool wants_output(size_t index) const;
+  std::string output_name() const { return output_count() > 0 ? statement_.outputs[0] : ""; }
+  int64_t entropy() const { return importer_.entropy(); }
 
   // Empty if the input is left out.
   Item item(size_t index);

@@ -45,6 +45,7 @@ public:
   void build();
 
   Graph graph() const { return graph_; }
+  int64_t entropy() const { return model_.entropy; }
   Items run(const Body& body, Scope scope, const Items& arguments);
   // For values that decide a shape, a branch or a trip count.
   Evaluator& evaluator() { return evaluator_; }

@@ -69,27 +69,12 @@ Results hardmax(Call& call) {
   return reshape(cast(chosen, x.dtype()), x.extents());
 }
 
-Results dropout(Call& call) {
-  const Value x = call.input(0);
-  call.ignore(call.opset() < 12 ? "ratio" : "seed");
-  if (call.opset() >= 12) {
-    const Value ratio = call.optional_input(1);
-    const bool training = call.item(2) && call.known_truth(call.item(2));
-    if (training && (!ratio || call.known_floats(1) != std::vector{0.0}))
-      fail("dropping values at random is not supported; export the model for inference");
-  }
-  if (!call.wants_output(1)) return x;
-  const DType mask_type = call.opset() < 10 ? x.dtype() : DType::Bool;
-  return Values{x, broadcast(int_constant(call.graph(), 1, mask_type), x.extents())};
-}
-
 }  // namespace
 
 Family activation_family() {
   return {"Activations",
           {
               {"Celu", 12, recipe_with_alpha},
-              {"Dropout", 7, dropout, "Only for inference, or with a ratio of 0."},
               {"Elu", 6, recipe_with_alpha},
               {"Gelu", 20, gelu},
               {"HardSigmoid", 6, hard_sigmoid},

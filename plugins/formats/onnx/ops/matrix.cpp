@@ -36,11 +36,17 @@ Results gemm(Call& call) {
 
 Results einstein_sum(Call& call) { return einsum(call.get_string("equation"), call.all_inputs()); }
 
+Results determinant(Call& call) {
+  const Value x = call.float_input(0);
+  return cast(apply("onnx.Det", widened(x)), x.dtype());
+}
+
 }  // namespace
 
 Family matrix_family() {
   return {"Matrix products",
           {
+              {"Det", 11, determinant, "A host function."},
               {"Einsum", 12, einstein_sum, "Operands are multiplied from left to right."},
               {"Gemm", 7, gemm},
               {"MatMul", 1, matrix_product},

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "codes.hpp"
-#include "ops/table.hpp"
+#include "ops/sliding.hpp"
 
 namespace fusewright::onnx {
 namespace {
@@ -80,12 +80,50 @@ Results quantize_dynamically(Call& call) {
   return Values{quantized(x / scale, zero, DType::UInt8), scale, zero};
 }
 
+// A scale or zero point of the left operand, for the whole of it or for each row.
+Value by_row(Call& call, size_t input) {
+  const Value given = call.optional_input(input);
+  return given && given.rank() == 1 && call.input(0).rank() > 1 ? along(given, 0, 2) : given;
+}
+
 Results integer_matrix_product(Call& call) {
-  Value row_zeros = call.optional_input(2);
-  if (row_zeros && row_zeros.rank() == 1 && call.input(0).rank() > 1)
-    row_zeros = along(row_zeros, 0, 2);
-  const Value a = centred(call.input(0), row_zeros);
+  const Value a = centred(call.input(0), by_row(call, 2));
   return numpy_matmul(a, centred(call.input(1), call.optional_input(3)));
+}
+
+// One number, or one for each of `count` channels along `axis` of a value of that rank.
+Value by_channel(Call& call, size_t input, Extent count = 1, int64_t axis = 0, int64_t rank = 1) {
+  const Value given = widened(call.input(input));
+  if (has_one_element(given)) return reshape(given, {});
+  if (!holds_equal(given.extents(), Extents{count}))
+    fail("input ", input, " has the shape ", hints_of(given.extents()), ", not [", count.hint(),
+         "]");
+  return along(given, axis, rank);
+}
+
+// Inputs 6 and 7 are the result's scale and zero point.
+Value requantized(Call& call, Value sums, Value scale_of_sums) {
+  const Value factor = scale_of_sums / by_channel(call, 6);
+  return quantized(cast(sums, factor.dtype()) * factor, by_channel(call, 7), call.input(7).dtype());
+}
+
+Results quantized_matrix_product(Call& call) {
+  const Value a = centred(call.input(0), by_row(call, 2));
+  const Value sums = numpy_matmul(a, centred(call.input(3), call.input(5)));
+  Value scale = widened(by_row(call, 1)) * widened(call.float_input(4));
+  if (scale.rank() > sums.rank()) scale = drop_axis(scale, -1);
+  return requantized(call, sums, scale);
+}
+
+Results quantized_convolution(Call& call) {
+  const Value weights = call.input(3);
+  expect_rank(weights, 3);
+  const Extent filters = weights.extent(0);
+  const Value x = centred(call.input(0), by_channel(call, 2));
+  const Value sums =
+      convolve(call, x, centred(weights, by_channel(call, 5, filters, 0, weights.rank())));
+  const Value scale = by_channel(call, 1) * by_channel(call, 4, filters, 1, weights.rank());
+  return requantized(call, add_channel_bias(sums, call.optional_input(8)), scale);
 }
 
 }  // namespace
@@ -96,6 +134,8 @@ Family quantization_family() {
               {"DequantizeLinear", 10, dequantize, "Integers of 8 bits or more."},
               {"DynamicQuantizeLinear", 11, quantize_dynamically},
               {"MatMulInteger", 10, integer_matrix_product},
+              {"QLinearConv", 10, quantized_convolution},
+              {"QLinearMatMul", 10, quantized_matrix_product, "Integers."},
               {"QuantizeLinear", 10, quantize, "Integers of 8 or 16 bits."},
           }};
 }

@@ -74,6 +74,13 @@ Results position_of_extreme(Call& call) {
                            {"last", call.flag("select_last_index")}});
 }
 
+Results cumulative_log_sum(Call& call) {
+  const Value x = call.float_input(0);
+  const int64_t axis = call.get_int("axis", 0);
+  const Value sums = apply("onnx.LogCumSumExp", move_axis(widened(x), axis, -1));
+  return cast(move_axis(sums, -1, axis), x.dtype());
+}
+
 Results cumulative(Call& call) {
   const char* kind = call.op() == "CumSum" ? "sum" : "prod";
   return call.graph().add("Scan", {call.input(0)},
@@ -106,6 +113,7 @@ Family reduction_family() {
               {"ArgMin", 1, position_of_extreme},
               {"CumProd", 26, cumulative, "Known: `axis`."},
               {"CumSum", 11, cumulative, "Known: `axis`."},
+              {"LogCumSumExp", 29, cumulative_log_sum, "A host function."},
               {"ReduceL1", 1, reduction<l1_norm>, kAxes},
               {"ReduceL2", 1, reduction<l2_norm>, kAxes},
               {"ReduceLogSum", 1, reduction<log_sum>, kAxes},

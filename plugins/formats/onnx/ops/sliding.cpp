@@ -6,6 +6,11 @@ namespace {
 // Far above any real window, and small enough that products of two cannot overflow.
 constexpr int64_t kLargestSetting = int64_t{1} << 30;
 
+Extents image_axes(Value x) {
+  expect_rank(x, 3);
+  return extents_between(x, 2);
+}
+
 }  // namespace
 
 Ints bounded_setting(Ints list, int64_t count, int64_t least, const char* name) {
@@ -20,9 +25,11 @@ Ints window_setting(Call& call, const char* name, int64_t count, int64_t least) 
   return bounded_setting(given.empty() ? Ints(count, least) : given, count, least, name);
 }
 
-Sliding::Sliding(Call& call, Value x, const Ints& kernel_shape) : rank(x.rank() - 2) {
-  expect_rank(x, 3);
-  extents = extents_between(x, 2);
+Sliding::Sliding(Call& call, Value x, const Ints& kernel_shape)
+    : Sliding(call, image_axes(x), kernel_shape) {}
+
+Sliding::Sliding(Call& call, Extents image, const Ints& kernel_shape)
+    : rank(std::ssize(image)), extents(std::move(image)) {
   kernel = bounded_setting(kernel_shape, rank, 1, "kernel_shape");
   strides = window_setting(call, "strides", rank, 1);
   dilations = window_setting(call, "dilations", rank, 1);
@@ -45,6 +52,23 @@ void Sliding::apply_auto_pad() {
     const Extent after_last_start = floor_mod(extents[axis] - 1, strides[axis]);
     share_padding(axis, max(span(axis) - 1 - after_last_start, 0));
   }
+}
+
+Extents Sliding::positions() const {
+  Extents counts(rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const Extent slack = checked_add(extents[axis], low[axis] + high[axis] - span(axis));
+    if (!holds(slack >= 0))
+      fail("a window of ", kernel, " does not fit an image of ", hints_of(extents));
+    counts[axis] = floor_div(slack, strides[axis]) + 1;
+  }
+  return counts;
+}
+
+Value Sliding::padded_pixels(Graph graph, int64_t axis) const {
+  const Value taps = iota(graph, kernel[axis]) * dilations[axis];
+  const Value starts = iota(graph, positions()[axis]) * strides[axis];
+  return along(taps, axis, 2 * rank) + along(starts, rank + axis, 2 * rank);
 }
 
 Sliding sliding_of_weights(Call& call, Value x, Value weights) {

@@ -7,7 +7,9 @@ const std::vector<Family>& families() {
       arithmetic_family(), activation_family(), creation_family(),      shape_family(),
       indexing_family(),   reduction_family(),  matrix_family(),        convolution_family(),
       pooling_family(),    resize_family(),     normalization_family(), attention_family(),
-      recurrent_family(),  loss_family(),       quantization_family(),  control_family()};
+      recurrent_family(),  loss_family(),       quantization_family(),  sampling_family(),
+      unfolding_family(),  signal_family(),     layer_family(),         packing_family(),
+      noise_family(),      control_family()};
   return all;
 }
 

@@ -41,6 +41,12 @@ Family attention_family();
 Family recurrent_family();
 Family loss_family();
 Family quantization_family();
+Family sampling_family();
+Family unfolding_family();
+Family signal_family();
+Family layer_family();
+Family packing_family();
+Family noise_family();
 Family control_family();
 
 const std::vector<Family>& families();

@@ -47,6 +47,7 @@ Slots deciding_inputs(const Operation& operation) {
       {"Squeeze", {1}},
       {"Tile", {1}},
       {"TopK", {1}},
+      {"Unpack", {1}},
       {"Unsqueeze", {1}},
       {"Upsample", {1}},
   };
