@@ -27,7 +27,7 @@ FixedAxes inherited_axes(const Tensor& result, TensorList operands,
 }
 
 Register result_of_type(const SymbolicType& type, const Ints& symbols, Spares& spares) {
-  std::array<int64_t, kMaxRank> dims{};
+  std::array<int64_t, kMaxRank> dims;  // Clearing it would cost a tenth of a short trip.
   FixedAxes fixed = 0;
   for (size_t axis = 0; axis < type.shape.size(); ++axis) {
     dims[axis] = type.shape[axis].at(symbols);

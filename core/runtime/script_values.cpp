@@ -88,7 +88,7 @@ Register row_of(const Register& whole, int64_t axis, int64_t index, Spares& spar
   if (!whole.tensor) fail("a scanned value is missing");
   const fw_type type = fw_tensor_type(whole.tensor.handle());
   const size_t along = checked_axis(axis, type.rank);
-  std::array<int64_t, kMaxRank> dims{};
+  std::array<int64_t, kMaxRank> dims;
   std::copy(type.dims + along + 1, type.dims + type.rank,
             std::copy_n(type.dims, along, dims.begin()));
   const Tensor& row = spares.take({type.dtype, type.rank - 1, dims.data()});

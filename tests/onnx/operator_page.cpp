@@ -8,16 +8,17 @@ int main() {
   using namespace fusewright::onnx;
   size_t count = 0;
   for (const Family& family : families()) count += family.operators.size();
-  std::cout << "<!-- Made by `ninja -C build update_onnx_operator_page`. Do not edit. -->\n"
-            << "# ONNX operators\n\n"
-            << "The [onnx plugin](plugins/onnx.md) imports these " << count
-            << " operators, each from the opset shown\n"
-            << "up to opset " << kNewestOpset
-            << ", with the meaning that it has in the model's own opset.\n\n"
-            << "\"Known\" marks inputs whose values are needed when the graph is built. They may "
-               "come from\n"
-            << "constants, from shapes, or from small inputs of the model, on which it is then "
-               "specialised.\n";
+  std::cout
+      << "<!-- Made by `ninja -C build update_onnx_operator_page`. Do not edit. -->\n"
+      << "# ONNX operators\n\n"
+      << "The [onnx plugin](plugins/onnx.md) imports these " << count
+      << " operators, each from the opset shown\n"
+      << "up to opset " << kNewestOpset
+      << ", with the meaning that it has in the model's own opset.\n\n"
+      << "\"Known\" marks inputs whose values are needed when the graph is built. They may "
+         "come from\n"
+      << "constants, from shapes, or from small inputs of the model. Where one is computed from\n"
+      << "data, a session [cuts the model](control-flow.md).\n";
   for (const Family& family : families()) {
     std::cout << "\n## " << family.title
               << "\n\n| Operator | From opset | Notes |\n|---|---|---|\n";

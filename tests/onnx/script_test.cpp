@@ -3,6 +3,8 @@
 #include <thread>
 
 #include "builder.hpp"
+#include "ops/table.hpp"
+#include "script/traits.hpp"
 
 namespace fusewright::test {
 namespace {
@@ -37,6 +39,18 @@ TEST(OnnxScript, WhatFollowsFromShapesAndInputsIsNoCut) {
                   make_node("Reshape", {"a", "shape"}, {"given"}), branch},
                  {"y"}));
   EXPECT_EQ(print_script(model.open()), "");
+}
+
+TEST(OnnxScript, EachOperatorThatNeedsAValueCanWaitForIt) {
+  for (const onnx::Family& family : onnx::families()) {
+    for (const onnx::Operator& op : family.operators) {
+      if (std::string_view(op.notes).find("Known") == std::string_view::npos) continue;
+      onnx::Operation operation{.statement = {}, .inputs = {0, 1, 2, 3, 4}, .outputs = {5}};
+      operation.statement.op = op.name;
+      EXPECT_TRUE(!onnx::deciding_inputs(operation).empty() || onnx::host_form(operation))
+          << op.name;
+    }
+  }
 }
 
 TEST(OnnxScript, OnlyAShortLoopOfFixedLengthIsUnrolled) {
