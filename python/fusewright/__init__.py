@@ -6,10 +6,13 @@ from . import _native
 from ._binding import IOBinding, OrtValue
 from ._metadata import ModelMetadata
 from ._native import (
+    CancelledError,
     DeclinedError,
     Error,
+    Extent,
     Graph,
     Groups,
+    Guard,
     InputError,
     InternalError,
     Node,
@@ -36,12 +39,15 @@ from ._session import InferenceSession, NodeArg, Report, Session
 __version__: str = _native.version
 
 __all__ = [
+    "CancelledError",
     "DeclinedError",
     "Error",
     "ExecutionMode",
+    "Extent",
     "Graph",
     "GraphOptimizationLevel",
     "Groups",
+    "Guard",
     "IOBinding",
     "InferenceSession",
     "InputError",

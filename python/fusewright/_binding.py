@@ -34,7 +34,7 @@ def _numpy_type(element_type: int | DTypeLike) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        name = ml_dtypes.bfloat16.__name__  # The import has taught NumPy this name.
     return np.dtype(name)
 
 
@@ -52,7 +52,7 @@ def _array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int])
     if not address:
         raise InputError("the buffer's address is null")
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 class OrtValue:

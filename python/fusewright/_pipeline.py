@@ -36,8 +36,8 @@ class Pipeline(_native.Pipeline):
     """Passes in order, and a backend. Its programs share compiled kernels and packed weights.
 
     `source` is an installed pipeline's name, or a YAML file. The keys of `options` are `threads`,
-    `fast_math`, `deterministic`, `cache_directory`, `PASS.OPTION` and `backend.OPTION`. `disable`
-    names passes to leave out.
+    `fast_math`, `deterministic`, `pin_shapes`, `extents.NAME`, `cache_directory`, `PASS.OPTION` and
+    `backend.OPTION`. `disable` names passes to leave out.
     """
 
     def __init__(

@@ -112,7 +112,7 @@ class Session(_native.Session):
     """A model that compiles itself for the input shapes it meets. Any thread may run it.
 
     `model` is a file, the bytes of an ONNX model, an onnx.ModelProto or a Graph. `options` are
-    those of Pipeline. The `capacity` most recently used shapes stay compiled.
+    those of Pipeline. It keeps the `capacity` most recently used programs.
 
     The other arguments are ONNX Runtime's, whose SessionOptions may also stand in the place of
     `pipeline`.

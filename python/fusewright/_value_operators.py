@@ -5,28 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from ._native import Value
-
-
-def slice_bounds(key: slice, extent: Any) -> tuple[Any, Any, int]:
-    """The first position, the count and the step. It only compares, so extents stay symbolic."""
-    step = 1 if key.step is None else operator.index(key.step)
-    if step == 0:
-        raise ValueError("a slice's step cannot be zero")
-    lowest, highest = (0, extent) if step > 0 else (-1, extent - 1)
-
-    def clamped(bound: Any, default: Any) -> Any:
-        if bound is None:
-            return default
-        if bound < 0:
-            return lowest if bound + extent < lowest else bound + extent
-        return highest if bound > highest else bound
-
-    first, last = (lowest, highest) if step > 0 else (highest, lowest)
-    start, stop = clamped(key.start, first), clamped(key.stop, last)
-    distance = stop - start if step > 0 else start - stop
-    count = (distance + (abs(step) - 1)) // abs(step) if distance > 0 else 0
-    return start, count, step
+from ._extents import Size, same_shape, slice_bounds
+from ._native import Extent, Value
 
 
 def _spelt_out(key: Any, rank: int) -> list[Any]:
@@ -43,27 +23,27 @@ def _spelt_out(key: Any, rank: int) -> list[Any]:
     return items
 
 
-def _position(item: Any, extent: Any) -> Any:
+def _position(item: Any, extent: Size) -> Size:
     if isinstance(item, bool) or not hasattr(item, "__index__"):
         raise TypeError(
             f"a Value's index holds integers, slices, None, ... and a Value, not {item!r}"
         )
-    place = operator.index(item)
+    place = item if isinstance(item, Extent) else operator.index(item)
     if not -extent <= place < extent:
         raise IndexError(f"index {place} is out of range for an axis of length {extent}")
     return place + extent if place < 0 else place
 
 
 def index(value: Value, key: Any) -> Value:
-    extents = value.shape
+    extents = value.extents
     items = _spelt_out(key, len(extents))
     gathers = [item for item in items if isinstance(item, Value)]
     has_integer = any(not isinstance(item, Value | slice | None) for item in items)
     if len(gathers) + (has_integer and bool(gathers)) > 1:  # NumPy would broadcast them together.
         raise IndexError("a Value in an index can stand only beside slices, None and ...")
 
-    bounds: list[tuple[Any, Any, int]] = []
-    shape: list[Any] = []
+    bounds: list[tuple[Size, Size, int]] = []
+    shape: list[Size] = []
     gathered_axis = 0
     for item in items:
         if item is None:
@@ -80,10 +60,10 @@ def index(value: Value, key: Any) -> Value:
             bounds.append((_position(item, extent), 1, 1))
 
     graph = value.graph
-    if bounds != [(0, extent, 1) for extent in extents]:
-        starts, counts, steps = zip(*bounds, strict=True)
+    starts, counts, steps = ([bound[i] for bound in bounds] for i in range(3))
+    if not same_shape(counts, extents) or any(step != 1 for step in steps):
         value = graph.add("Slice", value, starts=starts, steps=steps, shape=counts)
-    if shape != [count for _, count, _ in bounds]:
+    if not same_shape(shape, counts):
         value = graph.add("Reshape", value, shape=shape)
     return graph.add("Gather", value, *gathers, axis=gathered_axis) if gathers else value
 
@@ -91,7 +71,7 @@ def index(value: Value, key: Any) -> Value:
 def matmul(left: Value, right: Any) -> Any:
     if not isinstance(right, Value):
         return NotImplemented
-    is_row, is_column = len(left.shape) == 1, len(right.shape) == 1
+    is_row, is_column = left.rank == 1, right.rank == 1
     operands = left[None] if is_row else left, right[:, None] if is_column else right
     product = left.graph.add("MatMul", *operands)
     return product[..., 0 if is_row else slice(None), 0 if is_column else slice(None)]

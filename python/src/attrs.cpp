@@ -1,6 +1,7 @@
 #include "attrs.hpp"
 
 #include "arrays.hpp"
+#include "extents.hpp"
 
 namespace fusewright::python {
 namespace {
@@ -21,20 +22,19 @@ nb::object attr_value(AttrsView attrs, fw_attr attr) {
 
 bool is_whole(nb::handle number) { return PyIndex_Check(number.ptr()) != 0; }
 
-int64_t to_int64(const std::string& name, nb::handle number) {
-  int64_t result = 0;
-  if (!nb::try_cast(checked(PyNumber_Index(number.ptr())), result))
-    fail("attribute '", name, "' does not fit in 64 bits");
-  return result;
+Extent whole_number(const std::string& name, nb::handle number) {
+  const std::optional<Extent> extent = to_extent(number);
+  if (!extent) fail("attribute '", name, "' does not fit in 64 bits");
+  return *extent;
 }
 
 void set_list(const AttrsRef& attrs, const std::string& name, const nb::list& items) {
   std::vector<double> floats;
   std::vector<std::string> strings;
   if (std::all_of(items.begin(), items.end(), is_whole)) {
-    Ints ints;
-    for (const nb::handle item : items) ints.push_back(to_int64(name, item));
-    attrs.set(name.c_str(), ints);
+    Extents extents;
+    for (const nb::handle item : items) extents.push_back(whole_number(name, item));
+    attrs.set(name.c_str(), extents);
   } else if (nb::try_cast(items, strings)) {
     attrs.set(name.c_str(), strings);
   } else if (nb::try_cast(items, floats)) {
@@ -60,7 +60,7 @@ void set_attr(const AttrsRef& attrs, const std::string& name, nb::handle value) 
   if (nb::isinstance<nb::str>(value)) return attrs.set(key, nb::cast<std::string>(value));
   if (nb::isinstance<nb::float_>(value)) return attrs.set(key, nb::cast<double>(value));
   if (is_array(value)) return attrs.set(key, copy_to_tensor(value, {}, {"attribute", name}));
-  if (is_whole(value)) return attrs.set(key, to_int64(name, value));
+  if (is_whole(value)) return attrs.set(key, whole_number(name, value));
   if (nb::isinstance<nb::sequence>(value) && !nb::isinstance<nb::bytes>(value))
     return set_list(attrs, name, nb::list(value));
   const nb::module_ numpy = nb::module_::import_("numpy");

@@ -1,8 +1,9 @@
 // Graph, Node, Value and Groups.
 #include "arrays.hpp"
 #include "attrs.hpp"
-#include "handles.hpp"
+#include "extents.hpp"
 #include "plugins.hpp"
+#include "warnings.hpp"
 
 namespace fusewright::python {
 namespace {
@@ -13,6 +14,7 @@ constexpr std::array kClassNames{"source",      "elementwise", "movement", "redu
 bool is_number(nb::handle object) { return PyNumber_Check(object.ptr()) != 0 && !is_array(object); }
 
 Value number_like(Value like, nb::handle number) {
+  if (nb::isinstance<HeldExtent>(number)) return extent_like(like, *to_extent(number));
   const nb::object plain = nb::hasattr(number, "item") ? number.attr("item")() : nb::borrow(number);
   return like.graph().constant(copy_to_tensor(plain, like.dtype(), {"the constant", {}}));
 }
@@ -41,6 +43,7 @@ Values to_operands(std::string_view op, const nb::args& given) {
 nb::object add_node(const HeldGraph& self, std::string_view op, const nb::args& operands,
                     const nb::kwargs& attrs) {
   const Node node = self.get().add_node(op, to_operands(op, operands), to_attrs(attrs));
+  give_warnings();
   if (node.output_count() == 1) return nb::cast(self.hold(node.output()));
   return nb::tuple(nb::cast(self.hold(node.outputs())));
 }
@@ -127,7 +130,19 @@ void bind_operators(nb::class_<HeldValue>& type) {
 void bind_value(nb::class_<HeldValue>& type) {
   using Self = const HeldValue&;
   type.def_prop_ro("dtype", [](Self self) { return name_of(self.get().dtype()); })
-      .def_prop_ro("shape", [](Self self) { return nb::tuple(nb::cast(self.get().shape())); })
+      .def_prop_ro("rank", [](Self self) { return self.get().rank(); })
+      .def_prop_ro(
+          "extents",
+          [](Self self) {
+            nb::list extents;
+            for (const Extent each : self.get().extents())
+              extents.append(to_python(self.hold(each)));
+            return nb::tuple(extents);
+          },
+          "Each is an int, or an Extent if it may change from run to run.")
+      .def_prop_ro(
+          "shape", [](Self self) { return nb::tuple(nb::cast(self.get().shape())); },
+          "The extents as ints. It pins them, so that the program serves no other shape.")
       .def_prop_rw(
           "name", [](Self self) { return self.get().name(); },
           [](Self self, const std::string& name) { self.get().set_name(name); })
@@ -159,7 +174,7 @@ void bind_value(nb::class_<HeldValue>& type) {
       .def("__repr__", [](Self self) {
         if (self.expired()) return text("<Value, expired>");
         const std::string name = self.get().name();
-        return text("<Value ", name, name.empty() ? "" : ": ", self.get().type(), '>');
+        return text("<Value ", name, name.empty() ? "" : ": ", self.get().symbolic_type(), '>');
       });
   bind_operators(type);
 }
@@ -201,7 +216,7 @@ void bind_node(nb::class_<HeldNode>& type) {
         if (self.expired()) return text("<Node, expired>");
         const Node node = self.get();
         std::string results;
-        for (const Value result : node.outputs()) results += text(' ', result.type());
+        for (const Value result : node.outputs()) results += text(' ', result.symbolic_type());
         return text("<Node ", node.op(), '#', node.id(), " ->", results, '>');
       });
 }
@@ -215,15 +230,25 @@ void bind_building(nb::class_<HeldGraph>& type) {
           [](std::string_view fwir) {
             OwnedGraph graph(graph_host());
             graph.parse(fwir);
+            give_warnings();
             return hold_owned(std::move(graph));
           },
           "text"_a, "Read the text that str() gives.")
       .def(
           "add_input",
-          [](Self self, const std::string& name, nb::handle dtype, const Shape& shape) {
-            return self.hold(self.get().add_input(name, {to_dtype(dtype), shape}));
+          [](Self self, const std::string& name, nb::handle dtype, const nb::sequence& shape) {
+            const SymbolicType type{to_dtype(dtype), to_extents(shape, "a shape")};
+            return self.hold(self.get().add_input(name, type));
           },
           "name"_a, "dtype"_a, "shape"_a)
+      .def(
+          "add_symbol",
+          [](Self self, const std::string& name, int64_t hint) {
+            return to_python(self.hold(self.get().add_symbol(name, hint)));
+          },
+          "name"_a, "hint"_a,
+          "An Extent for an input's shape; or `hint` itself, if that is below 2.")
+      .def_prop_ro("guards", [](Self self) { return self.get().guards(); })
       .def("add", add_node,
            "Add a node, and give its result, or a tuple of them. Keywords are its attributes.")
       .def(
@@ -238,6 +263,9 @@ void bind_building(nb::class_<HeldGraph>& type) {
            "`updates` is the input whose new value this is.")
       .def("copy", [](Self self) { return hold_owned(self.get().clone()); })
       .def("verify", [](Self self) { self.get().verify(); })
+      .def(
+          "to_text", [](Self self) { return self.get().print_symbolic(); },
+          "The text form, with symbols and guards. Unlike str(), it pins nothing.")
       .def("__str__", [](Self self) { return self.get().print(); })
       .def("__repr__", [](Self self) {
         if (self.expired()) return text("<Graph, expired>");
@@ -327,7 +355,8 @@ void bind_groups(nb::module_& module) {
 }  // namespace
 
 void bind_graph(nb::module_& module) {
-  auto graph = handle_class<Graph>(module, "Graph", "Pure values of static shapes.");
+  auto graph =
+      handle_class<Graph>(module, "Graph", "Pure values, and the nodes that compute them.");
   auto node = handle_class<Node>(module, "Node", "One use of an operator.");
   auto value = handle_class<Value>(module, "Value", "An input of a graph, or a node's result.");
   bind_value(value);

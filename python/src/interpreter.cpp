@@ -82,6 +82,7 @@ struct ErrorClasses {
   PyObject* input = nullptr;
   PyObject* declined = nullptr;
   PyObject* internal = nullptr;
+  PyObject* cancelled = nullptr;
 } error_classes;
 
 // The latest exception of a Python callback on this thread, and what the compiler was told of it.
@@ -117,6 +118,7 @@ void raise_in_python(const Error& error) {
   PyObject* type = error_classes.internal;
   if (error.kind() == ErrorKind::Input) type = error_classes.input;
   if (error.kind() == ErrorKind::Declined) type = error_classes.declined;
+  if (error.kind() == kCancelled) type = error_classes.cancelled;
   const nb::object exception = nb::handle(type)(message);
   if (cause.is_valid()) PyException_SetCause(exception.ptr(), cause.release().ptr());
   PyErr_SetObject(type, exception.ptr());
@@ -172,6 +174,8 @@ void bind_interpreter(nb::module_& module) {
                       "The request is valid, but a recipe or the backend does not take it.");
   error_classes.internal =
       add_error_class(module, "InternalError", base, "A bug in the compiler or in a plugin.");
+  error_classes.cancelled =
+      add_error_class(module, "CancelledError", base, "RunOptions.terminate stopped the run.");
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <fusewright/script.hpp>
 #include <fusewright/session.hpp>
 
 namespace fusewright::python {
@@ -56,6 +57,7 @@ inline std::string class_of(nb::handle object) { return Py_TYPE(object.ptr())->t
 
 // Each part of the module adds its own names.
 void bind_interpreter(nb::module_& module);
+void bind_extents(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_plugins(nb::module_& module);
 void bind_program(nb::module_& module);

@@ -5,6 +5,7 @@
 #include "arrays.hpp"
 #include "cli/commands.hpp"
 #include "plugins.hpp"
+#include "warnings.hpp"
 
 namespace fusewright::python {
 namespace {
@@ -27,6 +28,8 @@ int run_command(const std::vector<nb::bytes>& arguments) {
   std::vector<std::string> words;
   words.reserve(arguments.size());
   for (const nb::bytes& word : arguments) words.emplace_back(word.c_str(), word.size());
+  give_warnings();
+  collect_warnings(false);
   const WithoutGil unlocked;
   return cli::run_command_line(words, new_host);
 }
@@ -38,11 +41,13 @@ NB_MODULE(_native, module) {
   using namespace fusewright::python;
   nb::set_leak_warnings(false);  // Registered functions are kept for good, with all they refer to.
   import_numpy();
+  collect_warnings(true);
   module.attr("version") = fw_version();
   module.attr("prefix") = installation();
   module.def("memory_file", memory_file);
   module.def("run_command", run_command);
   bind_interpreter(module);
+  bind_extents(module);
   bind_graph(module);
   bind_plugins(module);
   bind_program(module);

@@ -4,6 +4,7 @@
 #include "handles.hpp"
 #include "pipeline.hpp"
 #include "plugins.hpp"
+#include "warnings.hpp"
 
 namespace fusewright::python {
 namespace {
@@ -27,9 +28,9 @@ class PythonProgram {
 public:
   explicit PythonProgram(const Program& program) : program_(program) {
     const Graph plan = program.plan();
-    for (const Value input : plan.inputs()) inputs_.push_back({input.name(), input.type()});
+    for (const Value input : plan.inputs()) inputs_.push_back({input.name(), input.hinted_type()});
     for (size_t i = 0; i < plan.output_count(); ++i)
-      outputs_.push_back({plan.output_name(i), plan.output(i).type()});
+      outputs_.push_back({plan.output_name(i), plan.output(i).hinted_type()});
   }
 
   nb::list run(nb::handle inputs, nb::handle outputs) const {
@@ -38,6 +39,22 @@ public:
     nb::list results;
     for (size_t i = 0; i < outputs_.size(); ++i) results.append(arguments.result(i));
     return results;
+  }
+
+  // For `run_addresses` at other shapes: a copy whose slots have them, if the guards allow that.
+  std::optional<PythonProgram> at_shapes(const std::vector<size_t>& positions,
+                                         const std::vector<Shape>& shapes) const {
+    PythonProgram other(program_, inputs_, outputs_);
+    for (size_t i = 0; i < positions.size(); ++i)
+      other.inputs_.at(positions[i]).type.shape = shapes.at(i);
+    static std::max_align_t unread;
+    Tensors stand_ins;
+    stand_ins.reserve(inputs_.size());
+    for (const Slot& slot : other.inputs_) stand_ins.push_back(Tensor::wrap(slot.type, &unread));
+    const std::optional<std::vector<Type>> types = program_.output_types(stand_ins);
+    if (!types) return std::nullopt;
+    for (size_t i = 0; i < outputs_.size(); ++i) other.outputs_[i].type = types->at(i);
+    return other;
   }
 
   // The tensors of the latest call are kept, and serve again where the address is the same.
@@ -75,6 +92,9 @@ private:
     Tensors inputs;
     Tensors outputs;
   };
+
+  PythonProgram(Program program, std::vector<Slot> inputs, std::vector<Slot> outputs)
+      : program_(std::move(program)), inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
 
   Arguments bind(nb::handle inputs, nb::handle outputs) const {
     Arguments arguments(inputs_.size(), outputs_.size());
@@ -126,29 +146,34 @@ public:
 };
 
 // Both work on a copy, since another thread may edit the graph while the GIL is released.
-PythonProgram compile(const HostedPipeline& self, const HeldGraph& graph) {
+PythonProgram compile(const HostedPipeline& self, const HeldGraph& graph, bool symbolic) {
   const OwnedGraph copy = graph.get().clone();
   Interrupts interrupts;
-  const WithoutGil unlocked;
-  return PythonProgram(Program(self.pipeline, copy, &interrupts));
+  return PythonProgram(compiler_work([&] {
+    return symbolic ? Program::symbolic(self.pipeline, copy, &interrupts)
+                    : Program(self.pipeline, copy, &interrupts);
+  }));
 }
 
 HeldGraph apply_passes(const HostedPipeline& self, const HeldGraph& graph) {
   OwnedGraph copy = graph.get().clone();
   Interrupts interrupts;
-  const WithoutGil unlocked;
-  self.pipeline.run(copy, &interrupts);
-  return hold_owned(std::move(copy));
+  return compiler_work([&] {
+    self.pipeline.run(copy, &interrupts);
+    return hold_owned(std::move(copy));
+  });
 }
 
 void load_pipeline(HostedPipeline* self, const std::string& source, bool is_text,
                    const std::vector<std::pair<std::string, std::string>>& options,
                    const std::vector<std::string>& disabled) {
   const Host host = new_host();
-  const WithoutGil unlocked;
-  const Pipeline pipeline = is_text ? Pipeline::parse(host, source) : Pipeline(host, source);
-  for (const auto& [key, value] : options) pipeline.set(key, value);
-  for (const std::string& pass : disabled) pipeline.disable(pass);
+  const Pipeline pipeline = compiler_work([&] {
+    Pipeline loaded = is_text ? Pipeline::parse(host, source) : Pipeline(host, source);
+    for (const auto& [key, value] : options) loaded.set(key, value);
+    for (const std::string& pass : disabled) loaded.disable(pass);
+    return loaded;
+  });
   new (self) HostedPipeline{host, pipeline};
 }
 
@@ -160,6 +185,7 @@ void bind_program(nb::module_& module) {
            "Run on arrays, by position. An entry of `outputs` is a buffer to fill, or None.")
       .def("_run_addresses", &PythonProgram::run_addresses, "input_addresses"_a,
            "output_addresses"_a)
+      .def("_at_shapes", &PythonProgram::at_shapes, "positions"_a, "shapes"_a)
       .def("profile", &PythonProgram::profile, "inputs"_a,
            "Run, and give each kernel's `seconds`, its Fused `node` and the backend's facts.")
       .def("report", &PythonProgram::report,
@@ -169,7 +195,9 @@ void bind_program(nb::module_& module) {
 
   nb::class_<HostedPipeline>(module, "Pipeline")
       .def("__init__", load_pipeline)
-      .def("compile", compile, "graph"_a, "Run the passes on a copy, and compile the result.")
+      .def("compile", compile, "graph"_a, nb::kw_only(), "symbolic"_a = false,
+           "Run the passes on a copy, and compile the result. Unless `symbolic`, it pins every "
+           "extent.")
       .def("apply", apply_passes, "graph"_a, "Run the passes on a copy, and give that.")
       .def("__str__", [](const HostedPipeline& self) { return self.pipeline.print(); });
 }

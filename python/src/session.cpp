@@ -1,9 +1,11 @@
 // The native half of Session: everything that a run does.
 #include "arrays.hpp"
+#include "cancellation.hpp"
 #include "cli/explain/explanation.hpp"
 #include "common/spelling.hpp"
 #include "handles.hpp"
 #include "pipeline.hpp"
+#include "warnings.hpp"
 
 namespace fusewright::python {
 namespace {
@@ -52,6 +54,40 @@ void for_each_item(nb::handle mapping, const char* what, Visit visit) {
   for (const auto [name, array] : nb::borrow<nb::dict>(items)) visit(name, array);
 }
 
+// A report's table has symbols, so this says at which sizes its times were taken.
+std::string free_input_types(Graph graph) {
+  constexpr size_t kListed = 6;
+  std::string lines;
+  size_t count = 0;
+  for (const Value input : graph.inputs()) {
+    if (all_numbers(input.extents()) || ++count > kListed) continue;
+    lines += text("  ", core::printable(input.name()), ": ", input.symbolic_type(), " as ",
+                  input.hinted_type(), '\n');
+  }
+  if (count > kListed) lines += text("  and ", count - kListed, " more\n");
+  return count == 0 ? "" : "\nTimed with:\n" + lines;
+}
+
+// Marks a session as running on this thread. A pass that ran it again would wait for itself.
+class Running {
+public:
+  explicit Running(const void* session) : session_(session), outer_(innermost_) {
+    for (const Running* run = outer_; run != nullptr; run = run->outer_) {
+      if (run->session_ == session)
+        fail("a pass or a recipe cannot run the session that it is compiling for");
+    }
+    innermost_ = this;
+  }
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+  ~Running() { innermost_ = outer_; }
+
+private:
+  static inline thread_local const Running* innermost_ = nullptr;
+  const void* session_;
+  const Running* outer_;
+};
+
 class PythonSession {
 public:
   PythonSession(const HostedPipeline& pipeline, const Model& model, std::string path,
@@ -66,8 +102,6 @@ public:
 
   nb::list run(nb::handle output_names, nb::handle feeds, nb::handle run_options,
                nb::handle buffers) {
-    if (!run_options.is_none() && nb::getattr(run_options, "terminate", nb::none()).is(Py_True))
-      decline("the run was cancelled: RunOptions.terminate is set");
     const std::vector<size_t> wanted = positions_of(output_names);
     Arguments arguments = bind(feeds);
     if (!buffers.is_none()) {
@@ -77,11 +111,14 @@ public:
       });
     }
     try {
+      const Running running(this);
+      Cancellation cancellation(run_options);
       const WithoutGil unlocked;
-      session_.run(arguments.inputs, arguments.outputs);
+      cancellation.run(session_, arguments.inputs, arguments.outputs);
     } catch (const Error& error) {
       throw retitled(error, path_, title_);
     }
+    give_warnings();
     latest_inputs_ = std::move(arguments.inputs);
     nb::list results;
     const size_t count = wanted.empty() ? outputs_.list.size() : wanted.size();
@@ -94,20 +131,26 @@ public:
     const Arguments given = feeds.is_none() ? Arguments(0, 0) : bind(feeds);
     const Types types = types_of(feeds.is_none() ? latest_inputs_ : given.inputs);
     try {
-      const WithoutGil unlocked;
-      const OwnedGraph graph = model_.build(types, given.inputs);
-      Tensors inputs;
-      for (const Value input : given.inputs.empty() ? Values() : graph.inputs()) {
-        const auto port = std::ranges::find(inputs_.list, input.name(), &Port::name);
-        inputs.push_back(given.inputs.at(port - inputs_.list.begin()));
-      }
-      const cli::Report report = cli::explain_graph(title_, pipeline_, graph, inputs);
+      const Running running(this);
+      const cli::Report report = compiler_work([&] {
+        const OwnedGraph graph = model_.build_symbolic(types, given.inputs);
+        Tensors inputs;
+        for (const Value input : given.inputs.empty() ? Values() : graph.inputs()) {
+          const auto port = std::ranges::find(inputs_.list, input.name(), &Port::name);
+          inputs.push_back(given.inputs.at(port - inputs_.list.begin()));
+        }
+        const std::string sizes = free_input_types(graph);
+        cli::Report made = cli::explain_graph(title_, pipeline_, graph, inputs);
+        made.text += sizes;
+        return made;
+      });
       return {report.text, report.html};
     } catch (const Error& error) {
       throw retitled(error, path_, title_);
     }
   }
 
+  const Session& session() const { return session_; }
   nb::list inputs() const { return inputs_.describe(); }
   nb::list outputs() const { return outputs_.describe(); }
 
@@ -171,10 +214,7 @@ void open_file(PythonSession* self, const HostedPipeline& pipeline,
                const std::filesystem::path& path, const std::string& format,
                const std::string& title, size_t capacity) {
   try {
-    const Model model = [&] {
-      const WithoutGil unlocked;
-      return Model(pipeline.host, path, format);
-    }();
+    const Model model = compiler_work([&] { return Model(pipeline.host, path, format); });
     new (self) PythonSession(pipeline, model, path, title, capacity);
   } catch (const Error& error) {
     throw PythonSession::retitled(error, path, title);
@@ -193,6 +233,15 @@ void bind_session(nb::module_& module) {
   type.def("__init__", open_file)
       .def("__init__", open_graph)
       .def("_explain", &PythonSession::explain, "feeds"_a.none())
+      .def_prop_ro(
+          "compilations", [](const PythonSession& self) { return self.session().compilations(); },
+          "How many programs it has compiled, those that it has dropped included.")
+      .def(
+          "guards", [](const PythonSession& self) { return self.session().guards(); },
+          "For each program that it keeps, the conditions on the extents that it serves.")
+      .def(
+          "shrink", [](const PythonSession& self) { self.session().shrink(); },
+          "Free the working memory that no run is using. It comes back when needed.")
       .def("_inputs", &PythonSession::inputs)
       .def("_outputs", &PythonSession::outputs);
   // The second spelling is ONNX Runtime's.

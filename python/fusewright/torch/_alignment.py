@@ -13,7 +13,7 @@ def is_aligned(x: torch.Tensor) -> bool:
 
 def aligned_copy(x: torch.Tensor) -> torch.Tensor:
     """The same strides in new memory. Autograd's zeros, which have none, get some too."""
-    count = span(x.shape, x.stride()) if x.numel() else 0
+    count = int(span(x.shape, x.stride())) if x.numel() else 0
     with torch.inference_mode(x.is_inference()):
         memory = torch.zeros(count, dtype=x.dtype, device="cpu")
         if not x._is_zerotensor():

@@ -1,29 +1,25 @@
-"""Runs one of our stages, compiling a program for each set of shapes that it meets."""
+"""Runs one of our stages, and compiles a program when none serves the arguments."""
 
 from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
-from torch import fx
 
 import fusewright
 
 from ._alignment import aligned_copy, is_aligned, move_weight
 from ._placement import argument
+from ._programs import Bound, Compiled, Interpreted
 from ._report import GraphRecord
 from ._settings import Settings
 from ._specialise import Outline, Specialisation
+from ._symbols import numbers_of
 from ._tensor import Unsupported
 from ._traced import traced
-from ._walk import Memo
-
-# torch.empty_strided without the dispatcher.
-_allocate: Callable[..., torch.Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
-
 
 _COSTLY_COPY_BYTES = 1 << 20
 
@@ -31,48 +27,6 @@ _COSTLY_COPY_BYTES = 1 << 20
 def _is_addressable(x: torch.Tensor) -> bool:
     """Autograd may pass zeros that have no memory."""
     return not x._is_zerotensor() and is_aligned(x)
-
-
-def _call_operator(node: fx.Node, value_of: Callable[[fx.Node], Any]) -> Any:
-    assert callable(node.target)
-    operands, options = fx.node.map_arg((node.args, node.kwargs), value_of)
-    return node.target(*operands, **options)
-
-
-class _Compiled:
-    def __init__(self, plan: Specialisation, program: fusewright.Program) -> None:
-        self._read, self._numbers, self._is_random = plan.read, plan.numbers, plan.is_random
-        self._written, self._staged = plan.written, plan.staged
-        self._run = program._run_addresses
-        self._buffers = plan.buffers
-
-    def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        tensors = [arguments[i] for i in self._read]
-        for i in self._numbers:
-            tensors.append(torch.scalar_tensor(arguments[i], dtype=torch.float64, device="cpu"))
-        if self._is_random:
-            tensors.append(torch.empty((), dtype=torch.int64, device="cpu").random_())
-        results = [_allocate(*buffer) for buffer in self._buffers]
-        outputs = [result.data_ptr() for result in results]
-        if self._written:
-            outputs += [arguments[i].data_ptr() for i in self._written]
-        self._run([tensor.data_ptr() for tensor in tensors], outputs)
-        for i in reversed(self._staged):
-            arguments[i].detach().copy_(results.pop())
-        return results
-
-
-class _Interpreted:
-    """PyTorch runs the region, for arguments that a lowering refuses."""
-
-    def __init__(self, outline: Outline) -> None:
-        self._outline = outline
-
-    def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        values = Memo(_call_operator)
-        values.update(zip(self._outline.inputs, arguments, strict=True))
-        values.fill(self._outline.nodes)
-        return values.fill(self._outline.outputs)
 
 
 class Region:
@@ -88,8 +42,13 @@ class Region:
             for i, kind in enumerate(kinds)
             if not isinstance(kind, torch.Tensor | torch.SymFloat | float)
         ]
-        self._programs: OrderedDict[Hashable, _Compiled | _Interpreted] = OrderedDict()
-        self._latest: tuple[Hashable, _Compiled | _Interpreted] | None = None
+        dynamic = set(outline.dynamic)
+        self._is_dynamic_tensor = [i in dynamic for i in self._tensors]
+        self._fixed_integers = [i for i in self._integers if i not in dynamic]
+        self._programs: OrderedDict[Compiled, object] = OrderedDict()
+        """Each with what its guards do not cover. The most recently used is last."""
+        self._bound: OrderedDict[Hashable, Bound | Interpreted] = OrderedDict()
+        self._latest: tuple[Hashable, Bound | Interpreted] | None = None
         self._compilations = 0
         self._lock = threading.Lock()
 
@@ -134,32 +93,61 @@ class Region:
         return results
 
     def _switch(
-        self, key: Hashable, arguments: Sequence[Any], in_place: bool = True
-    ) -> _Compiled | _Interpreted:
+        self, key: Any, arguments: Sequence[Any], in_place: bool = True
+    ) -> Bound | Interpreted:
         with self._lock:
-            program = self._programs.pop(key, None)
-            if program is None or not in_place:
-                program = self._compile(arguments, in_place)
-            self._programs[key] = program
-            if len(self._programs) > self._settings.max_programs:
-                self._programs.popitem(last=False)
-                self._record.note_eviction(self._settings.max_programs)
-            self._latest = key, program
-            return program
+            bound = self._bound.pop(key, None)
+            if not in_place or bound is None or not self._is_kept(bound):
+                bound = self._find_or_compile(key, arguments, in_place)
+            if isinstance(bound, Bound):
+                self._programs.move_to_end(bound.compiled)
+            self._bound[key] = bound
+            if len(self._bound) > self._settings.max_programs:
+                self._bound.popitem(last=False)
+            self._latest = key, bound
+            return bound
 
-    def _leave(self, reason: str) -> _Interpreted:
-        self._record.note_refusal(self._outline.nodes, f"for some arguments, {reason}")
-        return _Interpreted(self._outline)
+    def _is_kept(self, bound: Bound | Interpreted) -> bool:
+        return isinstance(bound, Interpreted) or bound.compiled in self._programs
 
-    def _compile(self, arguments: Sequence[Any], in_place: bool) -> _Compiled | _Interpreted:
+    def _find_or_compile(
+        self, key: Any, arguments: Sequence[Any], in_place: bool
+    ) -> Bound | Interpreted:
+        tensors, _, threads = key
+        pairs = zip(tensors, self._is_dynamic_tensor, strict=True)
+        fixed = (
+            [facts[2:] if is_dynamic else facts for facts, is_dynamic in pairs],
+            [arguments[i] for i in self._fixed_integers],
+            threads,
+        )
+        numbers = [numbers_of(arguments[i]) for i in self._outline.dynamic]
+        for compiled, its_fixed in reversed(self._programs.items()):
+            fits = its_fixed == fixed and (in_place or not compiled.written)
+            if fits and (bound := compiled.bind(numbers)):
+                return bound
         try:
             plan = Specialisation(self._outline, arguments, in_place)
         except Unsupported as refusal:
-            return self._leave(str(refusal))
+            self._record.note_refusal(self._outline.nodes, f"for some arguments, {refusal}")
+            return Interpreted(self._outline)
+        compiled = self._compile(plan, threads)
+        self._programs[compiled] = fixed
+        if len(self._programs) > self._settings.max_programs:
+            self._programs.popitem(last=False)
+            self._record.note_eviction(self._settings.max_programs)
+        if bound := compiled.bind(numbers):
+            return bound
+        raise fusewright.InternalError("a program does not serve the call that it was built for")
+
+    def _compile(self, plan: Specialisation, threads: int) -> Compiled:
         if folder := self._settings.save_graphs:
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{self._name}_{self._compilations}.fwir").write_text(str(plan.graph))
-        program = self._settings.pipeline(torch.get_num_threads()).compile(plan.graph)
+            (folder / f"{self._name}_{self._compilations}.fwir").write_text(plan.graph.to_text())
+        compile_graph = self._settings.pipeline(threads).compile
+        is_symbolic = bool(plan.symbols.symbols)
+        program = (
+            compile_graph(plan.graph, symbolic=True) if is_symbolic else compile_graph(plan.graph)
+        )
         self._compilations += 1
         self._record.programs += 1
-        return _Compiled(plan, program)
+        return Compiled(plan, program)

@@ -40,7 +40,7 @@ class GraphReport:
     regions: int
     """The calls of Fusewright in one run of the graph."""
     programs: int
-    """The compilations so far: one for each region and set of shapes."""
+    """The compilations so far: one for each region, and more where a program's guards failed."""
 
     @property
     def total(self) -> int:
@@ -148,8 +148,8 @@ class GraphRecord:
 
     def note_eviction(self, limit: int) -> None:
         _warn_once(
-            f"a graph has met more than {limit} sets of shapes, and compiles again those that it "
-            "dropped: pad the inputs to fewer shapes, or raise the option 'max_programs'"
+            f"a region needs more than {limit} programs, and compiles again those that it dropped: "
+            "pad the inputs to fewer shapes, or raise the option 'max_programs'"
         )
 
     def snapshot(self) -> GraphReport:

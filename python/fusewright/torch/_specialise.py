@@ -1,15 +1,16 @@
-"""A region's graph for one set of shapes, strides and integer arguments."""
+"""A region's graph for some arguments. What PyTorch traced as dynamic in them stays symbolic."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import fx
 
+from .._extents import Size
 from ._layout import (
     dense_strides,
     from_memory_order,
@@ -19,6 +20,7 @@ from ._layout import (
     promised_strides,
 )
 from ._placement import argument
+from ._symbols import Layout, Symbols, is_dynamic
 from ._tensor import Builder, Tensor, require
 from ._traced import traced
 from ._translate import check_tensor, number_input, translate
@@ -34,17 +36,23 @@ class Outline:
     outputs: list[fx.Node]
     updates: list[fx.Node]
 
+    @cached_property
+    def dynamic(self) -> list[int]:
+        """The inputs whose shapes, strides or integer values may change under this trace."""
+        return [i for i, node in enumerate(self.inputs) if is_dynamic(traced(node))]
+
 
 class Buffer(NamedTuple):
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: tuple[Size, ...]
+    strides: tuple[Size, ...]
     dtype: torch.dtype
 
 
 class Specialisation:
     """The graph, and where each of its inputs and outputs lies.
 
-    Its inputs are the arguments `read`, the floats `numbers`, and a random step if it draws any.
+    Its inputs are an empty one for each of the `symbols`, the arguments `read`, the floats
+    `numbers`, and a random step if it draws any.
     Its outputs are the `buffers`, and then the arguments `written`. The first buffers are the
     region's results; the others are new values, to be copied into the arguments `staged`.
     """
@@ -60,27 +68,41 @@ class Specialisation:
         self._memory: dict[fx.Node, Tensor] = {}
         self.graph = self._builder.graph
 
+        self._layouts: dict[fx.Node, Layout] = {}
+        self._add_symbols(outline, arguments)
         self._add_inputs(outline.inputs, arguments)
         updates = set(outline.updates)
         self._values.fill(node for node in outline.nodes if node not in updates)
         for node in outline.outputs:
             value = self._values[node]
             self._add_buffer(node.name, value, promised_strides(traced(node), value.shape))
-        self._add_updates(outline, arguments, in_place)
+        self._add_updates(outline, in_place)
         self.is_random = self._builder.random_step is not None
+
+    def _add_symbols(self, outline: Outline, arguments: Sequence[Any]) -> None:
+        nodes = [outline.inputs[i] for i in outline.dynamic]
+        given = [arguments[i] for i in outline.dynamic]
+        self.symbols = Symbols(self.graph, [traced(node) for node in nodes], given)
+        for number, symbol in enumerate(self.symbols.symbols):
+            self._builder.input(f"symbol.{number}", torch.bool, [0, symbol])
+        for node, each, extents in zip(nodes, given, self.symbols.extents, strict=True):
+            if isinstance(each, torch.Tensor):
+                self._layouts[node] = Layout(extents[: each.dim()], extents[each.dim() :])
+            else:
+                self._values[node] = extents[0]
 
     def _add_inputs(self, nodes: list[fx.Node], arguments: Sequence[Any]) -> None:
         for index, (node, given) in enumerate(zip(nodes, arguments, strict=True)):
             if not isinstance(given, torch.Tensor):
-                self._values[node] = given
+                self._values.setdefault(node, given)
                 continue
             expected = traced(node).dtype
             require(given.dtype == expected, f"{node.name} is {given.dtype}, not {expected}")
             check_tensor(given)
+            layout = self._layouts.setdefault(node, Layout(given.shape, given.stride()))
             if given.numel() == 0:
-                self._values[node] = self._builder.full(given.shape, 0, given.dtype)
+                self._values[node] = self._builder.full(layout.shape, 0, given.dtype)
                 continue
-            layout = given.shape, given.stride()
             self._memory[node] = self._builder.input(node.name, given.dtype, memory_shape(*layout))
             self._values[node] = from_memory_order(self._memory[node], *layout)
             self.read.append(index)
@@ -89,19 +111,19 @@ class Specialisation:
                 self._values[node] = number_input(self._builder, node.name)
                 self.numbers.append(index)
 
-    def _add_buffer(self, name: str, value: Tensor, strides: Sequence[int]) -> None:
+    def _add_buffer(self, name: str, value: Tensor, strides: Sequence[Size]) -> None:
         self.buffers.append(Buffer(value.shape, tuple(strides), value.dtype))
         self.graph.add_output(name, in_memory_order(value, strides).value)
 
-    def _add_updates(self, outline: Outline, arguments: Sequence[Any], in_place: bool) -> None:
+    def _add_updates(self, outline: Outline, in_place: bool) -> None:
         positions = {node: index for index, node in enumerate(outline.inputs)}
         direct = []
         for node in outline.updates:
             target = argument(node, 0)
-            given = arguments[positions[target]]
-            value = self._values[argument(node, 1)].cast(given.dtype).expand(given.shape)
-            if in_place and target in self._memory and is_dense(given.shape, given.stride()):
-                direct.append((target, in_memory_order(value, given.stride())))
+            layout, dtype = self._layouts[target], traced(target).dtype
+            value = self._values[argument(node, 1)].cast(dtype).expand(layout.shape)
+            if in_place and target in self._memory and is_dense(*layout):
+                direct.append((target, in_memory_order(value, layout.strides)))
             else:
                 strides = dense_strides(value.shape, range(value.rank))
                 self._add_buffer(f"new_{target.name}", value, strides)

@@ -10,7 +10,9 @@ import torch
 
 import fusewright
 
-Number: TypeAlias = bool | int | float
+from .._extents import Size, larger, most, same, same_shape, smaller
+
+Number: TypeAlias = bool | int | float | fusewright.Extent
 Operand: TypeAlias = "Tensor | Number"
 
 _NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
@@ -40,7 +42,7 @@ class Builder:
         self.random_step: Tensor | None = None
         self._random_streams = 0
 
-    def input(self, name: str, dtype: torch.dtype, shape: Sequence[int]) -> Tensor:
+    def input(self, name: str, dtype: torch.dtype, shape: Sequence[Size]) -> Tensor:
         return Tensor(self, self.graph.add_input(name, DTYPE_NAMES[dtype], tuple(shape)))
 
     def add_many(self, operator: str, *operands: Tensor, **attributes: Any) -> list[Tensor]:
@@ -57,6 +59,11 @@ class Builder:
         """`x` as a value of `dtype`. A float that is too large becomes infinite."""
         if isinstance(x, Tensor):
             return x.cast(dtype)
+        if isinstance(x, fusewright.Extent):
+            is_narrow = dtype in (torch.uint8, torch.int8, torch.int16, torch.int32)
+            fits = not is_narrow or torch.iinfo(dtype).min <= x <= torch.iinfo(dtype).max
+            require(fits, f"{dtype} cannot hold a scalar operand")
+            return self.add("Extent", value=x).cast(dtype)
         require(isinstance(x, bool | int | float), f"an operand is a {type(x).__name__}")
         if dtype == torch.bool:
             x = bool(x)
@@ -71,17 +78,17 @@ class Builder:
             x = int(x)
         return Tensor(self, self.graph.constant(x, DTYPE_NAMES[dtype]))
 
-    def full(self, shape: Sequence[int], fill: Operand, dtype: torch.dtype) -> Tensor:
+    def full(self, shape: Sequence[Size], fill: Operand, dtype: torch.dtype) -> Tensor:
         return self.convert(fill, dtype).expand(shape)
 
     def positions(
-        self, count: int, trailing_axes: int = 0, dtype: torch.dtype = torch.int64
+        self, count: Size, trailing_axes: int = 0, dtype: torch.dtype = torch.int64
     ) -> Tensor:
         """0, 1, ... along the first axis, which that many axes of length 1 follow."""
         shape = [count] + [1] * trailing_axes
         return self.add("Iota", dtype=DTYPE_NAMES[dtype], shape=shape, axis=0)
 
-    def uniform(self, shape: Sequence[int]) -> Tensor:
+    def uniform(self, shape: Sequence[Size]) -> Tensor:
         """Noise in [0, 1), independent of all other noise, and new for each `random_step`."""
         if self.random_step is None:
             self.random_step = self.input("random_step", torch.int64, ())
@@ -104,7 +111,7 @@ class Tensor:
         self.builder = builder
         self.value = value
         self.dtype = DTYPES[value.dtype]
-        self.shape: tuple[int, ...] = tuple(value.shape)
+        self.shape: tuple[Size, ...] = value.extents
         self.is_number = False
         """Whether this stands for a Python float that is known only at run time."""
 
@@ -113,7 +120,7 @@ class Tensor:
         return len(self.shape)
 
     @property
-    def size(self) -> int:
+    def size(self) -> Size:
         return math.prod(self.shape)
 
     @property
@@ -229,12 +236,12 @@ class Tensor:
 
     # Movement.
 
-    def reshape(self, shape: Sequence[int]) -> Tensor:
+    def reshape(self, shape: Sequence[Size]) -> Tensor:
         if -1 in shape:
             known = -math.prod(shape)
             require(known, "the extent -1 is ambiguous for an empty tensor")
             shape = [self.size // known if extent == -1 else extent for extent in shape]
-        if tuple(shape) == self.shape:
+        if same_shape(shape, self.shape):
             return self
         return self.builder.add("Reshape", self, shape=list(shape))
 
@@ -251,11 +258,11 @@ class Tensor:
     def without_axes(self, axes: Sequence[int]) -> Tensor:
         return self.reshape([n for axis, n in enumerate(self.shape) if axis not in axes])
 
-    def shape_with(self, axis: int, extent: int) -> list[int]:
+    def shape_with(self, axis: int, extent: Size) -> list[Size]:
         return [*self.shape[:axis], extent, *self.shape[axis + 1 :]]
 
-    def expand(self, shape: Sequence[int]) -> Tensor:
-        if tuple(shape) == self.shape:
+    def expand(self, shape: Sequence[Size]) -> Tensor:
+        if same_shape(shape, self.shape):
             return self
         return self.builder.add("Broadcast", self, shape=list(shape))
 
@@ -270,14 +277,14 @@ class Tensor:
         exchanged = {self.axis(first): self.axis(second), self.axis(second): self.axis(first)}
         return self.permute(exchanged.get(axis, axis) for axis in range(self.rank))
 
-    def narrow(self, dim: int, start: int, count: int, step: int = 1) -> Tensor:
+    def narrow(self, dim: int, start: Size, count: Size, step: Size = 1) -> Tensor:
         axis = self.axis(dim)
-        if count == self.shape[axis] and step == 1:
+        if same(count, self.shape[axis]) and step == 1:
             return self
         if count == 0:
             return self.builder.full(self.shape_with(axis, 0), 0, self.dtype)
-        starts, steps = [0] * self.rank, [1] * self.rank
-        starts[axis], steps[axis] = start, step
+        starts = [start if each == axis else 0 for each in range(self.rank)]
+        steps = [int(step) if each == axis else 1 for each in range(self.rank)]
         shape = self.shape_with(axis, count)
         return self.builder.add("Slice", self, starts=starts, steps=steps, shape=shape)
 
@@ -286,20 +293,21 @@ class Tensor:
             self = self.narrow(dim, self.shape[dim] - 1, self.shape[dim], -1)
         return self
 
-    def pad(self, low: Sequence[int], high: Sequence[int], fill: Operand = 0) -> Tensor:
+    def pad(self, low: Sequence[Size], high: Sequence[Size], fill: Operand = 0) -> Tensor:
         """Pads the last axes. A negative count crops."""
         leading = [0] * (self.rank - len(low))
         low, high = [*leading, *low], [*leading, *high]
-        if max([*low, *high], default=0) > 0:
-            added = {"low": [max(n, 0) for n in low], "high": [max(n, 0) for n in high]}
-            self = self.builder.add("Pad", self, self.like(fill), **added)
+        padded = self
+        if any(most(count) > 0 for count in (*low, *high)):
+            added = {"low": [larger(n, 0) for n in low], "high": [larger(n, 0) for n in high]}
+            padded = self.builder.add("Pad", self, self.like(fill), **added)
         for axis, (before, after) in enumerate(zip(low, high, strict=True)):
-            kept = self.shape[axis] + min(before, 0) + min(after, 0)
-            self = self.narrow(axis, max(-before, 0), kept)
-        return self
+            padded = padded.narrow(axis, -smaller(before, 0), before + self.shape[axis] + after)
+        return padded
 
-    def windows(self, sizes: Sequence[int], strides: Sequence[int], **more: Any) -> Tensor:
-        return self.builder.add("Window", self, sizes=list(sizes), strides=list(strides), **more)
+    def windows(self, sizes: Sequence[Size], strides: Sequence[Size], **more: Any) -> Tensor:
+        steps = [int(stride) for stride in strides]
+        return self.builder.add("Window", self, sizes=list(sizes), strides=steps, **more)
 
     # Reductions and contractions.
 
@@ -315,7 +323,7 @@ class Tensor:
     def total(self) -> Tensor:
         return self.sum(range(self.rank), keep=False)
 
-    def count(self, axes: Iterable[int]) -> int:
+    def count(self, axes: Iterable[int]) -> Size:
         return math.prod(self.shape[axis] for axis in axes)
 
     def mean(self, axes: Sequence[int], keep: bool = True) -> Tensor:

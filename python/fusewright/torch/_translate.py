@@ -1,4 +1,4 @@
-"""Translation of FX nodes into a Fusewright graph, for concrete shapes."""
+"""Translation of FX nodes into a Fusewright graph, whose extents may be symbolic."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import fx
 
+from .._extents import Size, larger, smaller
+from .._native import Extent
 from ._layout import example, example_layout
 from ._lowerings import Call, find_lowering
 from ._tensor import DTYPE_NAMES, Builder, Tensor, Unsupported, require
@@ -19,10 +21,20 @@ from ._traced import results_of, traced
 _IN_METADATA = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 """Keyword arguments whose whole effect is on the type and layout that PyTorch inferred."""
 
-_SHAPE_QUERIES: dict[Any, Callable[..., int]] = {
+_SHAPE_QUERIES: dict[Any, Callable[..., Size]] = {
     torch.ops.aten.sym_size.int: lambda x, dim: x.shape[dim],
     torch.ops.aten.sym_numel.default: lambda x: x.size,
 }
+
+_OPERATORS = "getitem add sub mul floordiv mod neg eq ne lt le gt ge"
+_ON_EXTENTS: dict[Any, Callable[..., Size]] = {
+    **_SHAPE_QUERIES,
+    **{getattr(operator, name): getattr(operator, name) for name in _OPERATORS.split()},
+    torch.sym_max: larger,
+    torch.sym_min: smaller,
+    torch.sym_sum: sum,
+}
+"""The arithmetic that keeps an extent symbolic. Any other pins its operands."""
 
 _MAX_RANK = 32
 
@@ -54,7 +66,9 @@ def translate(builder: Builder, node: fx.Node, value_of: Callable[[fx.Node], Any
     arguments, options = fx.node.map_arg((node.args, node.kwargs), value_of)
     assert callable(node.target)
     if node.target is operator.getitem or is_size_arithmetic(node):
-        return _SHAPE_QUERIES.get(node.target, node.target)(*arguments)
+        if node.target in _ON_EXTENTS:
+            return _ON_EXTENTS[node.target](*arguments)
+        return node.target(*(int(n) if isinstance(n, Extent) else n for n in arguments))
 
     lowering = find_lowering(str(node.target))
     assert lowering is not None

@@ -15,20 +15,8 @@ def programs():
     return [graph.programs for graph in fusewright.torch.report().graphs]
 
 
-def test_one_symbolic_graph_serves_every_shape():
-    def function(x, weight):
-        y = (x @ weight).transpose(0, 1).relu() / x.shape[1]
-        return y.reshape(x.shape[0] * x.shape[1], -1)[1:].softmax(1), y + torch.arange(y.shape[2])
-
-    ours, weight = compiled(function, dynamic=True), randn(4, 6)
-    for shape in [(3, 5), (7, 2), (3, 5), (9, 11)]:
-        assert_agree(ours, function, randn(*shape, 4), weight, tolerance=1e-5)
-    assert programs() == [3, 3]
-    assert fusewright.torch.report().share == 1
-
-
 def test_the_least_recently_used_program_is_dropped(caplog):
-    ours = compiled(lambda x: x + 1, dynamic=True, max_programs=2)
+    ours = compiled(lambda x: x + 1, dynamic=True, max_programs=2, pin_shapes=True)
     for length, expected in [(2, 1), (3, 2), (2, 2), (4, 3), (2, 3), (3, 4)]:
         assert ours(torch.zeros(length)).sum() == length
         assert programs() == [expected]

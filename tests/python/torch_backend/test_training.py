@@ -72,6 +72,7 @@ def test_a_transformer_on_changing_lengths():
     model = nn.Sequential(nn.Embedding(20, 16), layer, nn.Flatten(0, 1), nn.Linear(16, 20))
     batches = [(torch.randint(20, (3, n)), torch.randint(20, (3 * n,))) for n in (5, 7, 4, 9, 7)]
     check_training(model, lambda p: torch.optim.SGD(p, 0.1), batches)
+    assert all(graph.programs <= 2 for graph in fusewright.torch.report().graphs)
 
 
 def test_gradient_clipping():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..._extents import Size
 from .._tensor import Tensor, require
 from .table import Call, lowers
 
@@ -19,16 +20,16 @@ class Geometry:
     """A plain convolution. A transposed one is its `input_grad`."""
 
     strides: list[int]
-    padding: list[int]
+    padding: Sequence[Size]
     dilations: list[int]
     groups: int
 
-    def _high(self, i: int, extent: int, kernel: int, positions: int) -> int:
+    def _high(self, i: int, extent: Size, kernel: Size, positions: Size) -> Size:
         """The padding at the end of axis i that the last window just reaches."""
         reach = self.strides[i] * (positions - 1) + self.dilations[i] * (kernel - 1) + 1
         return reach - extent - self.padding[i]
 
-    def _highs(self, *shapes: Sequence[int]) -> list[int]:
+    def _highs(self, *shapes: Sequence[Size]) -> list[Size]:
         return [self._high(i, *extents) for i, extents in enumerate(zip(*shapes, strict=True))]
 
     def forward(self, x: Tensor, weight: Tensor) -> Tensor:
@@ -43,7 +44,7 @@ class Geometry:
             groups=self.groups,
         )
 
-    def input_grad(self, grad: Tensor, weight: Tensor, extents: Sequence[int]) -> Tensor:
+    def input_grad(self, grad: Tensor, weight: Tensor, extents: Sequence[Size]) -> Tensor:
         outputs, inputs, *kernel = weight.shape
         grouped = weight.reshape([self.groups, outputs // self.groups, inputs, *kernel])
         mirrored = grouped.swap(1, 2).reshape([self.groups * inputs, -1, *kernel])
@@ -60,7 +61,7 @@ class Geometry:
             groups=self.groups,
         )
 
-    def weight_grad(self, grad: Tensor, x: Tensor, kernel: Sequence[int]) -> Tensor:
+    def weight_grad(self, grad: Tensor, x: Tensor, kernel: Sequence[Size]) -> Tensor:
         """Slides the gradient over the input, with the batch in the place of the channels."""
         batch, channels, *extents = x.shape
         if self.groups == 1:

@@ -8,12 +8,13 @@ from functools import partial
 
 import torch
 
+from ..._extents import Size, step_count
 from .._tensor import Number, Operand, Tensor
 from .table import Call, lowers
 
 
 @lowers("full")
-def full(call: Call, shape: Sequence[int], fill: Operand) -> Tensor:
+def full(call: Call, shape: Sequence[Size], fill: Operand) -> Tensor:
     return call.builder.full(shape, fill, call.dtype)
 
 
@@ -23,7 +24,7 @@ def full_like(call: Call, x: Tensor, fill: Operand) -> Tensor:
 
 
 @lowers("new_full")
-def new_full(call: Call, x: Tensor, shape: Sequence[int], fill: Operand) -> Tensor:
+def new_full(call: Call, x: Tensor, shape: Sequence[Size], fill: Operand) -> Tensor:
     return full(call, shape, fill)
 
 
@@ -42,12 +43,14 @@ for _fill, _sized, _like, _new in (
 
 
 @lowers("empty_strided empty_permuted")
-def empty_strided(call: Call, shape: Sequence[int], layout: Sequence[int]) -> Tensor:
+def empty_strided(call: Call, shape: Sequence[Size], layout: Sequence[int]) -> Tensor:
     return full(call, shape, 0)
 
 
 @lowers("new_empty_strided")
-def new_empty_strided(call: Call, x: Tensor, shape: Sequence[int], layout: Sequence[int]) -> Tensor:
+def new_empty_strided(
+    call: Call, x: Tensor, shape: Sequence[Size], layout: Sequence[int]
+) -> Tensor:
     return full(call, shape, 0)
 
 
@@ -63,15 +66,15 @@ def arange_to(call: Call, end: Number) -> Tensor:
 
 @lowers("arange.start arange.start_step")
 def arange(call: Call, start: Number, end: Number, step: Number = 1) -> Tensor:
-    if all(isinstance(bound, int) for bound in (start, end, step)):
-        return iota(call, len(range(int(start), int(end), int(step))), start=start, step=step)
+    if isinstance(start, Size) and isinstance(end, Size) and isinstance(step, Size):
+        return iota(call, step_count(start, end, int(step)), start=start, step=step)
     count = math.ceil((float(end) - float(start)) / float(step))
     exact = torch.float64 if call.dtype.is_floating_point else torch.int64
     return call.builder.positions(count, dtype=exact) * step + start
 
 
 @lowers("prims.iota")
-def iota(call: Call, count: int, *, start: Number, step: Number) -> Tensor:
+def iota(call: Call, count: Size, *, start: Number, step: Number) -> Tensor:
     return call.builder.positions(count) * step + start
 
 

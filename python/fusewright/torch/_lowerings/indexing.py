@@ -10,11 +10,12 @@ from collections.abc import Sequence
 
 import torch
 
+from ..._extents import Size
 from .._tensor import Operand, Tensor, require
 from .table import Call, lowers
 
 
-def without_negatives(index: Tensor, extent: int) -> Tensor:
+def without_negatives(index: Tensor, extent: Size) -> Tensor:
     """For operators in which, unlike in the primitives, no index counts from the end."""
     return (index < 0).select(extent, index.cast(torch.int64))
 
@@ -36,7 +37,7 @@ def scatter_rows(base: Tensor, rows: Tensor, updates: Operand, kind: str) -> Ten
     return base.builder.add("Scatter", base, rows, spread, kind=kind)
 
 
-def _flat_index(indices: Sequence[Tensor], extents: Sequence[int]) -> Tensor:
+def _flat_index(indices: Sequence[Tensor], extents: Sequence[Size]) -> Tensor:
     """One index into the joined axes, from one for each. Negative ones count from the end."""
     if len(indices) == 1:
         return indices[0]
@@ -83,7 +84,7 @@ def index_select(call: Call, x: Tensor, dim: int, index: Tensor) -> Tensor:
     return found if x.rank else found.reshape([])
 
 
-def _corner(x: Tensor, shape: Sequence[int], but: int | None = None) -> Tensor:
+def _corner(x: Tensor, shape: Sequence[Size], but: int | None = None) -> Tensor:
     for axis, extent in enumerate(shape):
         x = x if axis == but else x.narrow(axis, 0, extent)
     return x

@@ -7,7 +7,8 @@ from itertools import accumulate
 
 import torch
 
-from .._tensor import Operand, Tensor, concat
+from ..._extents import Size, slice_bounds
+from .._tensor import Operand, Tensor, concat, require
 from .table import Call, lowers
 
 
@@ -17,7 +18,7 @@ def alias(call: Call, x: Tensor) -> Tensor:
 
 
 @lowers("view.default _unsafe_view view_copy.default")
-def view(call: Call, x: Tensor, shape: Sequence[int]) -> Tensor:
+def view(call: Call, x: Tensor, shape: Sequence[Size]) -> Tensor:
     return x.reshape(shape)
 
 
@@ -44,12 +45,12 @@ def transpose(call: Call, x: Tensor, first: int = 0, second: int = -1) -> Tensor
 
 
 @lowers("expand expand_copy")
-def expand(call: Call, x: Tensor, shape: Sequence[int], implicit: bool = False) -> Tensor:
+def expand(call: Call, x: Tensor, shape: Sequence[Size], implicit: bool = False) -> Tensor:
     return x.expand([x.shape[i - len(shape)] if n == -1 else n for i, n in enumerate(shape)])
 
 
 @lowers("prims.broadcast_in_dim")
-def broadcast_in_dim(call: Call, x: Tensor, shape: Sequence[int], dims: Sequence[int]) -> Tensor:
+def broadcast_in_dim(call: Call, x: Tensor, shape: Sequence[Size], dims: Sequence[int]) -> Tensor:
     extents = dict(zip(dims, x.shape, strict=True))
     return x.reshape([extents.get(axis, 1) for axis in range(len(shape))]).expand(shape)
 
@@ -59,31 +60,34 @@ def slice_(
     call: Call,
     x: Tensor,
     dim: int = 0,
-    start: int | None = None,
-    end: int | None = None,
+    start: Size | None = None,
+    end: Size | None = None,
     step: int = 1,
 ) -> Tensor:
-    taken = range(x.shape[dim])[start:end:step]
-    return x.narrow(dim, taken.start, len(taken), step)
+    return x.narrow(dim, *slice_bounds(slice(start, end, step), x.shape[dim]))
+
+
+def _from_start(index: Size, extent: Size) -> Size:
+    require(-extent <= index < extent, "an index is out of range")
+    return index + extent if index < 0 else index
 
 
 @lowers("select.int select_copy")
-def select(call: Call, x: Tensor, dim: int, index: int) -> Tensor:
-    return x.narrow(dim, range(x.shape[dim])[index], 1).without_axes([x.axis(dim)])
+def select(call: Call, x: Tensor, dim: int, index: Size) -> Tensor:
+    return x.narrow(dim, _from_start(index, x.shape[dim]), 1).without_axes([x.axis(dim)])
 
 
 @lowers("split_with_sizes unsafe_split_with_sizes split_with_sizes_copy")
-def split_with_sizes(call: Call, x: Tensor, sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
+def split_with_sizes(call: Call, x: Tensor, sizes: Sequence[Size], dim: int = 0) -> list[Tensor]:
     starts = accumulate(sizes, initial=0)
     return [x.narrow(dim, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
 @lowers("split.Tensor unsafe_split.Tensor")
-def split(call: Call, x: Tensor, size: int, dim: int = 0) -> list[Tensor]:
-    extent = x.shape[dim]
-    if extent == 0:
-        return [x]
-    return [x.narrow(dim, start, min(size, extent - start)) for start in range(0, extent, size)]
+def split(call: Call, x: Tensor, size: Size, dim: int = 0) -> list[Tensor]:
+    """The graph has fixed the number of pieces."""
+    sizes = [size] * (len(call.dtypes) - 1)
+    return split_with_sizes(call, x, [*sizes, x.shape[dim] - sum(sizes)], dim)
 
 
 @lowers("unbind.int")
@@ -92,7 +96,7 @@ def unbind(call: Call, x: Tensor, dim: int = 0) -> list[Tensor]:
 
 
 @lowers("unfold")
-def unfold(call: Call, x: Tensor, dim: int, size: int, step: int) -> Tensor:
+def unfold(call: Call, x: Tensor, dim: int, size: Size, step: int) -> Tensor:
     if x.rank == 0:
         return x.expand([size])
     return x.swap(dim, -1).windows([size], [step]).swap(x.axis(dim), -2)
@@ -142,27 +146,31 @@ def constant_pad(call: Call, x: Tensor, counts: Sequence[int], fill: Operand = 0
     return x.pad(counts[0::2][::-1], counts[1::2][::-1], fill)
 
 
-def _spread(x: Tensor, axis: int, places: range, extent: int) -> Tensor:
-    """Zeros of that extent along `axis`, with the slices of `x` at `places`."""
-    if not places:
+def _spread(x: Tensor, axis: int, start: Size, step: int, extent: Size) -> Tensor:
+    """Zeros of that extent along `axis`, with the slices of `x` at every `step` from `start`."""
+    count = x.shape[axis]
+    if count == 0:
         return x.builder.full(x.shape_with(axis, extent), 0, x.dtype)
     rest = [0] * (x.rank - axis - 1)
-    if places.step > 1 and len(places) > 1:
-        spaced = x.unsqueeze(axis + 1).pad([0, *rest], [places.step - 1, *rest])
-        x = spaced.reshape(x.shape_with(axis, len(places) * places.step))
-    return x.pad([places.start, *rest], [extent - places.start - x.shape[axis], *rest])
+    if step > 1 and count > 1:
+        spaced = x.unsqueeze(axis + 1).pad([0, *rest], [step - 1, *rest])
+        x = spaced.reshape(x.shape_with(axis, count * step))
+    return x.pad([start, *rest], [extent - start - x.shape[axis], *rest])
 
 
 @lowers("slice_backward")
 def slice_backward(
-    call: Call, grad: Tensor, shape: Sequence[int], dim: int, start: int, end: int, step: int
+    call: Call, grad: Tensor, shape: Sequence[Size], dim: int, start: Size, end: Size, step: int
 ) -> Tensor:
-    return _spread(grad, grad.axis(dim), range(shape[dim])[start:end:step], shape[dim])
+    first, _, stride = slice_bounds(slice(start, end, step), shape[dim])
+    return _spread(grad, grad.axis(dim), first, stride, shape[dim])
 
 
 @lowers("select_backward")
-def select_backward(call: Call, grad: Tensor, shape: Sequence[int], dim: int, index: int) -> Tensor:
-    start = range(shape[dim])[index]
+def select_backward(
+    call: Call, grad: Tensor, shape: Sequence[Size], dim: int, index: Size
+) -> Tensor:
+    start = _from_start(index, shape[dim])
     return slice_backward(call, grad.unsqueeze(dim), shape, dim, start, start + 1, 1)
 
 
@@ -172,24 +180,24 @@ def slice_scatter(
     x: Tensor,
     source: Tensor,
     dim: int = 0,
-    start: int | None = None,
-    end: int | None = None,
+    start: Size | None = None,
+    end: Size | None = None,
     step: int = 1,
 ) -> Tensor:
     axis, extent = x.axis(dim), x.shape[dim]
-    places = range(extent)[start:end:step]
-    source = source.cast(x.dtype).expand(x.shape_with(axis, len(places)))
+    first, count, step = slice_bounds(slice(start, end, step), extent)
+    source = source.cast(x.dtype).expand(x.shape_with(axis, count))
     if step == 1:
-        stop = places.start + len(places)
-        before, after = x.narrow(axis, 0, places.start), x.narrow(axis, stop, extent - stop)
-        return concat([before, source, after], axis)
-    marks = call.builder.full([len(places)] + [1] * (x.rank - axis - 1), True, torch.bool)
-    return _spread(marks, 0, places, extent).select(_spread(source, axis, places, extent), x)
+        stop = first + count
+        return concat([x.narrow(axis, 0, first), source, x.narrow(axis, stop, extent - stop)], axis)
+    marks = call.builder.full([count] + [1] * (x.rank - axis - 1), True, torch.bool)
+    is_written = _spread(marks, 0, first, step, extent)
+    return is_written.select(_spread(source, axis, first, step, extent), x)
 
 
 @lowers("select_scatter")
-def select_scatter(call: Call, x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
-    start = range(x.shape[dim])[index]
+def select_scatter(call: Call, x: Tensor, source: Tensor, dim: int, index: Size) -> Tensor:
+    start = _from_start(index, x.shape[dim])
     return slice_scatter(call, x, source.unsqueeze(dim), dim, start, start + 1)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ..._native import Extent
 from .._tensor import Operand, Tensor, require
 from .table import Call, lowers
 
@@ -100,7 +101,7 @@ def _in_result_type(function: Callable[..., Tensor], call: Call, *operands: Oper
 
 def _stand_in(x: Operand) -> Any:
     if not isinstance(x, Tensor):
-        return x
+        return 0 if isinstance(x, Extent) else x
     return 0.0 if x.is_number else torch.empty([0] * min(x.rank, 1), dtype=x.dtype, device="meta")
 
 
@@ -155,7 +156,7 @@ def mul(call: Call, x: Operand, y: Operand) -> Tensor:
 
 def _check_divisor(call: Call, divisor: Operand) -> None:
     if not call.dtype.is_floating_point:
-        is_safe = not isinstance(divisor, Tensor) and int(divisor)
+        is_safe = not isinstance(divisor, Tensor) and divisor != 0
         require(is_safe, "an integer divisor may be zero, for which PyTorch raises an error")
 
 
@@ -209,7 +210,9 @@ def power(call: Call, x: Operand, exponent: Operand) -> Tensor:
     base = call.promote(x)
     if not isinstance(exponent, Tensor):
         require(base.is_float or exponent >= 0, "PyTorch refuses a negative integer power")
-        if abs(exponent) == 0.5:  # Eager takes the root, which differs from pow at -inf.
+        if (
+            isinstance(exponent, float) and abs(exponent) == 0.5
+        ):  # Eager takes the root, which differs from pow at -inf.
             return base.apply("Sqrt" if exponent > 0 else "Rsqrt")
     return base.apply("Pow", call.promote(exponent))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ..._extents import Size, most
 from .._tensor import Operand, Tensor, require
 from .convolution import Geometry, per_axis
 from .indexing import scatter_rows
@@ -40,9 +41,9 @@ class _Windows:
         self.padding, self.dilations = per_axis(padding, rank), per_axis(dilations, rank)
         self.counts = [self._count(i, ceil_mode) for i in range(rank)]
         # The kernel and the padding, less the taps that fall outside the image in every window.
-        self.sizes: list[int] = []
-        self.low: list[int] = []
-        self.high: list[int] = []
+        self.sizes: list[Size] = []
+        self.low: list[Size] = []
+        self.high: list[Size] = []
         for i, extent in enumerate(self.extents):
             step, padded = self.dilations[i], self.padding[i]
             travel = (self.counts[i] - 1) * self.strides[i]
@@ -54,7 +55,7 @@ class _Windows:
             self.low.append(padded - first * step)
             self.high.append(travel + step * (end - 1) + 1 - extent - padded)
 
-    def _count(self, i: int, ceil_mode: bool) -> int:
+    def _count(self, i: int, ceil_mode: bool) -> Size:
         extent, stride, padded = self.extents[i], self.strides[i], self.padding[i]
         reach = self.dilations[i] * (self.kernel[i] - 1) + 1
         steps = (extent + 2 * padded - reach + (stride - 1 if ceil_mode else 0)) // stride
@@ -89,7 +90,7 @@ class _Windows:
     def divisor(self, count_padding: bool, override: int | None) -> Operand:
         if override:
             return override
-        if self.sizes == self.kernel and all(n <= 0 for n in (*self.low, *self.high)):
+        if self.sizes == self.kernel and all(most(n) <= 0 for n in (*self.low, *self.high)):
             return math.prod(self.sizes)
         covered = []
         for i, extent in enumerate(self.extents):
@@ -149,21 +150,21 @@ def _avg_pool_backward(rank: int, call: Call, grad: Tensor, x: Tensor, *settings
     shares = grad.widen() / divisor
     if pool.are_tiles:
         return pool.untile(shares)
-    channels = pool.batch[-1]
+    channels = int(pool.batch[-1])
     ones = call.builder.full([channels, 1, *pool.sizes], 1, shares.dtype)
     depthwise = Geometry(pool.strides, pool.low, pool.dilations, channels)
     images = shares.reshape([-1, channels, *pool.counts])
     return depthwise.input_grad(images, ones, pool.extents).reshape(x.shape)
 
 
-def _tile_sizes(x: Tensor, counts: Sequence[int]) -> list[int]:
+def _tile_sizes(x: Tensor, counts: Sequence[Size]) -> list[int]:
     pairs = list(zip(x.shape[-len(counts) :], counts, strict=True))
     is_even = all(count and extent % count == 0 for extent, count in pairs)
     require(is_even, "the output's size does not divide the input's")
-    return [extent // count for extent, count in pairs]
+    return [int(extent // count) for extent, count in pairs]
 
 
-def _adaptive_avg_pool(rank: int, call: Call, x: Tensor, counts: Sequence[int]) -> Tensor:
+def _adaptive_avg_pool(rank: int, call: Call, x: Tensor, counts: Sequence[Size]) -> Tensor:
     return _avg_pool(rank, call, x, _tile_sizes(x, counts))
 
 
@@ -171,7 +172,7 @@ def _adaptive_avg_pool_backward(rank: int, call: Call, grad: Tensor, x: Tensor) 
     return _avg_pool_backward(rank, call, grad, x, _tile_sizes(x, grad.shape[-rank:]))
 
 
-def _adaptive_max_pool(rank: int, call: Call, x: Tensor, counts: Sequence[int]) -> list[Tensor]:
+def _adaptive_max_pool(rank: int, call: Call, x: Tensor, counts: Sequence[Size]) -> list[Tensor]:
     return _max_pool(rank, call, x, _tile_sizes(x, counts))
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ..._extents import Size
 from .._layout import from_memory_order, has_gaps, in_memory_order, is_dense, promised_strides, span
 from .._strides import is_view
 from .._tensor import Tensor, concat, require
 from .table import Call, lowers
 
 
-def _memory(call: Call, x: Tensor, end: int, offset: int | None) -> tuple[Tensor, list[int]]:
+def _memory(call: Call, x: Tensor, end: Size, offset: Size | None) -> tuple[Tensor, Sequence[Size]]:
     """The elements of `x` as PyTorch stores them, which must reach `end`, and its strides."""
     source: Any = call.node.args[0]
     traced = source.meta["val"]
@@ -26,7 +27,7 @@ def _memory(call: Call, x: Tensor, end: int, offset: int | None) -> tuple[Tensor
 
 @lowers("as_strided")
 def as_strided(
-    call: Call, x: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int | None = None
+    call: Call, x: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: int | None = None
 ) -> Tensor:
     require(0 not in shape, "the result is empty")
     start, count = offset or 0, span(shape, strides)
@@ -39,8 +40,8 @@ def as_strided_scatter(
     call: Call,
     x: Tensor,
     source: Tensor,
-    shape: Sequence[int],
-    strides: Sequence[int],
+    shape: Sequence[Size],
+    strides: Sequence[Size],
     offset: int | None = None,
 ) -> Tensor:
     require(source.size and is_dense(shape, strides), "it writes with gaps")
