@@ -7,7 +7,7 @@ add_library(fusewright_common STATIC common/cgroups.cpp common/files.cpp common/
 target_include_directories(fusewright_common PUBLIC . include)
 
 file(GLOB ir_sources CONFIGURE_DEPENDS extents/*.cpp ir/*.cpp primitives/*.cpp)
-file(GLOB host_sources CONFIGURE_DEPENDS loader/*.cpp pipeline/*.cpp runtime/*.cpp)
+file(GLOB host_sources CONFIGURE_DEPENDS loader/*.cpp pipeline/*.cpp rewrite/*.cpp runtime/*.cpp)
 add_library(fusewright SHARED ${ir_sources} ${host_sources})
 add_library(Fusewright::fusewright ALIAS fusewright)
 target_include_directories(fusewright
@@ -20,7 +20,7 @@ target_link_libraries(fusewright
 target_link_options(fusewright PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic-functions)
 set_target_properties(fusewright PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(part extents loader pipeline runtime)
+foreach(part extents loader pipeline rewrite runtime)
   file(GLOB sources ${part}/*.cpp)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${part})
 endforeach()

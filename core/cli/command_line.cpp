@@ -48,6 +48,11 @@ public:
     value("--only", "TEXT", flags_.only, "The rows with TEXT in their name");
     add_pipeline_edits();
 
+    add_command("check-rules", "Test rewrite rules on the interpreter", check_rules_command);
+    command_->add_option("FILE", flags_.rules, "A .rules file, or a pipeline")
+        ->type_name("")
+        ->required();
+
     add_command("test", "Run .fwir test cases, or folders of them", test_command);
     command_->add_option("CASES", flags_.cases)->type_name("")->required();
     add_pipeline_edits();

@@ -51,6 +51,7 @@ struct Flags {
   Words cases;
   std::string backend;
   std::string only;
+  std::string rules;
 };
 
 // The whole command, given the words after its name. Returns the exit status.
@@ -62,6 +63,7 @@ void opt_command(const Flags& flags);
 void bench_command(const Flags& flags);
 void explain_command(const Flags& given);
 void check_backend_command(const Flags& flags);
+void check_rules_command(const Flags& flags);
 void schema_command(const Flags& flags);
 void plugins_command(const Flags& flags);
 void test_command(const Flags& flags);

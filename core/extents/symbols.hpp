@@ -171,6 +171,8 @@ public:
   Trial& operator=(const Trial&) = delete;
   ~Trial();
 
+  void keep() { symbols_ = nullptr; }
+
 private:
   Symbols* symbols_;
   std::shared_ptr<Symbols::Knowledge> earlier_;

@@ -33,6 +33,11 @@ public:
       line_ += text("input ", define(*input));
       end_line();
     }
+    // Whoever built the graph could take that for granted, where a typed text need not.
+    for (size_t i = 0; symbols != nullptr && i < symbols->count(); ++i) {
+      line_ += text("guard ", symbols->name(i), " >= ", FW_LEAST_SYMBOL, " from \"the printer\"");
+      end_line();
+    }
     for (const Guard& guard : symbols != nullptr ? symbols->guards() : std::vector<Guard>()) {
       line_ += text("guard ", guard_text(guard), " from ", quoted_string(guard.asker));
       end_line();

@@ -81,6 +81,44 @@ bool Scanner::accept_word(std::string_view word) {
   return false;
 }
 
+bool Scanner::starts_with(std::string_view wanted) {
+  return source_.substr(position()).starts_with(wanted);
+}
+
+bool Scanner::accept_text(std::string_view wanted) {
+  if (!starts_with(wanted)) return false;
+  offset_ += wanted.size();
+  return true;
+}
+
+bool Scanner::starts_with_word(std::string_view word) {
+  const size_t start = position();
+  const bool found = accept_word(word);
+  rewind(start);
+  return found;
+}
+
+bool Scanner::at_digit() {
+  const size_t first = position() + (peek() == '.' ? 1 : 0);
+  return first < source_.size() && is_digit(source_[first]);
+}
+
+std::string_view Scanner::since(size_t position) const {
+  const std::string_view read = source_.substr(position, offset_ - position);
+  return read.substr(0, read.find_last_not_of(" \t\r\n") + 1);
+}
+
+std::string_view Scanner::read_decimal() {
+  if (!at_digit()) fail_expecting("a number");
+  const size_t start = offset_;
+  const auto continues = [&](char c) {
+    const bool follows_e = offset_ > start && (source_[offset_ - 1] | ' ') == 'e';
+    return (continues_word(c) && is_ascii(c)) || (follows_e && (c == '-' || c == '+'));
+  };
+  while (offset_ < source_.size() && continues(source_[offset_])) ++offset_;
+  return source_.substr(start, offset_ - start);
+}
+
 bool Scanner::at_name() {
   const char c = peek();
   return starts_word(c) || c == '"';

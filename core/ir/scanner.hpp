@@ -15,7 +15,11 @@ public:
   bool accept(char wanted);
   void expect(char wanted);
   bool accept_word(std::string_view word);
+  bool accept_text(std::string_view wanted);
+  bool starts_with(std::string_view wanted);
+  bool starts_with_word(std::string_view word);
   bool at_name();
+  bool at_digit();
   // Letters, digits, '_' and '.', or nothing.
   std::string_view read_word();
   // A word or a quoted string.
@@ -23,6 +27,8 @@ public:
   // A word that may also hold signs, as numbers do.
   std::string_view read_number();
   std::string_view read_digits();
+  // A number with no sign before it, which ends where an operator starts: "1e-3" of "1e-3-x".
+  std::string_view read_decimal();
   // The digits of a "%12" that follows at once, or nothing.
   std::string_view read_suffix();
 
@@ -45,6 +51,9 @@ public:
   void rewind(size_t position) { offset_ = position; }
   // Makes this the place that location() reports; reading on moves it again.
   void blame(size_t position) { blamed_ = position; }
+  size_t blamed() const { return blamed_; }
+  // What has been read from there on, without the spacing after it.
+  std::string_view since(size_t position) const;
   // "line:column" of the token last looked at.
   std::string location() const;
   [[noreturn]] void fail_expecting(std::string_view what);

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "common/files.hpp"
+#include "rewrite/recipes.hpp"
 
 namespace fusewright::core {
 namespace {
@@ -58,7 +59,13 @@ void load_library(Library& library) {
   if (library.loaded) return;
   require_file(library.path, "plugin");
   try {
-    register_plugin(library, entry_of(library.path));
+    if (extension_of(library.path) != ".rules")
+      return register_plugin(library, entry_of(library.path));
+    std::shared_ptr<const void> recipes;
+    register_plugin(library, [&](fw_registry* registry) {
+      return detail::guarded([&] { recipes = register_recipes(registry, library.path); });
+    });
+    library.recipes = recipes;
   } catch (const Error& error) {
     fail("cannot load the plugin '", library.path, "': ", error.what());
   }

@@ -7,6 +7,7 @@
 #include <functional>
 #include <fusewright/graph.hpp>
 #include <map>
+#include <memory>
 
 #include "common/spelling.hpp"
 
@@ -49,6 +50,7 @@ struct Library {
   bool loaded = false;
   std::deque<Definition> definitions{};
   std::map<std::string, const Definition*> by_key{};
+  std::shared_ptr<const void> recipes{};  // What the operators of a .rules file refer to.
 };
 
 // Fills the library from an entry function, or leaves it as it was.

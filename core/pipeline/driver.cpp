@@ -1,5 +1,8 @@
 #include "pipeline/driver.hpp"
 
+#include <fusewright/c/rewrite.h>
+
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <fusewright/backend.hpp>
@@ -9,11 +12,24 @@
 
 struct fw_pass_context {
   fusewright::core::Driver& driver;
-  const fusewright::Attrs& options;
+  const fusewright::core::Step& step;
   fusewright::Attrs settings;
 };
 
 namespace fusewright::core {
+namespace {
+
+// Each by its name and its id, in bodies too.
+std::multiset<std::string> recipes_in(Graph graph) {
+  std::multiset<std::string> recipes;
+  for (const Node node : graph.nodes()) {
+    if (node.op_class() == OpClass::Recipe) recipes.insert(text(node.op(), ' ', node.id()));
+    if (node.body()) recipes.merge(recipes_in(node.body()));
+  }
+  return recipes;
+}
+
+}  // namespace
 
 Driver::Driver(const fw_pipeline& pipeline, Graph graph, const fw_observer* observer)
     : pipeline_(pipeline), graph_(graph), prices_(pipeline.backend.get()) {
@@ -42,14 +58,37 @@ bool Driver::run_steps(const Steps& steps) {
 
 bool Driver::run_pass(const Step& step) {
   const Definition& definition = *step.pass.definition;
-  fw_pass_context context{*this, step.pass.options, pipeline_.settings(step.directory)};
-  return run_as_pass(definition.name, definition.title(), [&] {
+  const bool has_repeated = run_repeats_before(definition);
+  fw_pass_context context{*this, step, pipeline_.settings(step.directory)};
+  for (const auto& [option, place] : step.pass.places)
+    context.settings.set(("place_of_" + option).c_str(), place);
+  const bool changed = run_as_pass(definition.name, definition.title(), [&] {
     try {
       detail::check(definition.pass.run(definition.pass.self, graph_.handle(), &context));
     } catch (const Error& error) {
       throw Error(error.kind(), text(definition.title(), " failed: ", error.what()));
     }
   });
+  for (Repeat& repeat : repeats_) {
+    if (repeat.step == &step) repeat.recipes = recipes_in(graph_);
+  }
+  return changed || has_repeated;
+}
+
+void Driver::repeat_for_recipes(const Step& step, const std::string& before) {
+  repeats_.push_back({&step, before, {}});
+}
+
+bool Driver::run_repeats_before(const Definition& next) {
+  const auto due = std::ranges::find_if(
+      repeats_, [&](const Repeat& repeat) { return next.is_called(repeat.before); });
+  if (due == repeats_.end()) return false;
+  const Repeat repeat = *due;
+  std::erase_if(repeats_, [&](const Repeat& each) { return each.step == repeat.step; });
+  const bool changed =
+      !std::ranges::includes(repeat.recipes, recipes_in(graph_)) && run_pass(*repeat.step);
+  std::erase_if(repeats_, [&](const Repeat& each) { return each.step == repeat.step; });
+  return run_repeats_before(next) || changed;
 }
 
 bool Driver::run_as_pass(const std::string& name, const std::string& culprit,
@@ -113,7 +152,7 @@ void Driver::remark(Node node, bool applied, const char* reason) noexcept {
 using namespace fusewright;
 
 const fw_attrs* fw_pass_options(const fw_pass_context* context) {
-  return context->options.handle();
+  return context->step.pass.options.handle();
 }
 
 const fw_attrs* fw_pass_settings(const fw_pass_context* context) {
@@ -141,6 +180,10 @@ fw_error* fw_pass_price(fw_pass_context* context, fw_node* const* nodes, size_t 
 void fw_pass_remark(fw_pass_context* context, const fw_node* node, bool applied,
                     const char* reason) {
   context->driver.remark(Node(const_cast<fw_node*>(node)), applied, reason);
+}
+
+void fw_pass_repeat_for_recipes(fw_pass_context* context, const char* before) {
+  context->driver.repeat_for_recipes(context->step, before);
 }
 
 fw_error* fw_pipeline_run(const fw_pipeline* pipeline, fw_graph* graph,

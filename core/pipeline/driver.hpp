@@ -1,6 +1,8 @@
 // Runs passes, and does their chores: timing, verifying, noticing changes and telling the observer.
 #pragma once
 
+#include <set>
+
 #include "pipeline/pipeline.hpp"
 
 namespace fusewright::core {
@@ -17,11 +19,20 @@ public:
                    const std::function<void()>& work);
   // On behalf of the running pass. An error from the observer is thrown when the pass returns.
   void remark(Node node, bool applied, const char* reason) noexcept;
+  void repeat_for_recipes(const Step& step, const std::string& before);
 
   const fw_pipeline& pipeline() const { return pipeline_; }
   PriceCache& prices() { return prices_; }
 
 private:
+  // A pass that asked to run again, with the operators that it had left.
+  struct Repeat {
+    const Step* step;
+    std::string before;
+    std::multiset<std::string> recipes;
+  };
+
+  bool run_repeats_before(const Definition& next);
   bool run_steps(const Steps& steps);
   bool run_pass(const Step& step);
   // Says whether the work recorded any guard.
@@ -32,6 +43,7 @@ private:
   fw_observer observer_{};
   PriceCache prices_;
   std::string running_;
+  std::vector<Repeat> repeats_;
   std::unique_ptr<fw_error, decltype(&fw_error_free)> observer_error_{nullptr, fw_error_free};
 };
 

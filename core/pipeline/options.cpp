@@ -26,7 +26,10 @@ void Choice::set(const Yaml& name, const Yaml& value) {
     case FW_ATTR_BOOL: return options.set(key, value.as_bool(what));
     case FW_ATTR_INT: return options.set(key, value.as_int(what));
     case FW_ATTR_FLOAT: return options.set(key, value.as_float(what));
-    case FW_ATTR_STRING: return options.set(key, value.as_string(what));
+    case FW_ATTR_STRING:
+      places.erase(key);
+      if (!value.text_where.empty()) places.emplace(key, value.text_where);
+      return options.set(key, value.as_string(what));
     case FW_ATTR_INTS: return options.set(key, read_list<int64_t>(value, what, &Yaml::as_int));
     case FW_ATTR_FLOATS: return options.set(key, read_list<double>(value, what, &Yaml::as_float));
     case FW_ATTR_STRINGS:

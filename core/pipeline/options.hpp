@@ -10,6 +10,7 @@ namespace fusewright::core {
 struct Choice {
   const Definition* definition = nullptr;
   Attrs options{};
+  std::map<std::string, std::string> places{};  // Where each string that a file gave starts.
 
   // Fails unless the definition declares the option, and the value has its type.
   void set(const Yaml& name, const Yaml& value);

@@ -21,8 +21,8 @@ std::string place(const std::string& origin, const YAML::Mark& mark) {
 // The library's own tree accepts duplicate keys and cycles, so ours is built from its events.
 class TreeBuilder : public YAML::EventHandler {
 public:
-  explicit TreeBuilder(const std::string& origin)
-      : origin_(origin), root_{.where = origin + ":1:1"} {}
+  TreeBuilder(std::string_view source, const std::string& origin)
+      : source_(source), origin_(origin), root_{.where = origin + ":1:1"} {}
 
   Yaml take() { return std::move(root_); }
 
@@ -44,6 +44,7 @@ public:
     if (!is_utf8(value)) node.refuse("this is not UTF-8 text; save the file as UTF-8");
     node.scalar = value;
     node.quoted = tag == "!";
+    node.text_where = place(origin_, text_mark(mark, value));
     add(std::move(node));
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -64,6 +65,16 @@ private:
     if (anchor != YAML::NullAnchor) node.refuse("YAML anchors are not supported");
     if (tag != "?" && tag != "!") node.refuse("YAML tags are not supported");
     return node;
+  }
+
+  YAML::Mark text_mark(YAML::Mark mark, std::string_view value) const {
+    const std::string_view rest = source_.substr(std::min<size_t>(mark.pos, source_.size()));
+    if (rest.starts_with('"') || rest.starts_with('\'')) ++mark.column;
+    if (!rest.starts_with('|') || value.find_first_not_of('\n') == value.npos) return mark;
+    const size_t first = rest.find_first_not_of(" \n", rest.find('\n'));
+    ++mark.line;
+    mark.column = static_cast<int>(first - rest.rfind('\n', first) - 1);
+    return mark;
   }
 
   void open(Yaml node) {
@@ -98,6 +109,7 @@ private:
     parent.items.push_back(std::move(node));
   }
 
+  std::string_view source_;
   std::string origin_;
   Yaml root_;
   std::vector<Yaml> open_;
@@ -182,8 +194,9 @@ double Yaml::as_float(std::string_view what) const {
 
 Yaml parse_yaml(std::string_view source, const std::string& origin) {
   // The end marker turns a quote that is never closed into an error.
-  std::istringstream stream(normalised(source, origin) + "\n...\n");
-  TreeBuilder builder(origin);
+  const std::string clean = normalised(source, origin) + "\n...\n";
+  std::istringstream stream(clean);
+  TreeBuilder builder(clean, origin);
   try {
     YAML::Parser parser(stream);
     if (parser.HandleNextDocument(builder)) parser.HandleNextDocument(builder);

@@ -14,6 +14,7 @@ struct Yaml {
   std::string where{};  // file:line:column
   std::string scalar{};
   bool quoted = false;
+  std::string text_where{};   // Of a scalar's first character, past any quote or `|`.
   std::vector<Yaml> keys{};   // Of a map.
   std::vector<Yaml> items{};  // Of a list; or of a map, beside their keys.
 

@@ -1,5 +1,6 @@
 // expander: a big operator becomes the primitives of its recipe, which are then free to fuse with
 // their neighbours.
+#include <fusewright/c/rewrite.h>
 #include <fusewright/c/session.h>
 
 #include <algorithm>
@@ -92,6 +93,9 @@ void replace_nodes(Graph graph, const std::function<Nodes(Node)>& replace) {
 
 void expand_operators(Graph graph, PassContext context) {
   const OperatorLists lists(graph, context.options());
+  // What a later pass adds would otherwise be expanded by the host, too late to fuse.
+  for (const char* fusing : {"cluster", "splitter"})
+    fw_pass_repeat_for_recipes(context.handle(), fusing);
   ExternalRecipes external(context);
   const auto wanted = [&](Node node) {
     const Decision decision = lists.decide(node);

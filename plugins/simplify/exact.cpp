@@ -47,24 +47,12 @@ Value absorbing_operand(const Site& site) {
   });
 }
 
-Value same_operands(const Site& site) {
-  if (site.operand(0) != site.operand(1)) return {};
-  return site.is("Xor") ? site.number(0) : site.operand(0);
-}
-
 Value to_negation(const Site& site) {
   const Value a = site.operand(0);
   const Value b = site.operand(1);
   if (site.is("Sub")) return is_everywhere(a, -0.0) ? -b : Value();
   if (number_of(b) == -1) return -a;
   return site.is("Mul") && number_of(a) == -1 ? -b : Value();
-}
-
-Value add_negation(const Site& site) {
-  if (const Node negated = made_by(site.operand(1), "Neg"))
-    return apply(site.is("Add") ? "Sub" : "Add", site.operand(0), negated.input(0));
-  const Node negated = made_by(site.operand(0), "Neg");
-  return negated && site.is("Add") ? site.operand(1) - negated.input(0) : Value();
 }
 
 Value cancel_signs(const Site& site) {
@@ -77,25 +65,6 @@ Value cancel_signs(const Site& site) {
   if (b && splat_of(site.operand(0)))
     return with_operands(site.node, {-site.operand(0), b.input(0)});
   return {};
-}
-
-Value undo_twice(const Site& site) {
-  const Node first = made_by(site.operand(0), site.node.op());
-  return first ? first.input(0) : Value();
-}
-
-Value already_done(const Site& site) {
-  const bool rounds = is_one_of(site.node.op(), "Floor Ceil Round");
-  const bool done = made_by(site.operand(0), rounds ? "Floor Ceil Round" : site.node.op()) ||
-                    (site.is("Abs") && is_unsigned(site.dtype()));
-  return done ? site.operand(0) : Value();
-}
-
-Value sign_is_unread(const Site& site) {
-  if (is_unsigned(site.dtype())) return {};
-  if (site.is("Mul") && site.operand(0) != site.operand(1)) return {};
-  const Node sign = made_by(site.operand(0), "Neg Abs");
-  return sign ? with_operands(site.node, Values(site.node.input_count(), sign.input(0))) : Value();
 }
 
 Value divide_by_power_of_two(const Site& site) {
@@ -140,12 +109,6 @@ Value part_of_complex(const Site& site) {
   return whole ? whole.input(site.is("Real") ? 0 : 1) : Value();
 }
 
-Value complex_of_parts(const Site& site) {
-  const Node real = made_by(site.operand(0), "Real");
-  const Node imaginary = made_by(site.operand(1), "Imag");
-  return real && imaginary && real.input(0) == imaginary.input(0) ? real.input(0) : Value();
-}
-
 }  // namespace
 
 Rules exact_rules() {
@@ -154,18 +117,18 @@ Rules exact_rules() {
       {"neutral_operand", "Add Sub Mul Div Max Min And Or Xor ShiftLeft ShiftRight", Always,
        neutral_operand},
       {"absorbing_operand", "And Or", Always, absorbing_operand},
-      {"same_operands", "Max Min And Or Xor", Always, same_operands},
+      {"same_operands", "Max Min And Or Xor", Always, nullptr},
       {"to_negation", "Sub Mul Div", Always, to_negation},
-      {"add_negation", "Add Sub", Always, add_negation},
+      {"add_negation", "Add Sub", Always, nullptr},
       {"cancel_signs", "Mul Div", Always, cancel_signs},
-      {"undo_twice", "Neg Not", Always, undo_twice},
-      {"already_done", "Abs Sign Floor Ceil Round", Always, already_done},
-      {"sign_is_unread", "Abs Mul", Always, sign_is_unread},
+      {"undo_twice", "Neg Not", Always, nullptr},
+      {"already_done", "Abs Sign Floor Ceil Round", Always, nullptr},
+      {"sign_is_unread", "Abs Mul", Always, nullptr},
       {"divide_by_power_of_two", "Div", Always, divide_by_power_of_two},
       {"known_select", "Select", Always, simplify_select},
       {"merge_casts", "Cast BitCast", Always, merge_casts},
       {"part_of_complex", "Real Imag", Always, part_of_complex},
-      {"complex_of_parts", "Complex", Always, complex_of_parts},
+      {"complex_of_parts", "Complex", Always, nullptr},
   };
 }
 

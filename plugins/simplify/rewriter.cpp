@@ -1,6 +1,7 @@
 #include "rewriter.hpp"
 
 #include <algorithm>
+#include <fusewright/rewrite.hpp>
 
 namespace fusewright::simplify {
 namespace {
@@ -9,6 +10,13 @@ namespace {
 // was visited. The two bounds keep the work linear, whatever the rules.
 constexpr int kMaxSweeps = 6;
 constexpr int kMaxRewritesPerNode = 256;
+
+Value by_identity(const Rule& rule, const Site& site) {
+  static const fusewright::Rules identities(
+#include "identities.inc"
+      , {}, "identities.rules");
+  return identities.replacement(std::string(rule.name).c_str(), site.result);
+}
 
 class Rewriter {
 public:
@@ -52,7 +60,7 @@ private:
   bool rewrite(const Site& site) {
     for (const Rule* rule : rules_for(site.node.op())) {
       if (!may_run(*rule, site)) continue;
-      const Value found = rule->rewrite(site);
+      const Value found = rule->rewrite != nullptr ? rule->rewrite(site) : by_identity(*rule, site);
       if (!found) continue;
       const Value replacement = broadcast(found, site.result.extents());
       if (!rule->ops.empty()) context_.remark(site.node, allow(rule->name));

@@ -42,6 +42,7 @@ struct Rule {
   std::string_view ops;  // Space-separated; empty for every primitive.
   Holds holds;
   // Gives the replacement, which is broadcast to the result's shape; or null, having added no node.
+  // With no function, the rule is that of identities.rules.
   Value (*rewrite)(const Site& site);
 };
 

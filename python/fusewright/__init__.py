@@ -19,6 +19,7 @@ from ._native import (
     PassContext,
     Price,
     Program,
+    Rules,
     Target,
     Value,
     add_plugin_path,
@@ -34,6 +35,7 @@ from ._ort_options import (
 )
 from ._pipeline import Pipeline
 from ._plugins import register_pass, register_recipe
+from ._rules import register_rewrite
 from ._session import InferenceSession, NodeArg, Report, Session
 
 __version__: str = _native.version
@@ -61,6 +63,7 @@ __all__ = [
     "Price",
     "Program",
     "Report",
+    "Rules",
     "RunOptions",
     "Session",
     "SessionOptions",
@@ -72,6 +75,7 @@ __all__ = [
     "get_prefix",
     "register_pass",
     "register_recipe",
+    "register_rewrite",
     "set_default_logger_severity",
 ]
 

@@ -50,6 +50,7 @@ NB_MODULE(_native, module) {
   bind_extents(module);
   bind_graph(module);
   bind_plugins(module);
+  bind_rules(module);
   bind_program(module);
   bind_session(module);
 }

@@ -11,4 +11,6 @@ Host new_host();
 // Shared by the graphs that are made until the next registration.
 fw_host* graph_host();
 
+void bind_rules(nb::module_& module);
+
 }  // namespace fusewright::python

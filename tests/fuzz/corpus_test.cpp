@@ -25,7 +25,8 @@ TEST_P(Corpus, IsAcceptedOrRefusedByName) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fuzz, Corpus,
-                         ::testing::Values("fwir", "npy", "onnx", "kernel_json", "pipeline"),
+                         ::testing::Values("fwir", "npy", "onnx", "kernel_json", "pipeline",
+                                           "rules"),
                          [](const auto& test) { return std::string(test.param); });
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "targets.hpp"
 
 #include <algorithm>
+#include <fusewright/rewrite.hpp>
 #include <fusewright/script.hpp>
 
 #include "cli/tensor_files/npy.hpp"
@@ -90,6 +91,29 @@ void read_pipeline(std::string_view bytes) {
   }
 }
 
+void read_rules(std::string_view bytes) {
+  const OwnedGraph graph = test::parse(R"(fwir 2
+input x: float32[n, 4]
+one = Constant() {value: float32[] (1)}
+minus = Neg(x)
+product = Mul(minus, one)
+size = Abs(product)
+values, places = Sort(minus) {axis: 1}
+sum = Add(values, one)
+flat = Reshape(minus) {shape: [4 * n]}
+output size
+output places
+output sum
+output flat
+)");
+  Rules(bytes).apply(graph);
+  try {
+    graph.verify();
+  } catch (const Error& error) {
+    throw std::logic_error(text("rules left an invalid graph: ", error.what()));
+  }
+}
+
 }  // namespace
 
 bool feed(std::string_view target, std::string_view bytes) {
@@ -100,6 +124,8 @@ bool feed(std::string_view target, std::string_view bytes) {
       read_model("model.onnx", bytes);
     } else if (target == "kernel_json") {
       read_model("model.info", bytes);
+    } else if (target == "rules") {
+      read_rules(bytes);
     } else if (target == "npy") {
       read_tensors(bytes);
     } else {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <sstream>
 
 #include "oracle.hpp"
 #include "sizes.hpp"
@@ -71,7 +72,12 @@ void count_elements(const std::vector<Bounded>& expected, Outcome& outcome) {
 }
 
 // As a file, since only text can be read again for a size of 0 or 1.
-fw::Model model_of(const fw::Host& host, const std::string& fwir) {
+fw::Model model_of(const fw::Host& host, const std::string& printed) {
+  std::string fwir;
+  std::istringstream lines(printed);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.ends_with(" >= 2 from \"the printer\"")) fwir += line + '\n';
+  }
   const int file = memfd_create("trial", 0);
   if (file < 0 || write(file, fwir.data(), fwir.size()) != std::ssize(fwir))
     fw::fail("cannot write the graph");

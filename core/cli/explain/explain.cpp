@@ -35,11 +35,17 @@ public:
   void remark(std::string_view pass, Node node, const Decision& decision) override {
     Watcher::remark(pass, node, decision);
     if (decision.reason.empty()) return;
-    remarks_.push_back({node ? marks_of(node) : core::Names(),
-                        {decision.allowed, text(pass, ": ", decision.reason)}});
+    if (!node) return general_.push_back({std::string(pass), decision.reason});
+    remarks_.push_back({marks_of(node), {decision.allowed, text(pass, ": ", decision.reason)}});
   }
 
   void hand_out(Explanation& explanation) const {
+    std::set<std::string> pins;  // Those are listed with the guards.
+    for (const ExtentGuard& guard : explanation.plan.guards())
+      pins.insert(text(guard.asker, " pinned ", guard.condition));
+    for (const auto& [pass, reason] : general_) {
+      if (!pins.contains(reason)) explanation.notes.push_back(text(pass, ": ", reason));
+    }
     std::unordered_map<std::string, KernelStory*> by_mark;
     for (KernelStory& kernel : explanation.kernels) {
       for (const Node member : kernel.node.body().nodes()) {
@@ -60,6 +66,7 @@ public:
 
 private:
   std::vector<std::pair<core::Names, Decision>> remarks_;
+  std::vector<std::pair<std::string, std::string>> general_;
 };
 
 // A graph that was typed by hand has no sources, so its nodes become their own.
@@ -128,6 +135,9 @@ std::string plain_text(const Explanation& explanation) {
   if (!kernels_by_reason.empty()) lines += "\nWhy the kernels are no larger:\n";
   for (const auto& [reason, kernels] : kernels_by_reason)
     lines += text("  ", core::printable(reason), " (", core::join(kernels, " "), ")\n");
+  if (!explanation.notes.empty()) lines += "\nOf the whole graph:\n";
+  for (const std::string& note : explanation.notes)
+    lines += text("  ", core::printable(note), '\n');
   const core::Names& guards = explanation.guards;
   if (!guards.empty()) lines += "\nThe program serves the shapes for which:\n";
   for (const std::string& guard : guards | std::views::take(kGuardsListed))

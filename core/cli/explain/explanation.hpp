@@ -26,6 +26,7 @@ struct Explanation {
   Graph plan;
   std::vector<KernelStory> kernels{};
   core::Names other_refusals{};  // About nodes that are in no kernel.
+  core::Names notes{};           // About no node, such as how often a rule fired.
   core::Names guards{};
   double seconds = 0;  // Of all kernels.
 

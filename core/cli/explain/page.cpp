@@ -96,6 +96,8 @@ std::string html_page(const Explanation& explanation) {
     if (!kernel.instances.empty()) kernels += kernel_html(explanation, kernel);
   }
   kernels += "<h3>The whole model</h3>" + listing("Pipeline", explanation.pipeline);
+  if (!explanation.notes.empty())
+    kernels += folded_section("What passes said", html_list(explanation.notes));
   if (!explanation.guards.empty())
     kernels += folded_section("Guards", html_list(explanation.guards));
   if (!explanation.other_refusals.empty())

@@ -1,4 +1,5 @@
 // Reads and writes .fwir files. The text form itself is part of the host's API.
+#include <algorithm>
 #include <cerrno>
 #include <fusewright/format.hpp>
 #include <system_error>
@@ -27,17 +28,31 @@ fw::Port port_of(const std::string& name, fw::Value value) {
   return port;
 }
 
+// Reading the nodes may pin a symbol, which only holds for that reading. The printer writes the
+// inputs as they were declared, and before all else.
+fw::OwnedGraph declared_inputs(fw::Graph graph) {
+  std::string head = graph.print_symbolic(true);
+  head.resize(head.find("\nguard "));
+  fw::OwnedGraph declared(graph.host());
+  declared.parse(head);
+  return declared;
+}
+
 class TextModel : public fw::ModelReader {
 public:
   TextModel(fw_host* host, const std::string& path) : path_(path), text_(read_text(path)) {
     const fw::OwnedGraph graph(host);
     graph.parse(text_, path_);
-    for (const fw::Value input : graph.inputs()) {
+    const bool is_pinned = std::ranges::any_of(graph.guards(), &fw::ExtentGuard::pins);
+    const fw::OwnedGraph declared = is_pinned ? declared_inputs(graph) : fw::OwnedGraph();
+    for (const fw::Value input : (is_pinned ? declared : graph).inputs()) {
       if (input.name().empty()) fw::fail(path, ": input ", input.index(), " has no name");
       inputs_.push_back(port_of(input.name(), input));
     }
-    for (size_t i = 0; i < graph.output_count(); ++i)
+    for (size_t i = 0; i < graph.output_count(); ++i) {
       outputs_.push_back(port_of(graph.output_name(i), graph.output(i)));
+      if (is_pinned) std::ranges::fill(*outputs_.back().shape, -1);
+    }
   }
 
   std::vector<fw::Port> inputs() const override { return inputs_; }

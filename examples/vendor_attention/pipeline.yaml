@@ -1,0 +1,5 @@
+extends: cpu
+plugins: [attention.rules]
+insert:
+  - before: expander
+    pass: {rewrite: {files: [attention.rules], allow: [attention]}}

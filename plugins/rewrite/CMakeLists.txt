@@ -1,0 +1,1 @@
+fusewright_add_plugin(rewrite rewrite.cpp)
