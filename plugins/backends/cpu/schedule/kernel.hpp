@@ -63,6 +63,16 @@ struct FissionedLoop {
   ExprId begins = none;  // An Erf, which is too long for one loop. The next finishes it first.
 };
 
+// Neighbouring iterations of a parallel loop that run as one, and so share their loads.
+struct Jam {
+  AtomId var = none;
+  int copies = 1;
+  // The innermost loop, a serial one, if it is written out too.
+  AtomId unrolled = none;
+  // Whether each copy takes all of those steps in turn, rather than each step all copies.
+  bool by_copy = false;
+};
+
 // A task fixes all of a stage's outer variables but the last, of which it runs a tile.
 struct ScheduledStage : Stage {
   explicit ScheduledStage(Stage stage) : Stage(std::move(stage)) {}
@@ -75,6 +85,7 @@ struct ScheduledStage : Stage {
   // These loads are contiguous in this loop, so they are read in squares and transposed.
   AtomId transposed_var = none;
   std::vector<ExprId> transposed_loads;
+  Jam jam;
   // The innermost loop runs in strips, and over each strip once for each of these. Empty if not.
   std::vector<FissionedLoop> fissioned;
   // Lines to fetch in each iteration, which may lie past the end of their buffer.

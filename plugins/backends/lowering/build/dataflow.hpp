@@ -51,6 +51,7 @@ struct Operation {
   bool sums_products = false;
   bool accumulates = false;
   bool is_made_together = false;
+  bool is_stored = false;
 
   AttrsView attrs() const { return node.attrs(); }
   bool is_in_memory() const { return kind == Kind::Input || kind == Kind::Constant; }

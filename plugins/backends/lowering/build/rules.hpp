@@ -18,6 +18,10 @@ struct Marks {
   std::unordered_set<Node> accumulations;
   // Concats whose pieces have one shape and share their work, so that one loop nest makes them all.
   std::unordered_set<Node> made_together;
+  // Nodes that get a buffer and loops of their own, however cheap they are.
+  std::unordered_set<Node> stored;
+  // Sorts of which only so many of the first elements are read.
+  std::unordered_map<Node, Extent> selections;
 };
 
 // What may lie between a buffer and the product that reads it. All else is materialized.
@@ -41,6 +45,8 @@ public:
   virtual std::optional<Value> rewrite_convolution(Node /*node*/, const Values& /*operands*/, Marks& /*marks*/) {
     return std::nullopt;
   }
+  // Whether a Sort may leave out the end of each line, if nothing reads that.
+  virtual bool can_select() const { return false; }
   // Operand 0 is the left one.
   virtual OperandReads operand_reads(size_t /*operand*/) const { return OperandReads::ViewsCastsAndPads; }
   virtual std::optional<SplitReduction> split_reduction(const Extents& /*shape*/, const Ints& /*axes*/, DType /*running*/) const {

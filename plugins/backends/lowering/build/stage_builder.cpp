@@ -221,7 +221,8 @@ void StageBuilder::add_sort(ValueId value) {
                                      .outer = product_of(shape.first(axis)),
                                      .length = shape[axis],
                                      .inner = product_of(shape.subspan(axis + 1)),
-                                     .descending = op.attrs().get_bool("descending")};
+                                     .descending = op.attrs().get_bool("descending"),
+                                     .kept = shape[axis]};
 }
 
 }  // namespace fusewright::lowering

@@ -47,6 +47,7 @@ struct Statement {
   bool exclusive = false;
   Extent copy_stride = 0;    // Elements from one SplitReduce copy to the next.
   bool accumulates = false;  // It is the sum of an Accumulate, whose terms may come in any order.
+  bool sums_products = false;  // It may fuse each multiply with its add.
 };
 
 struct LoopNest {};
@@ -75,6 +76,7 @@ struct Sort {
   Extent length = 0;
   Extent inner = 0;
   bool descending = false;
+  Extent kept = 0;  // The results are [outer][kept][inner]: the first so many of each line.
 };
 
 struct Stage {
