@@ -41,6 +41,13 @@ void check_attributes(const Definition& definition, AttrsView attrs) {
 
 }  // namespace
 
+std::string summary_of(const Definition& definition) {
+  std::string names;
+  for (const std::string_view name : definition.attributes)
+    names += text(names.empty() ? "" : ", ", name);
+  return names.empty() ? definition.summary : text(definition.summary, " {", names, '}');
+}
+
 Values prepare(const Definition& definition, const Values& operands, AttrsView attrs) {
   check_attributes(definition, attrs);
   if (definition.precision == Precision::AsGiven) return operands;

@@ -41,6 +41,8 @@ inline Definition lenient(Definition definition) {
   return definition;
 }
 
+// With the attributes' names.
+std::string summary_of(const Definition& definition);
 // Checks the attributes' names and the operands' types, and gives the operands for the formula.
 Values prepare(const Definition& definition, const Values& operands, AttrsView attrs);
 // Rounds the formula's results to their types.
@@ -66,7 +68,7 @@ template <auto Formula>
 void define(const Registry& registry, const Definition& definition) {
   static const Definition kept = definition;  // A recipe is a plain function, and cannot capture.
   registry.add_operator(
-      kept.name, kept.summary, [](Graph graph, const Values& operands, AttrsView attrs) {
+      kept.name, summary_of(kept), [](Graph graph, const Values& operands, AttrsView attrs) {
         return finish(kept, operands, call(Formula, graph, prepare(kept, operands, attrs), attrs));
       });
 }

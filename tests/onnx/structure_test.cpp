@@ -37,7 +37,7 @@ TEST(OnnxStructure, BrokenNamesAreRefused) {
 TEST(OnnxStructure, OneMessageListsAllThatIsLacking) {
   TestModel model(
       make_graph({"x"},
-                 {make_node("Det", {"x"}, {"a"}), make_node("acme.Relu", {"a"}, {"b"}),
+                 {make_node("TfIdfVectorizer", {"x"}, {"a"}), make_node("acme.Relu", {"a"}, {"b"}),
                   make_node("Cast", {"b"}, {"c"}, "to: 17"), make_node("local.F", {"c"}, {"y"})},
                  {"y"}));
   model.add_function("F", make_graph({"x"}, {make_node("StringSplit", {"x"}, {"y"})}, {"y"}), 21);
@@ -45,7 +45,8 @@ TEST(OnnxStructure, OneMessageListsAllThatIsLacking) {
   model.add_initializer("w", literal("int8[1] (0)")).set_data_type(22);
   EXPECT_TRUE(fails_with(
       [&] { model.open(); },
-      "unsupported operators: Det, StringSplit, acme.Relu; unsupported types: float8e4m3fn, int4"));
+      "unsupported operators: StringSplit, TfIdfVectorizer, acme.Relu; unsupported types: "
+      "float8e4m3fn, int4"));
 }
 
 TEST(OnnxStructure, ACustomDomainReachesARegisteredOperator) {
@@ -161,11 +162,12 @@ TEST(OnnxStructure, OnlyTheBranchTakenMustBeSupported) {
   proto::Node branch = make_node("If", {"c"}, {"y"});
   branch =
       with_graph(branch, "then_branch", make_graph({}, {make_node("Neg", {"late"}, {"t"})}, {"t"}));
-  branch =
-      with_graph(branch, "else_branch", make_graph({}, {make_node("Det", {"x"}, {"t"})}, {"t"}));
+  branch = with_graph(branch, "else_branch",
+                      make_graph({}, {make_node("TfIdfVectorizer", {"x"}, {"t"})}, {"t"}));
   const TestModel model(make_graph({"c", "x"}, {branch, make_node("Abs", {"x"}, {"late"})}, {"y"}));
   EXPECT_TRUE(model.gives({"bool[] (true)", "int32[] (2)"}, {"int32[] (-2)"}));
-  EXPECT_TRUE(model.refuses({"bool[] (false)", "int32[] (2)"}, "unsupported operators: Det"));
+  EXPECT_TRUE(
+      model.refuses({"bool[] (false)", "int32[] (2)"}, "unsupported operators: TfIdfVectorizer"));
 }
 
 TEST(OnnxStructure, ALoopEndsOnItsCountOrItsCondition) {

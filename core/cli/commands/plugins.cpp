@@ -8,8 +8,6 @@
 namespace fusewright::cli {
 namespace {
 
-constexpr size_t kLineWidth = 100;
-
 void print_entry(const Entry& entry) {
   say(text("  ", entry.kind, ' ', entry.name, ": ", entry.summary));
   for (size_t i = 0; i < entry.details.size(); ++i) {
@@ -25,20 +23,17 @@ void print_entry(const Entry& entry) {
   }
 }
 
-// Operators are many, so they share lines.
-void print_operators(core::Names names) {
-  if (names.empty()) return;
-  std::ranges::sort(names);
-  std::string line = "  operators:";
-  for (const std::string& name : names) {
-    if (line.size() + name.size() >= kLineWidth) say(std::exchange(line, "     "));
-    line += ' ' + name;
+// Operators are many, so they come last, in the order of their names.
+void print_operators(std::vector<const Entry*> operators) {
+  std::ranges::sort(operators, {}, &Entry::name);
+  for (const Entry* entry : operators) {
+    const char* separator = entry->summary.starts_with('(') ? "" : ": ";
+    say(text("  operator ", entry->name, separator, entry->summary));
   }
-  say(line);
 }
 
 void print_by_library(const std::vector<Entry>& entries) {
-  core::Names operators;
+  std::vector<const Entry*> operators;
   for (size_t i = 0; i < entries.size(); ++i) {
     const Entry& entry = entries[i];
     if (i == 0 || entry.library != entries[i - 1].library) {
@@ -46,7 +41,7 @@ void print_by_library(const std::vector<Entry>& entries) {
       say(text(i == 0 ? "" : "\n", entry.library));
     }
     if (entry.kind == "operator") {
-      operators.push_back(entry.name);
+      operators.push_back(&entry);
     } else {
       print_entry(entry);
     }

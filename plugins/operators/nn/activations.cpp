@@ -115,7 +115,7 @@ Value sigmoid_cross_entropy_grad(AttrsView, Value x, Value label, Value dout) {
 }  // namespace
 
 void register_activations(const Registry& registry) {
-  define<gelu>(registry, {"GeLU", "(x): the Gaussian error linear unit, in its tanh form"});
+  define<gelu>(registry, {"GeLU", "(x): x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2"});
   define<gelu_grad>(registry, {"GeLUGrad", "(dy, x, [y]): the gradient of GeLU"});
   define<relu>(registry, {"ReLU", "(x): max(x, 0)", {}, Precision::AsGiven});
   define<relu_grad>(registry,
