@@ -15,6 +15,8 @@ constexpr int64_t kTableBytes = int64_t{1} << 20;
 constexpr int64_t kMaxFoldBytes = int64_t{64} << 20;
 constexpr int64_t kMaxFoldProducts = int64_t{1} << 26;
 
+constexpr size_t kLongestUnpacking = 32;
+
 constexpr std::string_view kCostlyOps =
     "Div Rem Pow Sqrt Rsqrt Exp Expm1 Log Log1p Sigmoid Erf Erfc Sin Cos Tan Asin Acos Atan Atan2 "
     "Sinh Cosh Tanh Asinh Acosh Atanh";
@@ -31,6 +33,31 @@ bool may_be_weights(Value value) {
       if (!use.node) continue;
       if (use.node.op_class() >= OpClass::Contraction) return true;
       if (is_one_of(use.node.op(), kViewOps)) pending.push_back(use.node.output());
+    }
+  }
+  return false;
+}
+
+// Whether the node starts to unpack weights or a table that are worth keeping narrow: a backend
+// unpacks them as it reads them. Filters of half types are widened, since a backend transforms
+// them.
+bool widens_weights(const Site& site, int64_t stored_bytes) {
+  if (site.node.op_class() != OpClass::Elementwise) return false;
+  if (hinted_bytes(site.result) <= std::max(stored_bytes, kSmallBytes)) return false;
+  const DType stored = site.operand(0).dtype();
+  if (bytes_of(stored) > 2) return false;
+  Values pending{site.result};
+  for (size_t next = 0; next < std::min(pending.size(), kLongestUnpacking); ++next) {
+    for (const Use& use : pending[next].uses()) {
+      if (!use.node) continue;
+      const std::string_view op = use.node.op();
+      if (op == "MatMul" || (op == "Conv" && !is_half(stored))) return true;
+      if (op == "Gather" && use.slot == 0) return true;
+      const bool unpacks = use.node.op_class() == OpClass::Elementwise || is_one_of(op, kViewOps);
+      // An operand that is smaller than the result is a bias or a norm's scale.
+      if (unpacks && has_fixed_shape(use.node.output()) &&
+          hinted_elements(use.node.output()) <= hinted_elements(site.result))
+        pending.push_back(use.node.output());
     }
   }
   return false;
@@ -63,6 +90,7 @@ bool is_worth_folding(const Site& site) {
 
   const int64_t allowed = std::max(2 * stored_bytes, costly ? kTableBytes : kSmallBytes);
   if (hinted_bytes(site.result) > std::min(allowed, kMaxFoldBytes)) return false;
+  if (widens_weights(site, stored_bytes)) return false;
   if (is_one_of(node.op(), kViewOps))
     return stored_bytes <= kSmallBytes || !may_be_weights(site.result);
   if (site.is("Gather")) return true;

@@ -45,7 +45,7 @@ TEST(OnnxScript, EachOperatorThatNeedsAValueCanWaitForIt) {
   for (const onnx::Family& family : onnx::families()) {
     for (const onnx::Operator& op : family.operators) {
       if (std::string_view(op.notes).find("Known") == std::string_view::npos) continue;
-      onnx::Operation operation{.statement = {}, .inputs = {0, 1, 2, 3, 4}, .outputs = {5}};
+      onnx::Operation operation{.statement = {}, .inputs = onnx::Slots(9, 0), .outputs = {1}};
       operation.statement.op = op.name;
       EXPECT_TRUE(!onnx::deciding_inputs(operation).empty() || onnx::host_form(operation))
           << op.name;

@@ -38,15 +38,15 @@ TEST(OnnxStructure, OneMessageListsAllThatIsLacking) {
   TestModel model(
       make_graph({"x"},
                  {make_node("TfIdfVectorizer", {"x"}, {"a"}), make_node("acme.Relu", {"a"}, {"b"}),
-                  make_node("Cast", {"b"}, {"c"}, "to: 17"), make_node("local.F", {"c"}, {"y"})},
+                  make_node("Cast", {"b"}, {"c"}, "to: 27"), make_node("local.F", {"c"}, {"y"})},
                  {"y"}));
   model.add_function("F", make_graph({"x"}, {make_node("StringSplit", {"x"}, {"y"})}, {"y"}), 21);
   model.add_function("Unused", make_graph({"x"}, {make_node("DFT", {"x"}, {"y"})}, {"y"}), 21);
-  model.add_initializer("w", literal("int8[1] (0)")).set_data_type(22);
+  model.add_initializer("w", literal("int8[1] (0)")).set_data_type(28);
   EXPECT_TRUE(fails_with(
       [&] { model.open(); },
       "unsupported operators: StringSplit, TfIdfVectorizer, acme.Relu; unsupported types: "
-      "float8e4m3fn, int4"));
+      "float6e2m3, float6e3m2"));
 }
 
 TEST(OnnxStructure, ACustomDomainReachesARegisteredOperator) {

@@ -8,8 +8,10 @@ target_link_libraries(fusewright_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 # A library of its own, since the tests write models with it and make a page from its table.
 file(GLOB sources CONFIGURE_DEPENDS import/*.cpp known/*.cpp ops/*.cpp read/*.cpp script/*.cpp
   write/*.cpp)
-add_library(fusewright_onnx_parts STATIC codes.cpp values.cpp ${sources})
-target_include_directories(fusewright_onnx_parts PUBLIC .)
+file(GLOB vendor_sources CONFIGURE_DEPENDS microsoft/*.cpp)
+add_library(fusewright_onnx_parts STATIC codes.cpp values.cpp ${sources} narrow.cpp
+  ${vendor_sources})
+target_include_directories(fusewright_onnx_parts PUBLIC . PRIVATE ../..)
 target_link_libraries(fusewright_onnx_parts PUBLIC Fusewright::fusewright fusewright_onnx_schema)
 set_target_properties(fusewright_onnx_parts PROPERTIES UNITY_BUILD ON)
 

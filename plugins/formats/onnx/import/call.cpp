@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/table.hpp"
+
 namespace fusewright::onnx {
 namespace {
 
@@ -143,6 +145,17 @@ Items Call::run(const Body& subgraph, const Items& arguments) const {
          arguments.size());
   return importer_.run(subgraph, {&scope_, scope_.arguments, scope_.opset, scope_.prefix},
                        arguments);
+}
+
+Value Call::standard(const std::string& op, Items inputs, const Attrs& attrs, int64_t opset) const {
+  Statement statement;
+  statement.op = op;
+  statement.outputs = {op};
+  statement.opset = opset;
+  Call call(importer_, statement, scope_, attrs, std::move(inputs));
+  const Value result = find_operator(op)->convert(call).items[0].tensor;
+  call.expect_all_used();
+  return result;
 }
 
 const AttrsView& Call::use(const char* name) {

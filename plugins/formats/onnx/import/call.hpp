@@ -82,6 +82,11 @@ public:
   const Body& subgraph(const char* role) const;
   Items run(const Body& subgraph, const Items& arguments) const;
 
+  // The first result of one of ONNX's own operators, for an operator that is made of such.
+  static constexpr int64_t kUsualOpset = 21;
+  Value standard(const std::string& op, Items inputs, const Attrs& attrs = {},
+                 int64_t opset = kUsualOpset) const;
+
   void expect_all_used() const;
 
 private:

@@ -118,10 +118,13 @@ Items Importer::convert(const Statement& statement, const Scope& scope) {
   Attrs attrs = resolve_references(statement, scope);
 
   const Function* function = model_.callee(statement);
-  if (function == nullptr && statement.domain.empty()) {
-    const Operator* op = find_operator(statement.op);
+  const bool is_standard = statement.domain.empty();
+  const Operator* op = find_operator(statement.qualified_op());
+  // A plugin's own version of a vendor's operator comes before the table's.
+  if (function == nullptr &&
+      (is_standard || (op != nullptr && !graph_.has_operator(statement.qualified_op())))) {
     Call call(*this, statement, scope, attrs, std::move(inputs));
-    if (op == nullptr || !op->is_known_in(call.opset())) fail(gaps_);
+    if (op == nullptr || (is_standard && !op->is_known_in(call.opset()))) fail(gaps_);
     Results results = (statement.stage != nullptr ? statement.stage : op->convert)(call);
     call.expect_all_used();
     return std::move(results.items);

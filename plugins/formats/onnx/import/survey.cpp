@@ -41,7 +41,7 @@ std::string lacking_operator(const Statement& statement, int64_t opset,
                              RegisteredOperators& registered) {
   if (!statement.domain.empty()) {
     const std::string name = statement.qualified_op();
-    return registered.contains(name) ? "" : name;
+    return find_operator(name) != nullptr || registered.contains(name) ? "" : name;
   }
   if (opset == 0) fail("it uses ", statement.op, ", but states no opset for ONNX's operators");
   const Operator* op = find_operator(statement.op);

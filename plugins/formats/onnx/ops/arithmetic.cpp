@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "codes.hpp"
-#include "ops/table.hpp"
+#include "ops/quantized.hpp"
 
 namespace fusewright::onnx {
 namespace {
@@ -129,9 +129,13 @@ Results test_infinite(Call& call) {
 Results where(Call& call) { return select(call.input(0), call.input(1), call.input(2)); }
 
 Results convert_type(Call& call) {
-  // Both concern 8-bit floats only.
-  call.ignore("saturate");
-  call.ignore("round_mode");
+  const bool saturate = call.flag("saturate", true);
+  call.ignore("round_mode");  // It concerns only float8e8m0, to which nothing is converted.
+  if (const NarrowType* narrow = narrow_type_of(call)) {
+    call.ignore("to");
+    call.item(1);
+    return cast_to_narrow(*narrow, call.input(0), saturate, call.opset());
+  }
   const DType to = call.op() == "Cast" ? dtype_of_code(call.get_int("to")) : call.input(1).dtype();
   return cast(call.input(0), to);
 }

@@ -2,13 +2,14 @@
 #include <cmath>
 
 #include "codes.hpp"
-#include "ops/table.hpp"
+#include "ops/quantized.hpp"
 
 namespace fusewright::onnx {
 namespace {
 
 Results constant(Call& call) {
   const Graph graph = call.graph();
+  if (call.has(kNarrowShape)) return stored_narrow_tensor(call);
   if (call.has("value")) return graph.constant(call.get_tensor("value"));
   if (call.has("sparse_value")) return graph.constant(call.get_tensor("sparse_value"));
   if (call.has("value_int")) return int_constant(graph, call.get_int("value_int"));

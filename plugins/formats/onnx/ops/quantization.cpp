@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codes.hpp"
+#include "ops/quantized.hpp"
 #include "ops/sliding.hpp"
 
 namespace fusewright::onnx {
@@ -21,12 +22,7 @@ Value spread_parameter(Call& call, Value parameter, Value x) {
   if (!holds_equal(parameter.extents(), wanted))
     fail("a scale or zero point has the shape ", hints_of(parameter.extents()), ", not ",
          hints_of(wanted));
-  if (block <= 0) return along(parameter, axis, x.rank());
-  Extents repeated = wanted;
-  repeated.insert(repeated.begin() + axis + 1, block);
-  wanted[axis] = checked_mul(wanted[axis], block);
-  const Value blocks = broadcast(insert_axis(parameter, axis + 1), repeated);
-  return slice_axis(reshape(blocks, wanted), axis, 0, extent);
+  return block > 0 ? over_blocks(parameter, axis, block, extent) : along(parameter, axis, x.rank());
 }
 
 DType type_attribute(Call& call, const char* name, DType fallback) {
@@ -34,50 +30,9 @@ DType type_attribute(Call& call, const char* name, DType fallback) {
   return code == 0 ? fallback : dtype_of_code(code);
 }
 
-// The cast saturates.
-Value quantized(Value ratio, Value zero, DType to) {
-  const Value steps = apply("Round", widened(ratio));
-  return cast(zero ? steps + cast(zero, steps.dtype()) : steps, to);
-}
-
-Results quantize(Call& call) {
-  call.ignore("saturate");  // It concerns 8-bit floats only.
-  const Value x = call.input(0);
-  const Value scale = spread_parameter(call, call.input(1), x);
-  const Value zero = call.item(2) ? spread_parameter(call, call.input(2), x) : Value();
-  const DType to = type_attribute(call, "output_dtype", zero ? zero.dtype() : DType::UInt8);
-  const DType precision =
-      type_attribute(call, "precision", is_float(scale.dtype()) ? scale.dtype() : DType::Float64);
-  const Value dividend = cast(x, precision);
-  return quantized(dividend / cast(scale, precision), zero, to);
-}
-
-Value centred(Value x, Value zero) {
-  if (!is_integer(x.dtype())) fail("quantised values need an integer type, not ", x.dtype());
-  const Value wide = cast(x, DType::Int32);
-  return zero ? wide - cast(zero, DType::Int32) : wide;
-}
-
-Results dequantize(Call& call) {
-  const Value x = call.input(0);
-  const Value scale = widened(spread_parameter(call, call.float_input(1), x));
-  const Value zero = call.item(2) ? spread_parameter(call, call.input(2), x) : Value();
-  const DType to = type_attribute(call, "output_dtype", call.input(1).dtype());
-  return cast(cast(centred(x, zero), scale.dtype()) * scale, to);
-}
-
 Results quantize_dynamically(Call& call) {
-  const Value x = call.float_input(0);
-  const Ints all = count_from(0, x.rank());
-  const Value lowest = apply("Min", reduce("min", x, all, false), 0.0);
-  const Value highest = apply("Max", reduce("max", x, all, false), 0.0);
-  const Value range = highest - lowest;
-  const Value step = range / 255;
-  // A tensor of zeros has no range to divide by.
-  const Value flat = apply("Equal", range, 0.0);
-  const Value scale = select(flat, scalar_like(x, 1), step);
-  const Value zero = quantized(-lowest / scale, {}, DType::UInt8);
-  return Values{quantized(x / scale, zero, DType::UInt8), scale, zero};
+  const auto [codes, scale, zero] = dynamically_quantized(call.float_input(0));
+  return Values{codes, scale, zero};
 }
 
 // A scale or zero point of the left operand, for the whole of it or for each row.
@@ -128,15 +83,48 @@ Results quantized_convolution(Call& call) {
 
 }  // namespace
 
+Results quantize_linear(Call& call) {
+  const bool saturate = call.flag("saturate", true);
+  const Value x = call.input(0);
+  const Value scale = spread_parameter(call, call.input(1), x);
+  const Value zero = call.item(2) ? spread_parameter(call, call.input(2), x) : Value();
+  const DType precision =
+      type_attribute(call, "precision", is_float(scale.dtype()) ? scale.dtype() : DType::Float64);
+  const Value dividend = cast(x, precision);
+  Value ratio = dividend / cast(scale, precision);
+  const NarrowType* narrow = narrow_type_of(call);
+  if (narrow == nullptr) {
+    return quantized(ratio, zero,
+                     type_attribute(call, "output_dtype", zero ? zero.dtype() : DType::UInt8));
+  }
+  call.ignore("output_dtype");
+  ratio = widened(ratio);
+  if (narrow->is_integer())
+    return clamped_to_narrow(*narrow, quantized(ratio, zero, ratio.dtype()));
+  if (zero) ratio = ratio + cast(zero, ratio.dtype());
+  return cast_to_narrow(*narrow, ratio, saturate, call.opset());
+}
+
+Results dequantize_linear(Call& call) {
+  const Value x = call.input(0);
+  const Value scale = spread_parameter(call, widened(call.float_input(1)), x);
+  const Value zero = call.item(2) ? spread_parameter(call, call.input(2), x) : Value();
+  const DType to = type_attribute(call, "output_dtype", call.input(1).dtype());
+  const NarrowType* narrow = narrow_type_of(call);
+  if (narrow == nullptr || narrow->is_integer()) return cast(dequantized(x, scale, zero), to);
+  const Value wide = cast(x, scale.dtype());
+  return cast((zero ? wide - cast(zero, scale.dtype()) : wide) * scale, to);
+}
+
 Family quantization_family() {
   return {"Quantisation",
           {
-              {"DequantizeLinear", 10, dequantize, "Integers of 8 bits or more."},
+              {"DequantizeLinear", 10, dequantize_linear},
               {"DynamicQuantizeLinear", 11, quantize_dynamically},
               {"MatMulInteger", 10, integer_matrix_product},
               {"QLinearConv", 10, quantized_convolution},
-              {"QLinearMatMul", 10, quantized_matrix_product, "Integers."},
-              {"QuantizeLinear", 10, quantize, "Integers of 8 or 16 bits."},
+              {"QLinearMatMul", 10, quantized_matrix_product, "Integers of 8 bits."},
+              {"QuantizeLinear", 10, quantize_linear},
           }};
 }
 

@@ -7,7 +7,7 @@
 namespace fusewright::onnx {
 
 struct Operator {
-  const char* name;
+  const char* name;  // With its domain, unless that is ONNX's own.
   // The oldest opset whose meaning `convert` knows. It knows all later ones.
   int64_t since;
   Results (*convert)(Call& call);

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "codes.hpp"
+#include "narrow.hpp"
 #include "read/tensors.hpp"
 
 namespace fusewright::onnx {
@@ -46,9 +47,11 @@ std::vector<Item> vector_of(const List& list) {
   return std::vector<Item>(list.begin(), list.end());
 }
 
-bool note_type(int64_t code, Body& body) {
+// A narrow type is only unsupported in that `place`, so the message names it.
+bool note_type(int64_t code, Body& body, const std::string& place) {
   const bool supported = find_dtype(code).has_value();
-  if (!supported) body.unsupported_types.insert(name_of_code(code));
+  if (!supported)
+    body.unsupported_types.insert(name_of_code(code) + (find_narrow(code) != nullptr ? place : ""));
   return supported;
 }
 
@@ -68,6 +71,12 @@ Port declared_port(const proto::ValueInfo& info) {
   return port;
 }
 
+bool holds_narrow_tensor(const proto::Node& node) {
+  return node.op_type() == "Constant" && canonical_domain(node.domain()).empty() &&
+         node.output_size() == 1 && node.attribute_size() == 1 &&
+         find_narrow(node.attribute(0).t().data_type()) != nullptr;
+}
+
 class BodyReader {
 public:
   explicit BodyReader(const SourceFile& file) : file_(file) {}
@@ -76,8 +85,16 @@ public:
     Body body;
     for (const proto::ValueInfo& input : graph.input()) body.inputs.push_back(input.name());
     for (const proto::ValueInfo& output : graph.output()) body.outputs.push_back(output.name());
-    for (const proto::Tensor& tensor : graph.initializer())
-      body.initializers.push_back({tensor.name(), load(tensor, tensor, body)});
+    for (const proto::Tensor& tensor : graph.initializer()) {
+      if (find_narrow(tensor.data_type()) == nullptr) {
+        body.initializers.push_back({tensor.name(), load(tensor, tensor, body)});
+      } else if (std::ranges::count(body.inputs, tensor.name()) > 0) {
+        note_type(tensor.data_type(), body, " as an input");
+        body.initializers.push_back({tensor.name(), {}});
+      } else {
+        read_narrow(tensor.name(), tensor, body);
+      }
+    }
     for (const proto::SparseTensor& tensor : graph.sparse_initializer())
       body.initializers.push_back({tensor.values().name(), load(tensor, tensor.values(), body)});
     read_statements(graph.node(), body);
@@ -93,15 +110,30 @@ public:
       read_value(attribute, function.defaults, function.body);
     read_statements(source.node(), function.body);
     sort_statements(function.body);
+    mark_narrow_types(function.body);
     return function;
   }
 
 private:
   template <class Stored>
   Tensor load(const Stored& stored, const proto::Tensor& values, Body& body) const {
-    if (!note_type(values.data_type(), body)) return {};
+    if (!note_type(values.data_type(), body, " in an attribute or a sparse tensor")) return {};
     return within([&] { return text("tensor '", values.name(), "'"); },
                   [&] { return load_tensor(stored, file_); });
+  }
+
+  // The packed bytes become an initializer, and a statement unpacks them.
+  void read_narrow(const std::string& name, const proto::Tensor& tensor, Body& body) const {
+    const std::string packed = name + " (packed)";
+    body.initializers.push_back({packed, within([&] { return text("tensor '", name, "'"); },
+                                                [&] { return load_packed_bytes(tensor, file_); })});
+    Statement& unpacking = body.statements.emplace_back();
+    unpacking.name = name;
+    unpacking.op = "Constant";
+    unpacking.inputs = {packed};
+    unpacking.outputs = {name};
+    unpacking.attrs.set(kNarrowMark, tensor.data_type());
+    unpacking.attrs.set(kNarrowShape, vector_of<int64_t>(tensor.dims()));
   }
 
   void read_value(const proto::Attribute& attribute, const Attrs& attrs, Body& body) const {
@@ -140,13 +172,20 @@ private:
     }
     if (!statement.domain.empty()) return;
     const bool names_type = name == "to" || name == "dtype" || name == "output_dtype";
-    if (names_type && attribute.i() != 0) note_type(attribute.i(), body);
+    const bool narrows = (statement.op == "Cast" || statement.op == "QuantizeLinear") &&
+                         find_narrow(attribute.i()) != nullptr;
+    if (names_type && attribute.i() != 0 && !narrows)
+      note_type(attribute.i(), body, " as a result of " + statement.op);
     if (name == "value_string" || name == "value_strings") body.unsupported_types.insert("string");
   }
 
   void read_statements(const Repeated<proto::Node>& nodes, Body& body) const {
     body.statements.reserve(nodes.size());
     for (const proto::Node& node : nodes) {
+      if (holds_narrow_tensor(node)) {
+        read_narrow(node.output(0), node.attribute(0).t(), body);
+        continue;
+      }
       Statement& statement = body.statements.emplace_back();
       statement.name = node.name().empty() && !node.output().empty() ? node.output(0) : node.name();
       statement.domain = canonical_domain(node.domain());
@@ -163,7 +202,7 @@ private:
   const SourceFile& file_;
 };
 
-Port read_port(const proto::ValueInfo& info, Body& body) {
+Port read_port(const proto::ValueInfo& info, Body& body, const char* role) {
   if (info.name().empty() || info.name().find('\0') != std::string::npos)
     fail("the name of an input or output is empty or holds a zero byte");
   const proto::ValueInfo::Type& type = info.type();
@@ -172,7 +211,7 @@ Port read_port(const proto::ValueInfo& info, Body& body) {
   if (type.has_optional_type()) body.unsupported_types.insert("optional as an input or output");
   if (type.has_sparse_tensor_type()) body.unsupported_types.insert("sparse input or output");
 
-  if (const int32_t code = type.tensor_type().elem_type(); code != 0) note_type(code, body);
+  if (const int32_t code = type.tensor_type().elem_type(); code != 0) note_type(code, body, role);
   return declared_port(info);
 }
 
@@ -180,11 +219,11 @@ void read_signature(const proto::Graph& graph, Model& model) {
   std::unordered_set<std::string_view> defaults;
   for (const Initializer& initializer : model.body.initializers) defaults.insert(initializer.name);
   for (const proto::ValueInfo& input : graph.input()) {
-    model.inputs.push_back(read_port(input, model.body));
+    model.inputs.push_back(read_port(input, model.body, " as an input"));
     model.inputs.back().optional = defaults.contains(input.name());
   }
   for (const proto::ValueInfo& output : graph.output())
-    model.outputs.push_back(read_port(output, model.body));
+    model.outputs.push_back(read_port(output, model.body, " as an output"));
   if (model.outputs.empty()) fail("the graph has no outputs");
 }
 
@@ -202,6 +241,7 @@ Model read_model(const std::string& path) {
   model.body = reader.read(source.graph());
   read_signature(source.graph(), model);
   sort_statements(model.body);
+  mark_narrow_types(model.body);
   for (const proto::Function& function : source.functions()) {
     const FunctionKey key{canonical_domain(function.domain()), function.name(),
                           function.overload()};

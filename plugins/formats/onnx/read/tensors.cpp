@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "codes.hpp"
+#include "narrow.hpp"
 
 namespace fusewright::onnx {
 namespace {
@@ -145,10 +146,7 @@ int64_t sparse_position(const Tensor& indices, int64_t row, const Shape& shape) 
   return position;
 }
 
-}  // namespace
-
-Tensor load_tensor(const proto::Tensor& tensor, const SourceFile& file) {
-  const Type type = stored_type(tensor.data_type(), tensor.dims());
+Tensor load_as(const Type& type, const proto::Tensor& tensor, const SourceFile& file) {
   if (tensor.data_location() == kExternalLocation)
     return from_external_data(type, tensor, file.path());
   if (const std::string_view raw = file.left_in_file(tensor); !raw.empty()) {
@@ -158,6 +156,18 @@ Tensor load_tensor(const proto::Tensor& tensor, const SourceFile& file) {
   if (!tensor.has_raw_data()) return from_typed_list(type, tensor);
   expect_bytes(type, tensor.raw_data().size());
   return copy_of_bytes(type, tensor.raw_data().data());
+}
+
+}  // namespace
+
+Tensor load_tensor(const proto::Tensor& tensor, const SourceFile& file) {
+  return load_as(stored_type(tensor.data_type(), tensor.dims()), tensor, file);
+}
+
+Tensor load_packed_bytes(const proto::Tensor& tensor, const SourceFile& file) {
+  const int64_t count = stored_type(code_of(DType::UInt8), tensor.dims()).elements();
+  const int64_t fields = 8 / find_narrow(tensor.data_type())->bits;
+  return load_as({DType::UInt8, {count / fields + (count % fields > 0 ? 1 : 0)}}, tensor, file);
 }
 
 Tensor load_tensor(const proto::SparseTensor& tensor, const SourceFile& file) {

@@ -9,6 +9,8 @@ namespace fusewright::onnx {
 
 // Large data is mapped from its file. Sizes are checked before anything is allocated.
 Tensor load_tensor(const proto::Tensor& tensor, const SourceFile& file);
+// The bytes of a tensor of a narrow type, as a vector.
+Tensor load_packed_bytes(const proto::Tensor& tensor, const SourceFile& file);
 Tensor load_tensor(const proto::SparseTensor& tensor, const SourceFile& file);
 
 }  // namespace fusewright::onnx

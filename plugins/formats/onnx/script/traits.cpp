@@ -51,10 +51,13 @@ Slots deciding_inputs(const Operation& operation) {
       {"Unpack", {1}},
       {"Unsqueeze", {1}},
       {"Upsample", {1}},
+      {"com.microsoft.Attention", {6}},
+      {"com.microsoft.GroupQueryAttention", {6}},
+      {"com.microsoft.MultiHeadAttention", {8}},
   };
-  const std::string_view op = operation.statement.op;
+  const std::string op = operation.statement.qualified_op();
   const auto found = kDeciding.find(op.starts_with("Reduce") ? "Reduce" : op);
-  if (!operation.statement.domain.empty() || found == kDeciding.end()) return {};
+  if (found == kDeciding.end()) return {};
   Slots slots;
   for (const size_t index : found->second) slots.push_back(operation.input(index));
   std::erase(slots, kAbsent);
