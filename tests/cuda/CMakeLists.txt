@@ -4,7 +4,8 @@ endif()
 find_package(CUDAToolkit QUIET)
 
 set(plugins cuda reference fwir expander simplify cluster splitter atomic_clean)
-fusewright_add_test(cuda emulator_test.cpp PLUGINS ${plugins})
+fusewright_add_test(cuda cases.cpp emulator_test.cpp extents_test.cpp PLUGINS ${plugins})
+set_target_properties(test_cuda PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(test_cuda PRIVATE CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
 
 # Stand-ins with the names of the real libraries. Once they are linked, the backend opens them.
@@ -29,4 +30,6 @@ target_compile_options(compile_for_cuda PRIVATE -O0)
 set_target_properties(compile_for_cuda PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-add_test(NAME property.cuda COMMAND test_property --backend cuda --seed 2000 --count 40)
+add_test(NAME property.cuda COMMAND test_property --backend cuda --seed 2000 --count 30)
+add_test(NAME property.cuda.extents
+  COMMAND test_property --backend cuda --seed 2100 --count 10 --extents free)

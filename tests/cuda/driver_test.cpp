@@ -64,6 +64,44 @@ TEST_F(Driver, ReplaysOneGraphWithItsCleanAndSizesTheGridByOccupancy) {
   }
 }
 
+TEST_F(Driver, AReplayedGraphTakesNewExtentsAndAddresses) {
+  const Session session(cuda(), Model(parse(R"(fwir 2
+    extent n = 1024
+    input x: float32[n, 4]
+    y = Exp(x)
+    output y)")));
+  for (const int64_t rows : {1024, 100000, 512, 512})
+    session.run({random_tensor({DType::Float32, {rows, 4}})});
+  EXPECT_EQ(mock::state().blocks, (std::vector<unsigned>{4, 391, 2, 2}));
+  EXPECT_EQ(mock::state().counts["cuStreamBeginCapture_v2"], 1);
+  EXPECT_EQ(mock::state().counts["cuGraphExecKernelNodeSetParams_v2"], 2);
+  EXPECT_EQ(session.compilations(), 1U);
+}
+
+TEST_F(Driver, CublasTakesEachRunsSizes) {
+  const char* body = "input b: float32[256, 256]\ny = MatMul(a, b)\noutput y";
+  const Session session(
+      cuda(), Model(parse(text("fwir 2\nextent n = 256\ninput a: float32[n, 256]\n", body))));
+  for (const int rows : {256, 7, 3, 3, 3}) {
+    const OwnedGraph pinned = parse(text("input a: float32[", rows, ", 256]\n", body));
+    const Tensors inputs = random_inputs(pinned);
+    if (rows == 256) {
+      session.run(inputs);
+    } else {
+      EXPECT_TRUE(close(session.run(inputs), interpret(pinned, inputs)));
+    }
+  }
+  // Sizes that come twice in a row are worth a graph.
+  EXPECT_EQ(mock::state().counts["cuStreamBeginCapture_v2"], 2);
+  EXPECT_EQ(mock::state().work, Work(5, "gemm"));
+}
+
+TEST_F(Driver, GraphsCanBeLeftOut) {
+  run(cuda("backend.graphs", "false"), normalise);
+  EXPECT_EQ(mock::state().work, (Work{"kernel clean", "cooperative atomic_sums 24"}));
+  EXPECT_EQ(mock::state().counts["cuGraphLaunch"], 0);
+}
+
 TEST_F(Driver, UploadsWeightsOnceAndKeepsTheEpilogueOutOfCublas) {
   const OwnedGraph graph = parse(product_with_epilogue);
   const Pipeline pipeline = cuda();

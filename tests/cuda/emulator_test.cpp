@@ -1,66 +1,14 @@
-// Each file of cases/ names the schedule that it is there for, in a line "# Schedule: ...".
-#include <dirent.h>
-#include <sys/stat.h>
-
-#include <fstream>
-#include <set>
-
-#include "support.hpp"
+#include "cases.hpp"
 
 namespace fusewright::test {
 namespace {
-
-std::set<std::string> names_in(const std::string& folder, std::string_view extension) {
-  std::set<std::string> names;
-  DIR* listing = opendir(folder.c_str());
-  if (listing == nullptr) return names;
-  while (const dirent* entry = readdir(listing)) {
-    const std::string name = entry->d_name;
-    if (name.ends_with(extension)) names.insert(name.substr(0, name.size() - extension.size()));
-  }
-  closedir(listing);
-  return names;
-}
-
-OwnedGraph graph_of(const std::string& name) {
-  const Model model(host(), text(CASES, '/', name, ".fwir"));
-  std::vector<std::optional<Type>> types;
-  for (const Port& port : model.inputs()) types.emplace_back(Type{*port.dtype, *port.shape});
-  return model.build(types);
-}
-
-std::string wanted_schedule(const std::string& name) {
-  constexpr std::string_view start = "# Schedule: ";
-  std::ifstream file(text(CASES, '/', name, ".fwir"));
-  std::string line;
-  while (std::getline(file, line) && !line.starts_with(start)) continue;
-  return line.substr(start.size());
-}
-
-Pipeline emulated(const std::vector<std::pair<std::string, std::string>>& settings = {}) {
-  Pipeline pipeline(host(), "cuda");
-  pipeline.set("backend.device", "emulate");
-  for (const auto& [key, value] : settings) pipeline.set(key, value);
-  return pipeline;
-}
-
-// One fact of each kernel.
-std::string all_of(const Program& program, const char* fact) {
-  std::string all;
-  for (const Node kernel : program.plan().nodes("Fused")) {
-    all += text(all.empty() ? "" : "; ", program.report(kernel).get_string(fact));
-  }
-  return all;
-}
-
-bool has(const std::string& whole, const char* part) { return whole.find(part) != whole.npos; }
 
 class Schedule : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(Schedule, IsChosenAndRight) {
   const OwnedGraph graph = graph_of(GetParam());
   const Program program(emulated(), graph);
-  EXPECT_EQ(all_of(program, "schedule"), wanted_schedule(GetParam()));
+  EXPECT_EQ(all_of(program, "schedule"), remark_in(GetParam(), "Schedule"));
   for (const uint64_t seed : {0, 1}) {
     const Tensors inputs = random_inputs(graph, seed);
     EXPECT_TRUE(close(program.run(inputs), interpret(graph, inputs)));
@@ -106,17 +54,6 @@ TEST(AtomicSum, KeepsSubnormals) {
   const Tensor x = tensor_of(graph.input(0).type(), std::vector<double>(65536, 0x1p-149));
   EXPECT_EQ(all_of(program, "schedule"), "clean, atomic sums");
   EXPECT_EQ(program.run({x})[0].get_float(0), 0x1p-133);
-}
-
-// Emulates with a compiler that first edits the source by the sed script `edit`.
-::testing::AssertionResult is_right_after(const std::string& edit, const std::string& name) {
-  const Scratch scratch;
-  const std::string compiler =
-      scratch.write("compiler", text("#!/bin/sh\nfor word; do case $word in *.cpp) sed -i '", edit,
-                                     "' \"$word\";; esac; done\nexec c++ \"$@\"\n"));
-  chmod(compiler.c_str(), S_IRWXU);
-  return matches_interpreter(
-      emulated({{"backend.host_compiler", compiler}, {"cache_directory", ""}}), graph_of(name));
 }
 
 TEST(EmulatorFinds, NothingInCodeThatIsLeftAlone) {

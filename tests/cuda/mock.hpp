@@ -23,6 +23,9 @@ struct State {
   std::vector<std::string> misuses;
   // What the device has done, such as "kernel clean", "cooperative atomic_sums 6" or "gemm".
   std::vector<std::string> work;
+  // Of each kernel that has run.
+  std::vector<unsigned> blocks;
+  std::vector<const void*> first_operands;
   std::map<std::string, int> counts;  // By function.
   int live_objects = 0;
   int context_depth = 0;

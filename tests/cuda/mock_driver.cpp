@@ -1,21 +1,38 @@
 #include <cuda.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <memory>
+#include <utility>
 
 #include "mock.hpp"
 
 using Actions = std::vector<std::function<void()>>;
 
+using Nodes = std::vector<std::shared_ptr<CUgraphNode_st>>;
+
 struct CUstream_st {
+  Nodes nodes;
+  CUgraphNode latest = nullptr;
   bool is_capturing = false;
   Actions captured;
   Actions pending;  // Nothing happens before the host waits.
 };
+// A kernel, by its place among the actions of a capture.
+struct CUgraphNode_st {
+  size_t position = 0;
+  CUfunction function = nullptr;
+  bool is_cooperative = false;
+};
 struct CUgraph_st {
+  Nodes nodes;
   Actions actions;
 };
-struct CUgraphExec_st : CUgraph_st {};
+struct CUgraphExec_st {
+  Actions actions;
+  std::vector<std::weak_ptr<CUgraphNode_st>> nodes;
+};
 struct CUevent_st {
   size_t work_before = 0;
 };
@@ -65,9 +82,29 @@ CUresult load_ptx(CUmodule* module, const std::string& ptx) {
   return make(module, {'\0' + word_after(".entry ") + '\0', {}});
 }
 
-CUresult launch(const std::string& what, CUstream stream, void** parameters) {
-  expect(is_allocated(*static_cast<void**>(parameters[0]), 1), "operands are on the device");
-  enqueue(stream, [what] { state().work.push_back(what); });
+std::function<void()> kernel_action(CUfunction function, unsigned blocks, bool is_cooperative,
+                                    void** parameters) {
+  expect(blocks > 0, "a launch has blocks");
+  const auto* first = *static_cast<const char**>(parameters[1]);
+  expect(is_allocated(*static_cast<void**>(parameters[0]), 1), "the status is on the device");
+  const std::string what = is_cooperative
+                               ? "cooperative " + function->schedule + ' ' + std::to_string(blocks)
+                               : "kernel " + function->schedule;
+  return [=] {
+    expect(is_allocated(first, 1), "operands are on the device when their kernel runs");
+    state().work.push_back(what);
+    state().blocks.push_back(blocks);
+    state().first_operands.push_back(first);
+  };
+}
+
+CUresult launch(CUfunction function, unsigned blocks, bool is_cooperative, CUstream stream,
+                void** parameters) {
+  if (stream->is_capturing) {
+    const CUgraphNode_st node{stream->captured.size(), function, is_cooperative};
+    stream->latest = stream->nodes.emplace_back(std::make_shared<CUgraphNode_st>(node)).get();
+  }
+  enqueue(stream, kernel_action(function, blocks, is_cooperative, parameters));
   return CUDA_SUCCESS;
 }
 
@@ -198,6 +235,29 @@ CUresult cuMemFree(CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) {
+  IN_CONTEXT;
+  *address = new char[bytes];
+  ++state().live_objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void* address) {
+  delete[] static_cast<char*>(address);
+  --state().live_objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  IN_CONTEXT;
+  expect(is_allocated(std::bit_cast<void*>(to), bytes) &&
+             is_allocated(std::bit_cast<void*>(from), bytes),
+         "copies stay within allocations");
+  enqueue(stream,
+          [=] { std::memcpy(std::bit_cast<void*>(to), std::bit_cast<void*>(from), bytes); });
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   IN_CONTEXT;
   expect(is_allocated(std::bit_cast<void*>(to), bytes), "uploads stay within an allocation");
@@ -243,7 +303,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
                         void**) {
   IN_CONTEXT;
   expect(blocks > 0 && threads <= 1024 && shared <= 48 << 10, "launches keep to the limits");
-  return launch("kernel " + function->schedule, stream, parameters);
+  return launch(function, blocks, false, stream, parameters);
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned blocks, unsigned, unsigned,
@@ -253,8 +313,7 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned blocks, unsigne
   if (static_cast<int>(blocks) > state().blocks_a_multiprocessor * state().multiprocessors) {
     return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
   }
-  return launch("cooperative " + function->schedule + ' ' + std::to_string(blocks), stream,
-                parameters);
+  return launch(function, blocks, true, stream, parameters);
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
@@ -282,12 +341,33 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   stream->is_capturing = false;
   --captures;
   IN_CONTEXT;
-  return make(graph, {std::move(stream->captured)});
+  return make(graph, {std::exchange(stream->nodes, {}), std::exchange(stream->captured, {})});
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* replay, CUgraph graph, unsigned long long) {
   IN_CONTEXT;
-  return make(replay, {*graph});
+  return make(replay, {graph->actions, {graph->nodes.begin(), graph->nodes.end()}});
+}
+
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status,
+                                              cuuint64_t*, CUgraph*, const CUgraphNode** nodes,
+                                              size_t* count) {
+  IN_CONTEXT;
+  *status = stream->is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  if (nodes != nullptr) *nodes = &stream->latest;
+  if (count != nullptr) *count = stream->nodes.empty() ? 0 : 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec replay, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS* launch) {
+  IN_CONTEXT;
+  const auto is_it = [&](const auto& known) { return known.lock().get() == node; };
+  if (std::ranges::none_of(replay->nodes, is_it)) return CUDA_ERROR_INVALID_VALUE;
+  expect(launch->func == node->function, "a node keeps its function");
+  replay->actions[node->position] =
+      kernel_action(launch->func, launch->gridDimX, node->is_cooperative, launch->kernelParams);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGraphLaunch(CUgraphExec replay, CUstream stream) {

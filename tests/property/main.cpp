@@ -139,7 +139,8 @@ bool search(const fw::Host& host, const Flags& flags) {
   }
   std::cout << trials << " trials, " << failures << " failed. " << coverage.summary() << '\n';
   if (coverage.is_poor()) std::cout << "Too few elements were compared.\n";
-  const bool is_pinned = flags.at("--backend") == "cpu" && coverage.is_pinned();
+  const bool is_pinned =
+      (flags.at("--backend") == "cpu" || flags.at("--backend") == "cuda") && coverage.is_pinned();
   if (is_pinned) std::cout << "Too few programs served a second size.\n";
   return failures == 0 && !coverage.is_poor() && !is_pinned;
 }

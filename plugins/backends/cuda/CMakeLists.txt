@@ -20,7 +20,11 @@ file(CONFIGURE OUTPUT prelude_text.hpp CONTENT "@parts@}\n" @ONLY)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
 fusewright_add_plugin(cuda ${sources})
-set_target_properties(fusewright_cuda PROPERTIES UNITY_BUILD ON)
+set_target_properties(fusewright_cuda PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(part driver emulator print runtime schedule)
+  file(GLOB sources ${part}/*.cpp)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${part})
+endforeach()
 # AddressSanitizer cannot follow a switch of stacks.
 set_source_files_properties(emulator/grid.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 target_include_directories(fusewright_cuda PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})

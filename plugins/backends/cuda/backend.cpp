@@ -24,11 +24,14 @@ std::optional<int> number_after(std::string_view start, std::string_view name) {
 
 class CudaBackend : public Backend {
 public:
+  static constexpr bool kTakesSymbolicExtents = true;
+
   CudaBackend(AttrsView options, AttrsView settings)
       : compiler_{cache::DiskCache(settings.get_string("cache_directory", ""), "cuda"),
                   settings.get_bool("fast_math", false), options.get_string("dump")} {
     open_device(options);
     if (device_ != nullptr) choices_.limits = device_->limits();
+    memories_ = std::make_shared<StreamMemories>(device_);
     choices_.limits.cooperative &= options.get_bool("cooperative");
     choices_.deterministic = settings.get_bool("deterministic", false);
     // The order of a sum must then not depend on the size of the device.
@@ -65,6 +68,7 @@ public:
     auto program = std::make_unique<Program>();
     program->plan = graph;
     program->device = device_;
+    program->memories = memories_;
     program->why_no_device = why_no_device_;
     program->is_emulated = is_emulated_;
     lowering::StoragePlanner storage(graph);
@@ -104,7 +108,7 @@ private:
       why_no_device_ = text("`device: ", name, "` only compiles; to run, name a GPU or `emulate`");
     } else if (ordinal) {
       try {
-        device_ = open_gpu(*ordinal, compiler_);
+        device_ = open_gpu(*ordinal, compiler_, options.get_bool("graphs"));
       } catch (const Error& error) {
         why_no_device_ = text("there is no GPU to run on: ", error.what(),
                               "\n  --set backend.device=emulate checks the kernels without one");
@@ -120,7 +124,7 @@ private:
     Program::Kernel& kernel = program.kernels.emplace_back();
     kernel.schedule = plan.name();
     kernel.cost = estimate(plan, choices_);
-    for (const Buffer& buffer : plan.buffers) kernel.buffer_bytes.push_back(buffer.bytes().pin());
+    for (const Buffer& buffer : plan.buffers) kernel.buffer_bytes.push_back(buffer.bytes());
     for (const Launch& launch : plan.launches) {
       Program::Call& call = kernel.calls.emplace_back(Program::Call{launch});
       if (const auto* gemm = std::get_if<Gemm>(&plan.mappings[launch.first_group].how)) {
@@ -130,6 +134,7 @@ private:
       }
       Function function = print_function(plan, launch);
       call.operands = function.operands;
+      call.numbers = function.numbers;
       const auto [known, is_new] = by_name.emplace(function.name, program.functions.size());
       call.function = known->second;
       if (is_new) program.functions.push_back(std::move(function));
@@ -157,6 +162,7 @@ private:
   Compiler compiler_;
   Choices choices_;
   std::shared_ptr<Device> device_;
+  std::shared_ptr<StreamMemories> memories_;
   std::string why_no_device_;
   bool is_emulated_ = false;
   std::mutex uploading_;
@@ -175,5 +181,6 @@ FUSEWRIGHT_PLUGIN(registry) {
        {"dump", "", "A folder for each kernel's source, PTX and use of resources"},
        {"cublas", true, "Give large matrix products to cuBLAS"},
        {"cooperative", true, "Wait for all blocks inside a kernel, rather than launch another"},
+       {"graphs", true, "Replay a CUDA graph, rather than launch each kernel"},
        {"host_compiler", "c++", "The C++ compiler that the emulator uses"}});
 }

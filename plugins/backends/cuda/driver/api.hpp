@@ -25,6 +25,9 @@ struct Driver {
   FW_IMPORT(cuCtxPopCurrent);
   FW_IMPORT(cuMemAlloc);
   FW_IMPORT(cuMemFree);
+  FW_IMPORT(cuMemHostAlloc);
+  FW_IMPORT(cuMemFreeHost);
+  FW_IMPORT(cuMemcpyDtoDAsync);
   FW_IMPORT(cuMemcpyHtoDAsync);
   FW_IMPORT(cuMemcpyDtoHAsync);
   FW_IMPORT(cuModuleLoadData);
@@ -41,14 +44,17 @@ struct Driver {
   FW_IMPORT(cuGraphDestroy);
   FW_IMPORT(cuGraphInstantiateWithFlags);
   FW_IMPORT(cuGraphExecDestroy);
+  FW_IMPORT(cuGraphExecKernelNodeSetParams);
   FW_IMPORT(cuGraphLaunch);
   FW_IMPORT(cuEventCreate);
   FW_IMPORT(cuEventDestroy);
   FW_IMPORT(cuEventRecord);
-  // The first version, since drivers for CUDA 12 lack the one that the header now names.
-  Import<CUresult (*)(float*, CUevent, CUevent)> elapsed_time{
-      "cuEventElapsedTime",
-      library.function<CUresult (*)(float*, CUevent, CUevent)>("cuEventElapsedTime")};
+  // Earlier versions, since drivers for CUDA 12 lack those that the header now names.
+  using ElapsedTime = CUresult (*)(float*, CUevent, CUevent);
+  Import<ElapsedTime> elapsed_time = library.function<ElapsedTime>("cuEventElapsedTime");
+  using CaptureInfo = CUresult (*)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                   const CUgraphNode**, size_t*);
+  Import<CaptureInfo> capture_info = library.function<CaptureInfo>("cuStreamGetCaptureInfo_v2");
 
   template <class Pointer, class... Arguments>
   void operator()(const Import<Pointer>& function, Arguments... arguments) const {
@@ -123,6 +129,21 @@ std::shared_ptr<Object> own(const SharedConnection& connection, Object* handle, 
             CUcontext popped = nullptr;
             driver.cuCtxPopCurrent.call(&popped);
           }};
+}
+
+// These two need the context to be current.
+inline std::shared_ptr<CUstream_st> make_stream(const SharedConnection& connection) {
+  const Driver& driver = connection->driver;
+  CUstream stream = nullptr;
+  driver(driver.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  return own(connection, stream, driver.cuStreamDestroy.call);
+}
+
+inline std::shared_ptr<CUevent_st> make_event(const SharedConnection& connection) {
+  const Driver& driver = connection->driver;
+  CUevent event = nullptr;
+  driver(driver.cuEventCreate, &event, CU_EVENT_DEFAULT);
+  return own(connection, event, driver.cuEventDestroy.call);
 }
 
 }  // namespace fusewright::cuda

@@ -24,8 +24,7 @@ struct Cublas {
   FW_IMPORT(cublasSetStream);
   FW_IMPORT(cublasSetWorkspace);
   FW_IMPORT(cublasSetMathMode);
-  Import<GemmFunction> gemm{"cublasGemmStridedBatchedEx",
-                            library.function<GemmFunction>("cublasGemmStridedBatchedEx")};
+  Import<GemmFunction> gemm = library.function<GemmFunction>("cublasGemmStridedBatchedEx");
 
   template <class Pointer, class... Arguments>
   void operator()(const Import<Pointer>& function, Arguments... arguments) const {
@@ -37,7 +36,7 @@ struct Cublas {
 
 namespace {
 
-cudaDataType type_of(const Gemm::Matrix& matrix) {
+cudaDataType type_of(const GemmCall::Matrix& matrix) {
   switch (matrix.dtype) {
     case DType::Float16: return CUDA_R_16F;
     case DType::BFloat16: return CUDA_R_16BF;
@@ -48,10 +47,9 @@ cudaDataType type_of(const Gemm::Matrix& matrix) {
 
 }  // namespace
 
-Blas::Blas(const SharedConnection& connection, CUstream stream, Memory workspace)
+Blas::Blas(const SharedConnection& connection)
     : api_(std::make_shared<Cublas>(Cublas{open_toolkit_library(
-          "cuBLAS (backend.cublas=false does without it)", "libcublas.so", connection->version)})),
-      workspace_(std::move(workspace)) {
+          "cuBLAS (backend.cublas=false does without it)", "libcublas.so", connection->version)})) {
   const Cublas& api = *api_;
   cublasHandle_t handle = nullptr;
   api(api.cublasCreate, &handle);
@@ -59,19 +57,20 @@ Blas::Blas(const SharedConnection& connection, CUstream stream, Memory workspace
     const std::lock_guard waits_for_the_device(capture_mutex);
     destroy(done);
   });
-  // Setting the stream forgets the workspace, so it comes first.
-  api(api.cublasSetStream, handle, stream);
-  api(api.cublasSetWorkspace, handle, workspace_.get(), workspace_bytes);
   api(api.cublasSetMathMode, handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
 }
 
 // cuBLAS is column-major, so it is asked for the transpose: right' * left'.
-void Blas::multiply(const Step& step) const {
-  const Gemm& gemm = *step.gemm;
-  const auto start = [&](size_t operand, const Gemm::Matrix& matrix) {
+void Blas::multiply(const Step& step, CUstream stream) const {
+  const GemmCall& gemm = *step.gemm;
+  // Setting the stream forgets the workspace, so it comes first.
+  (*api_)(api_->cublasSetStream, handle_.get(), stream);
+  const Region workspace = step.regions.back();
+  (*api_)(api_->cublasSetWorkspace, handle_.get(), workspace.address, workspace.bytes);
+  const auto start = [&](size_t operand, const GemmCall::Matrix& matrix) {
     return step.regions[operand].address + matrix.offset * bytes_of(matrix.dtype);
   };
-  const auto turn = [](const Gemm::Matrix& matrix) {
+  const auto turn = [](const GemmCall::Matrix& matrix) {
     return matrix.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   };
   static constexpr std::array<float, 2> singles{0, 1};

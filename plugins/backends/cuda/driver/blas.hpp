@@ -13,16 +13,12 @@ struct Cublas;
 // All calls need the context to be current.
 class Blas {
 public:
-  // With memory of its own, cuBLAS allocates nothing while a graph is captured.
-  static constexpr int64_t workspace_bytes = 32 << 20;
+  explicit Blas(const SharedConnection& connection);
 
-  Blas(const SharedConnection& connection, CUstream stream, Memory workspace);
-
-  void multiply(const Step& step) const;
+  void multiply(const Step& step, CUstream stream) const;
 
 private:
   std::shared_ptr<const Cublas> api_;
-  Memory workspace_;
   std::shared_ptr<cublasContext> handle_;
 };
 

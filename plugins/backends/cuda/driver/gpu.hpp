@@ -7,6 +7,7 @@
 namespace fusewright::cuda {
 
 // Fails, with the reason, if there is no driver or no such device, or if it is too old.
-std::shared_ptr<Device> open_gpu(int ordinal, Compiler compiler);
+// With `replays`, a run is one launch of a CUDA graph.
+std::shared_ptr<Device> open_gpu(int ordinal, Compiler compiler, bool replays);
 
 }  // namespace fusewright::cuda

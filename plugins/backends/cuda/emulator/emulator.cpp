@@ -76,9 +76,10 @@ std::string translation_unit(const std::vector<Function>& functions) {
   for (const Function& function : functions) {
     std::vector<std::string> arguments(function.parameter_count());
     for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = text("Argument{all[", i, "]}");
-    source += text(function.text, "extern \"C\" void run_", function.name,
-                   "(fusewright::cuda::Hooks* hooks, void* const* all) {\n  fw_hooks = hooks;\n  ",
-                   function.name, '(', joined(arguments), ");\n}\n");
+    source +=
+        text(function.text, "extern \"C\" void run_", function.name,
+             "(fusewright::cuda::Hooks* hooks, const long long* all) {\n  fw_hooks = hooks;\n  ",
+             function.name, '(', joined(arguments), ");\n}\n");
   }
   return source;
 }
@@ -99,7 +100,7 @@ public:
     }
   }
 
-  std::unique_ptr<Runner> new_runner(std::vector<Step> steps, Region scratch) const override;
+  std::unique_ptr<Runner> new_runner() const override;
 
   const std::vector<Function>& functions;
   std::vector<Entry> entries;
@@ -110,36 +111,30 @@ private:
 
 class EmulatedRunner : public Runner {
 public:
-  EmulatedRunner(const EmulatedModule& module, std::vector<Step> steps, Region scratch)
-      : module_(module), steps_(std::move(steps)), scratch_(scratch) {}
+  explicit EmulatedRunner(const EmulatedModule& module) : module_(module) {}
 
-  void upload(Region to, const void* from) override {
-    if (to.bytes > 0) std::memcpy(to.address, from, to.bytes);
-  }
-  void download(void* to, Region from) override {
-    if (from.bytes > 0) std::memcpy(to, from.address, from.bytes);
-  }
-
-  void run(std::span<double> seconds) override {
-    if (!seconds.empty()) fail("the emulator checks results, and tells no time");
+  void run(const Steps& steps, Stream) override {
     // What the last run left would hide a read of something that is not yet written.
-    std::memset(scratch_.address, poison, scratch_.bytes);
-    for (const Step& step : steps_) {
+    for (const Region region : steps.scratch) std::fill_n(region.address, region.bytes, poison);
+    for (const Step& step : steps.list) {
       grid_.launch(module_.entries[step.function], module_.functions[step.function], step);
     }
   }
 
+  void time(const Steps&, Stream, std::span<double>) override {
+    fail("the emulator checks results, and tells no time");
+  }
+
 private:
   const EmulatedModule& module_;
-  std::vector<Step> steps_;
-  Region scratch_;
   Grid grid_;
 };
 
-std::unique_ptr<Runner> EmulatedModule::new_runner(std::vector<Step> steps, Region scratch) const {
-  return std::make_unique<EmulatedRunner>(*this, std::move(steps), scratch);
+std::unique_ptr<Runner> EmulatedModule::new_runner() const {
+  return std::make_unique<EmulatedRunner>(*this);
 }
 
+// Its memory is the host's, and its work is done by the time that it is enqueued.
 class Emulator : public Device {
 public:
   Emulator(std::string compiler, cache::DiskCache cache)
@@ -157,6 +152,17 @@ public:
     }
     return memory;
   }
+
+  Memory allocate_pinned(int64_t bytes) override {
+    return {static_cast<char*>(operator new(bytes)),
+            [](char* address) { operator delete(address); }};
+  }
+
+  std::shared_ptr<void> new_stream() override { return nullptr; }
+  void copy(void* to, const void* from, int64_t bytes, Direction, Stream) override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+  }
+  void wait(Stream) override {}
 
   std::unique_ptr<Module> load(const std::vector<Function>& functions, double work) override {
     if (functions.empty()) return std::make_unique<EmulatedModule>(functions, "");

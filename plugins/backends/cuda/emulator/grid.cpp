@@ -70,8 +70,8 @@ public:
     regions_ = step.regions;
     std::ranges::sort(regions_, {},
                       [](Region region) { return std::pair(region.address, region.bytes); });
-    const bool together = step.launch.is_cooperative;
-    grid.x = together ? std::min(step.launch.blocks, resident_blocks) : step.launch.blocks;
+    const bool together = step.is_cooperative;
+    grid.x = together ? std::min(step.blocks, resident_blocks) : step.blocks;
     std::vector<unsigned> order(grid.x);
     std::iota(order.begin(), order.end(), 0);
     reorder(order);

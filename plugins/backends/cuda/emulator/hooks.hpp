@@ -20,7 +20,7 @@ struct Hooks {
   unsigned long long (*shuffle)(Hooks*, unsigned long long bits, int lane) = nullptr;
 };
 
-using Entry = void (*)(Hooks*, void* const* arguments);
+using Entry = void (*)(Hooks*, const long long* arguments);
 
 }  // namespace fusewright::cuda
 

@@ -9,10 +9,10 @@ static thread_local fusewright::cuda::Hooks* fw_hooks;
 #define gridDim (fw_hooks->grid)
 
 struct Argument {
-  void* address;
+  long long bits;
   template <class T>
-  operator T*() const {
-    return (T*)address;
+  operator T() const {
+    return (T)bits;
   }
 };
 

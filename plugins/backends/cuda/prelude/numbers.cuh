@@ -92,6 +92,18 @@ FW_INLINE T shift_right(T x, T count) {
   return (Word<T>)count < 8 * sizeof(T) ? x >> count : x < 0 ? -1 : 0;
 }
 
+// Division of an index by an extent of the run. The low half of `inverse` is a multiplier, and the
+// high half a shift.
+FW_INLINE int32 quotient(int32 x, int32, int64 inverse) {
+  return (uint64)(uint32)x * (uint32)inverse >> (int32)(inverse >> 32);
+}
+FW_INLINE int64 quotient(int64 x, int64 divisor, int64) { return x / divisor; }
+
+template <class T>
+FW_INLINE T left_over(T x, T divisor, int64 inverse) {
+  return x - quotient(x, divisor, inverse) * divisor;
+}
+
 // NaN wins, and -0 is less than +0.
 template <class T> FW_INLINE bool has_sign(T) { return false; }
 FW_INLINE bool has_sign(float x) { return bit_cast<int32>(x) < 0; }

@@ -33,7 +33,7 @@ FW_INLINE void store_lanes(T* address, Lanes<T, N> lanes) {
   *(Raw<sizeof(T) * N>*)address = bit_cast<Raw<sizeof(T) * N>>(lanes);
 }
 
-// One for each run context. It starts as zeros.
+// One for each stream. It starts as zeros.
 struct Status {
   uint64 bad_extent;  // One more than the extent that the first bad index missed.
   int64 bad_index;

@@ -1,12 +1,31 @@
-// Indented lines of source.
+// Indented lines of source, and the numbers that they need from each run.
 #pragma once
 
 #include <fusewright/types.hpp>
 
 namespace fusewright::cuda {
 
+// An argument of a kernel: an extent, or what lets the kernel divide by it with a multiplication.
+struct Number {
+  Extent extent;
+  bool is_inverse = false;
+
+  bool operator==(const Number&) const = default;
+  int64_t at(std::span<const int64_t> symbols) const;
+};
+
 class Code {
 public:
+  // Digits, or the name of an argument.
+  std::string number(Extent extent);
+  // Of a value that is not negative, and that binds as tightly as a product.
+  std::string quotient(const std::string& value, Extent divisor);
+  std::string remainder(const std::string& value, Extent divisor);
+  // A condition that `value` is below `end`. It is empty if steps of `tile` never pass the end.
+  std::string below(const std::string& value, Extent end, int64_t tile);
+  // The arguments so far. The one at position i is named `n` and i.
+  const std::vector<Number>& numbers() const { return numbers_; }
+
   template <class... Parts>
   void line(const Parts&... parts) {
     add(text(parts...));
@@ -47,6 +66,10 @@ public:
   const std::string& source() const { return text_; }
 
 private:
+  std::string argument(const Number& wanted);
+  std::string division(const char* function, const std::string& value, Extent divisor);
+
+  std::vector<Number> numbers_;
   std::string text_;
   size_t depth_ = 0;
 };

@@ -6,73 +6,69 @@
 
 #include "prelude_text.hpp"
 #include "print/groups.hpp"
+#include "print/index_width.hpp"
 #include "print/scope.hpp"
 
 namespace fusewright::cuda {
 namespace {
 
 // Older drivers give a kernel 4 KiB of parameters.
-constexpr size_t max_operands = 500;
-// Leaves room for the threads that count past the end of a loop.
-constexpr double max_32_bit_index = 1 << 29;
-
-bool has_small_indices(const Stage& stage) {
-  const auto is_small = [&](const AffineExpr& index) {
-    auto bound = static_cast<double>(std::abs(index.offset.pin()));
-    for (const lowering::Term& term : index.terms) {
-      bound += static_cast<double>(std::abs(term.scale.pin())) * stage.extent(term.atom).pin();
-    }
-    return bound < max_32_bit_index;
-  };
-  bool small = static_cast<double>(stage.iterations().pin()) < max_32_bit_index;
-  for (const ExprId id : stage.live.exprs) {
-    const Expr& expr = stage.body[id];
-    small &= is_small(expr.index) && (expr.kind != Expr::Kind::Within || is_small({expr.bound}));
-  }
-  for (const AtomId atom : stage.live.atoms) small &= is_small(stage.body.space[atom].of);
-  for (const Statement& statement : stage.statements) small &= is_small(statement.offset);
-  return small;
-}
+constexpr size_t max_arguments = 500;
 
 class FunctionPrinter {
 public:
-  FunctionPrinter(const Plan& plan, const Launch& launch)
-      : plan_(plan), launch_(launch), buffers_(plan.buffers) {}
+  FunctionPrinter(const Plan& plan, const Launch& launch, bool has_table)
+      : plan_(plan), launch_(launch), buffers_(plan.buffers) {
+    function_.has_table = has_table;
+  }
 
   Function print() {
     function_.threads = plan_.threads;
     function_.shared_bytes = launch_.shared_bytes;
-    bool small = true;
     std::set<BufferId> operands;
     for (size_t i = launch_.first_group; i < launch_.end_group; ++i) {
       operands.merge(operands_of(i));
       for (const Stage& stage : plan_.groups[i].stages) {
-        small &= has_small_indices(stage);
         for (const BufferId id : stage.writes()) written_.insert(id);
       }
     }
     function_.operands.assign(operands.begin(), operands.end());
-    function_.has_table = operands.size() > max_operands;
+    index_type_ = has_small_indices(plan_, launch_) ? "int32" : "int64";
+    code_.block("", [&] { print_body(); });
+    function_.numbers = code_.numbers();
 
-    code_.block(text("(\n    ", joined(parameters(), ",\n    "), ')'), [&] {
-      code_.line("typedef ", small ? "int32" : "int64", " Index;");
-      code_.line("const int thread = threadIdx.x;");
-      for (size_t first = launch_.first_group; first < launch_.end_group;) {
-        if (first > launch_.first_group) code_.line("grid_barrier(status);");
-        first = print_phase(first);
-      }
-    });
+    const std::string source =
+        text("(\n    ", joined(parameters(), ",\n    "), ") ", code_.source());
     function_.name = plan_.mappings[launch_.first_group].name;
     std::ranges::replace(function_.name, ' ', '_');
     std::array<char, 16> digits{};
-    const uint64_t hash = hash_of(text(plan_.threads, ' ', launch_.shared_bytes, code_.source()));
+    const uint64_t hash = hash_of(text(plan_.threads, ' ', launch_.shared_bytes, source));
     function_.name +=
         '_' + std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), hash, 16).ptr);
-    function_.text = text("FW_KERNEL(", plan_.threads, ") ", function_.name, code_.source());
+    function_.text = text("FW_KERNEL(", plan_.threads, ") ", function_.name, source);
     return std::move(function_);
   }
 
 private:
+  void print_body() {
+    code_.line("typedef ", index_type_, " Index;");
+    const Code::Place top = code_.end();
+    code_.line("const int thread = threadIdx.x;");
+    for (size_t first = launch_.first_group; first < launch_.end_group;) {
+      if (first > launch_.first_group) code_.line("grid_barrier(status);");
+      first = print_phase(first);
+    }
+    for (size_t i = code_.numbers().size(); function_.has_table && i-- > 0;) {
+      code_.insert(top, text(number_declaration(i), " = load(operands + ",
+                             function_.operands.size() + i, ");"));
+    }
+  }
+
+  std::string number_declaration(size_t position) const {
+    return text("const ", code_.numbers()[position].is_inverse ? "int64" : index_type_, " n",
+                position);
+  }
+
   std::set<BufferId> operands_of(size_t group) const {
     std::set<BufferId> used;
     for (const Stage& stage : plan_.groups[group].stages) {
@@ -91,11 +87,11 @@ private:
   }
 
   std::vector<std::string> parameters() const {
-    if (function_.has_table) return {"void* const* __restrict__ operands", "Status* status"};
-    std::vector<std::string> list;
+    if (function_.has_table) return {"Status* status", "const int64* __restrict__ operands"};
+    std::vector<std::string> list{"Status* status"};
     list.reserve(function_.parameter_count());
     for (const BufferId id : function_.operands) list.push_back(declaration(id));
-    list.emplace_back("Status* status");
+    for (size_t i = 0; i < function_.numbers.size(); ++i) list.push_back(number_declaration(i));
     return list;
   }
 
@@ -103,7 +99,7 @@ private:
   size_t print_phase(size_t first) {
     const std::vector<lowering::ParallelLoop>& groups = plan_.groups;
     size_t end = first;
-    int64_t tasks = 0;
+    Extent tasks = 0;
     bool uses_shared = false;
     for (; end < launch_.end_group && groups[end].phase == groups[first].phase; ++end) {
       tasks += plan_.mappings[end].tasks;
@@ -111,12 +107,13 @@ private:
     }
     const std::string block = launch_.is_cooperative ? "block" : "blockIdx.x";
     const auto print_groups = [&] {
-      int64_t start = 0;
+      Extent start = 0;
       for (size_t i = first; i < end; start += plan_.mappings[i++].tasks) {
-        const int64_t count = plan_.mappings[i].tasks;
-        const std::string task = start == 0 ? block : text(block, " - ", start);
-        code_.line("// ", plan_.mappings[i].name, ", in ", count, count == 1 ? " task" : " tasks");
-        code_.when(count == tasks ? "" : text(task, " < ", count, 'U'), [&] {
+        const Extent count = plan_.mappings[i].tasks;
+        const std::string task = start == 0 ? block : text(block, " - ", code_.number(start));
+        const std::string all = code_.number(count);
+        code_.line("// ", plan_.mappings[i].name, ", in ", all, count == 1 ? " task" : " tasks");
+        code_.when(end == first + 1 ? "" : text("uint32(", task, ") < ", all), [&] {
           code_.line("const Index task = ", task, ';');
           print_group(i);
         });
@@ -126,8 +123,8 @@ private:
       print_groups();
       return end;
     }
-    const std::string loop =
-        text("for (uint32 block = blockIdx.x; block < ", tasks, "; block += gridDim.x)");
+    const std::string loop = text("for (uint32 block = blockIdx.x; block < ", code_.number(tasks),
+                                  "; block += gridDim.x)");
     code_.block(loop, [&] {
       print_groups();
       if (uses_shared) code_.line("__syncthreads();");
@@ -156,6 +153,7 @@ private:
   const Launch& launch_;
   const std::vector<Buffer>& buffers_;
   std::set<BufferId> written_;
+  std::string index_type_;
   Function function_;
   Code code_;
 };
@@ -163,7 +161,9 @@ private:
 }  // namespace
 
 Function print_function(const Plan& plan, const Launch& launch) {
-  return FunctionPrinter(plan, launch).print();
+  Function function = FunctionPrinter(plan, launch, false).print();
+  if (function.parameter_count() <= max_arguments) return function;
+  return FunctionPrinter(plan, launch, true).print();
 }
 
 const std::string& device_prelude() {

@@ -1,20 +1,23 @@
 // A launch as a function of CUDA C++.
 #pragma once
 
+#include "print/code.hpp"
 #include "schedule/plan.hpp"
 
 namespace fusewright::cuda {
 
-// It takes the addresses of its operands, or of a table of them, and then that of the Status.
+// It takes the address of the Status, and then those of its operands and its numbers, or else the
+// address of a table of them.
 struct Function {
   std::string name;  // Ends in a hash of the text.
   std::string text;  // Without the prelude.
   std::vector<BufferId> operands{};
+  std::vector<Number> numbers{};
   bool has_table = false;
   int threads = 0;
   int64_t shared_bytes = 0;
 
-  size_t parameter_count() const { return (has_table ? 1 : operands.size()) + 1; }
+  size_t parameter_count() const { return 1 + (has_table ? 1 : operands.size() + numbers.size()); }
 };
 
 Function print_function(const Plan& plan, const Launch& launch);

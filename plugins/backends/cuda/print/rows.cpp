@@ -57,13 +57,13 @@ private:
   DType term_type(const Statement& statement) const { return stage_.body[statement.value].dtype; }
 
   DType sum_type(const Statement& statement) const {
-    const int64_t terms =
+    const int64_t sharers = teams_.threads_per_row * teams_.parts;
+    const ExtentCondition is_long =
         nest_.in_order.vars.empty()
-            ? ceil_div(nest_.thread_loop.steps, teams_.threads_per_row * teams_.parts) *
-                  nest_.thread_loop.lanes
-            : nest_.in_order.steps;
-    const bool widens = term_type(statement) == DType::Float32 && statement.combine == Op::Add &&
-                        terms > max_float32_terms;
+            ? nest_.thread_loop.steps > max_float32_terms / nest_.thread_loop.lanes * sharers
+            : nest_.in_order.steps > max_float32_terms;
+    const bool widens =
+        term_type(statement) == DType::Float32 && statement.combine == Op::Add && holds(is_long);
     return widens ? DType::Float64 : term_type(statement);
   }
 
@@ -125,7 +125,7 @@ private:
     const std::string total = as_result(statement, sum(statement));
     if (statement.kind == Kind::Reduce) return lane.store(statement, total);
     if (statement.copy_stride != 0) {
-      return lane.store(statement, total, text(" + part * ", statement.copy_stride));
+      return lane.store(statement, total, text(" + part * ", code_.number(statement.copy_stride)));
     }
     code_.line("atomic_add(", lane.address(statement.buffer, statement.offset), ", ", total, ");");
   }
@@ -138,17 +138,17 @@ private:
       scope.bind(fused, "place");
       nest_.in_order.vars.empty() ? statements(scope) : in_order(scope);
     };
-    if (nest_.is_unrolled) {
-      return code_.unrolled("step", ceil_div(fused.steps, teams_.threads_per_row), [&] {
+    if (nest_.unrolled_steps > 0) {
+      return code_.unrolled("step", nest_.unrolled_steps, [&] {
         code_.line("const Index place = step * ", teams_.threads_per_row, " + member;");
-        code_.when(fused.steps % teams_.threads_per_row == 0 ? "" : text("place < ", fused.steps),
-                   step);
+        const bool is_whole = fused.steps == nest_.unrolled_steps * teams_.threads_per_row;
+        code_.when(is_whole ? "" : "place < " + code_.number(fused.steps), step);
       });
     }
     const std::string first =
         teams_.parts > 1 ? text("part * ", teams_.threads_per_row, " + member") : "member";
     code_.line("#pragma unroll ", nest_.in_order.vars.empty() ? unrolling() : 1);
-    code_.block(text("for (Index place = ", first, "; place < ", fused.steps,
+    code_.block(text("for (Index place = ", first, "; place < ", code_.number(fused.steps),
                      "; place += ", teams_.threads_per_row * teams_.parts, ')'),
                 step);
   }
@@ -167,11 +167,12 @@ private:
     scope.hoist(stage_.live.exprs);
     open_sums();
     code_.line("#pragma unroll ", unrolling());
-    code_.block(text("for (Index term = 0; term < ", nest_.in_order.steps, "; ++term)"), [&] {
-      Scope inner = scope;
-      inner.bind(nest_.in_order, "term");
-      statements(inner);
-    });
+    code_.block(
+        text("for (Index term = 0; term < ", code_.number(nest_.in_order.steps), "; ++term)"), [&] {
+          Scope inner = scope;
+          inner.bind(nest_.in_order, "term");
+          statements(inner);
+        });
     close_sums(scope, false);
   }
 
@@ -236,7 +237,7 @@ private:
   // The team takes as many terms at a time as it has threads, and carries their total on.
   void scan_together(Scope scope) {
     const Statement& scan = stage_.statements[0];
-    const int64_t steps = nest_.thread_loop.steps;
+    const std::string steps = code_.number(nest_.thread_loop.steps);
     const std::string loop =
         text("for (Index first = 0; first < ", steps, "; first += ", teams_.threads_per_row, ')');
     code_.block(loop, [&] {
@@ -274,7 +275,8 @@ void declare_stitched_values(const GroupCode& out, const RowMapping& teams) {
   for (const auto& [id, offset] : teams.in_shared) {
     const Buffer& buffer = out.buffers[id];
     out.code.line("auto* ", buffer_name(out.buffers, id), " = (", buffer.dtype,
-                  "*)(shared_memory() + ", offset, ") + team * ", buffer.elements.pin(), ';');
+                  "*)(shared_memory() + ", offset, ") + team * ", out.code.number(buffer.elements),
+                  ';');
   }
 }
 
@@ -283,7 +285,6 @@ void declare_stitched_values(const GroupCode& out, const RowMapping& teams) {
 void print_rows(const GroupCode& out, const RowMapping& teams) {
   Code& code = out.code;
   const int count = out.threads / teams.threads_per_row;
-  const int64_t rows = teams.nests[0].row.steps;
   if (teams.is_across) {
     code.line("const int team = thread % ", count, ", member = thread / ", count, ';');
   } else {
@@ -295,7 +296,7 @@ void print_rows(const GroupCode& out, const RowMapping& teams) {
             " + team;");
   declare_stitched_values(out, teams);
 
-  const std::string active = rows % count == 0 ? "" : text("row < ", rows);
+  const std::string active = code.below("row", teams.nests[0].row.steps, count);
   std::set<BufferId> held;
   std::set<BufferId> written;  // To memory, since the last barrier.
   for (size_t i = 0; i < out.group.stages.size(); ++i) {

@@ -34,14 +34,15 @@ void Scope::bind(AtomId var, const std::string& value) {
 }
 
 void Scope::bind(const FusedLoop& fused, const std::string& step) {
-  int64_t below = fused.steps;
-  for (const AtomId var : fused.vars) {
-    const int lanes = var == fused.vars.back() ? fused.lanes : 1;
-    const int64_t count = stage_->extent(var).pin() / lanes;
-    below /= count;
-    bind(var, text(step, below > 1 ? text(" / ", below) : "",
-                   var != fused.vars.front() ? text(" % ", count) : "",
-                   lanes > 1 ? text(" * ", lanes) : ""));
+  for (auto var = fused.vars.begin(); var != fused.vars.end(); ++var) {
+    const bool is_last = *var == fused.vars.back();
+    const Extent below =
+        is_last ? 1 : tiles_in(extent_of(*stage_, Vars(var + 1, fused.vars.end())), fused.lanes);
+    const int lanes = is_last ? fused.lanes : 1;
+    std::string digit = code_->quotient(step, below);
+    if (var != fused.vars.begin())
+      digit = code_->remainder(digit, tiles_in(stage_->extent(*var), lanes));
+    bind(*var, lanes > 1 ? text(digit, " * ", lanes) : digit);
   }
   if (fused.lanes > 1) vectorise(fused.vars.back(), fused.lanes);
 }
@@ -57,23 +58,20 @@ std::string Scope::atom(AtomId id) const {
   if (atom.kind == lowering::Atom::Kind::Var) {
     return id == vector_var_ && before_lanes_ ? text("(i", id, " + lane)") : text('i', id);
   }
-  return text("((", index(atom.of), ')',
-              atom.divisor.pin() > 1 ? text(" / ", atom.divisor.pin()) : "",
-              atom.wraps ? text(" % ", atom.extent.pin()) : "", ')');
+  const std::string digit = code_->quotient(text('(', index(atom.of), ')'), atom.divisor);
+  return text('(', atom.wraps ? code_->remainder(digit, atom.extent) : digit, ')');
 }
 
 std::string Scope::index(const AffineExpr& index) const {
   std::string sum;
-  const auto add = [&](bool is_negative, const std::string& term) {
+  const auto add = [&](const std::string& factor, Extent scale) {
+    const bool is_negative = scale.number() && scale.hint() < 0;
+    const std::string size = code_->number(is_negative ? -scale : scale);
     sum += sum.empty() ? (is_negative ? "-" : "") : (is_negative ? " - " : " + ");
-    sum += term;
+    sum += factor.empty() ? size : size == "1" ? factor : text(factor, " * ", size);
   };
-  for (const lowering::Term& term : index.terms) {
-    const int64_t size = std::abs(term.scale.pin());
-    add(term.scale.pin() < 0, size == 1 ? atom(term.atom) : text(atom(term.atom), " * ", size));
-  }
-  if (index.offset.pin() != 0 || sum.empty())
-    add(index.offset.pin() < 0, text(std::abs(index.offset.pin())));
+  for (const lowering::Term& term : index.terms) add(atom(term.atom), term.scale);
+  if (index.offset != 0 || sum.empty()) add("", index.offset);
   return sum;
 }
 
@@ -97,9 +95,10 @@ std::string Scope::expression(const Expr& expr) const {
     case Expr::Kind::MultiplyAdd:
       return multiply_add(expr.dtype, operands[0], operands[1], operands[2]);
     case Expr::Kind::Position: return index(expr.index);
-    case Expr::Kind::Within: return text("Word<Index>(", index(expr.index), ") < ", expr.bound);
+    case Expr::Kind::Within:
+      return text("Word<Index>(", index(expr.index), ") < ", code_->number(expr.bound));
     case Expr::Kind::Checked:
-      return text("checked(", operands[0], ", ", expr.bound, ", ",
+      return text("checked(", operands[0], ", ", code_->number(expr.bound), ", ",
                   expr.guard == none ? "true" : names_[expr.guard], ", status)");
     case Expr::Kind::Random:
       return text("uniform<", expr.dtype, ">(", static_cast<uint64_t>(expr.number), "ULL, ",

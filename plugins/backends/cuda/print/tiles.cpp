@@ -4,23 +4,25 @@
 #include "print/groups.hpp"
 #include "print/operations.hpp"
 #include "print/scope.hpp"
+#include "schedule/access.hpp"
 
 namespace fusewright::cuda {
 namespace {
 
 // Declares where this task's tile starts along two variables, and binds the others.
-void find_tile(Code& code, Scope& scope, const FusedLoop& rest, int64_t slow_extent, int slow_size,
-               int64_t fast_extent, int fast_size) {
-  const int64_t slow = ceil_div(slow_extent, slow_size);
-  const int64_t fast = ceil_div(fast_extent, fast_size);
-  code.line("const Index first_fast = task % ", fast, " * ", fast_size, ';');
-  code.line("const Index first_slow = task / ", fast, " % ", slow, " * ", slow_size, ';');
-  scope.bind(rest, text("task / ", slow * fast));
+void find_tile(Code& code, Scope& scope, const FusedLoop& rest, Extent slow_extent, int slow_size,
+               Extent fast_extent, int fast_size) {
+  const Extent slow = tiles_in(slow_extent, slow_size);
+  const Extent fast = tiles_in(fast_extent, fast_size);
+  code.line("const Index first_fast = ", code.remainder("task", fast), " * ", fast_size, ';');
+  code.line("const Index first_slow = ", code.remainder(code.quotient("task", fast), slow), " * ",
+            slow_size, ';');
+  if (!rest.vars.empty()) scope.bind(rest, code.quotient("task", slow * fast));
 }
 
 // Empty if tiles of `size` never reach past the end of `var`.
-std::string within(const Stage& stage, AtomId var, int size) {
-  return stage.extent(var).pin() % size == 0 ? "" : text('i', var, " < ", stage.extent(var).pin());
+std::string within(Code& code, const Stage& stage, AtomId var, int size) {
+  return code.below(text('i', var), stage.extent(var), size);
 }
 
 // Shares out `count` elements among the threads, which find theirs from `cell` on.
@@ -58,20 +60,21 @@ public:
   void print() {
     const TiledProduct::Side& slow = product_.slow;
     const TiledProduct::Side& fast = product_.fast;
-    find_tile(code_, scope_, product_.batch, stage_.extent(slow.var).pin(), width(slow),
-              stage_.extent(fast.var).pin(), width(fast));
+    find_tile(code_, scope_, product_.batch, stage_.extent(slow.var), width(slow),
+              stage_.extent(fast.var), width(fast));
     code_.line("auto* slow_tile = (", dtype_, "*)shared_memory();");
     code_.line("auto* fast_tile = slow_tile + ", TiledProduct::tile_depth * tile_pitch(slow), ';');
     code_.line("const int own_slow = thread / ", TiledProduct::threads_a_side, " * ",
                slow.thread_tile, ';');
     code_.line("const int own_fast = thread % ", TiledProduct::threads_a_side, " * ",
                fast.thread_tile, ';');
-    const bool is_long = product_.depth.steps > max_product_terms;
+    const bool is_long = !surely_at_most(product_.depth.steps, max_product_terms);
     const std::string shape = text('[', slow.thread_tile, "][", fast.thread_tile, "] = {}");
     code_.line(dtype_, " sums", shape, is_long ? ", totals" + shape : "", ';');
 
-    const std::string loop = text("for (Index first = 0; first < ", product_.depth.steps,
-                                  "; first += ", TiledProduct::tile_depth, ')');
+    const std::string loop =
+        text("for (Index first = 0; first < ", code_.number(product_.depth.steps),
+             "; first += ", TiledProduct::tile_depth, ')');
     code_.block(loop, [&] {
       fill(slow, "slow");
       fill(fast, "fast");
@@ -113,9 +116,8 @@ private:
       scope.vectorise(side.is_read_in_depth ? product_.depth.vars.back() : side.var,
                       side.read_lanes);
       code_.line(dtype_, " terms[", side.read_lanes, "] = {};");
-      const int64_t steps = product_.depth.steps;
-      const std::string is_inside = both(within(stage_, side.var, width(side)),
-                                         steps % depth == 0 ? "" : text("first + deep < ", steps));
+      const std::string is_inside = both(within(code_, stage_, side.var, width(side)),
+                                         code_.below("first + deep", product_.depth.steps, depth));
       code_.when(is_inside, [&] {
         scope.each_lane(stage_.body.reach({side.operand}, {}).exprs, [&](Scope& lane) {
           code_.line("terms[", lane.lane(), "] = ", lane[side.operand], ';');
@@ -152,8 +154,8 @@ private:
       if (const ExprId product = stage_.product_result(); product != none) {
         scope.assume(product, text("sums[s][f + ", scope.lane(), ']'));
       }
-      code_.when(both(within(stage_, product_.slow.var, width(product_.slow)),
-                      within(stage_, product_.fast.var, width(product_.fast))),
+      code_.when(both(within(code_, stage_, product_.slow.var, width(product_.slow)),
+                      within(code_, stage_, product_.fast.var, width(product_.fast))),
                  [&] { store_all(stage_, scope); });
     };
     code_.unrolled("s", product_.slow.thread_tile,
@@ -179,8 +181,8 @@ void print_transpose(const GroupCode& out, const Transpose& transpose) {
   const Stage& stage = out.group.stages[0];
   const int side = transpose.side;
   Scope outer(code, stage, out.buffers);
-  find_tile(code, outer, transpose.rest, stage.extent(transpose.read_var).pin(), side,
-            stage.extent(transpose.write_var).pin(), side);
+  find_tile(code, outer, transpose.rest, stage.extent(transpose.read_var), side,
+            stage.extent(transpose.write_var), side);
   int64_t offset = 0;
   for (const ExprId id : transpose.loads) {
     const DType dtype = stage.body[id].dtype;
@@ -198,9 +200,9 @@ void print_transpose(const GroupCode& out, const Transpose& transpose) {
       scope.bind(transpose.read_var, "first_slow + slow");
       scope.bind(transpose.write_var, "first_fast + fast");
       scope.vectorise(reads ? transpose.read_var : transpose.write_var, lanes);
-      code.when(
-          both(within(stage, transpose.read_var, side), within(stage, transpose.write_var, side)),
-          [&] { body(scope); });
+      code.when(both(within(code, stage, transpose.read_var, side),
+                     within(code, stage, transpose.write_var, side)),
+                [&] { body(scope); });
     });
   };
   each_element(true, [&](Scope& scope) {
@@ -224,11 +226,12 @@ void print_transpose(const GroupCode& out, const Transpose& transpose) {
 void print_sort(const GroupCode& out) {
   const lowering::Sort& sort = *out.group.stages[0].sort();
   const auto line_of = [&](BufferId id) { return buffer_name(out.buffers, id) + " + start, "; };
-  out.code.line("const Index start = task / ", sort.inner.pin(), " * ",
-                sort.inner.pin() * sort.length.pin(), " + task % ", sort.inner.pin(), ';');
-  out.code.line("sort_line<", sort.descending ? "true" : "false", ", ", out.threads, ">(",
-                line_of(sort.keys), line_of(sort.values), line_of(sort.positions), "Index(",
-                sort.length.pin(), "), Index(", sort.inner.pin(), "));");
+  Code& code = out.code;
+  code.line("const Index start = ", code.quotient("task", sort.inner), " * ",
+            code.number(sort.inner * sort.length), " + ", code.remainder("task", sort.inner), ';');
+  code.line("sort_line<", sort.descending ? "true" : "false", ", ", out.threads, ">(",
+            line_of(sort.keys), line_of(sort.values), line_of(sort.positions), "Index(",
+            code.number(sort.length), "), Index(", code.number(sort.inner), "));");
 }
 
 }  // namespace fusewright::cuda

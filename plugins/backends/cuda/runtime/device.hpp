@@ -13,12 +13,21 @@ using Memory = std::shared_ptr<char>;
 struct Region {
   char* address = nullptr;
   int64_t bytes = 0;
+  bool operator==(const Region&) const = default;
 };
+
+// A queue of work, as the driver knows it.
+using Stream = void*;
+
+enum class Direction { ToDevice, ToHost, OnDevice };
 
 // As in the prelude.
 struct Status {
-  uint64_t bad_extent = 0;
-  int64_t bad_index = 0;
+  struct Fault {
+    uint64_t bad_extent = 0;
+    int64_t bad_index = 0;
+  };
+  Fault fault;
   uint32_t arrived = 0;
   uint32_t barriers_passed = 0;
 };
@@ -27,29 +36,37 @@ struct Status {
 struct Step {
   size_t kernel = 0;    // Among the Fused nodes of the plan.
   size_t function = 0;  // Among those of the module.
-  Launch launch{};
-  std::vector<void*> arguments{};
-  // All that it may touch. For cuBLAS: the left operand, the right one and the result.
+  int64_t blocks = 0;
+  bool is_cooperative = false;
+  // Each is an address or a number. A parameter of 32 bits reads the low half.
+  std::vector<long long> arguments{};
+  // All that it may touch. For cuBLAS: the left operand, the right one, the result and a workspace.
   std::vector<Region> regions{};
-  std::optional<Gemm> gemm{};
+  std::optional<GemmCall> gemm{};
 };
 
-// Runs a list of steps again and again. Each call returns when its work is done.
+// From run to run, only their sizes and addresses change.
+struct Steps {
+  std::vector<Step> list;
+  std::vector<Region> scratch;  // What these hold when a run starts must not matter.
+  uint64_t version = 0;         // It changes whenever anything else does.
+};
+
+// Runs the steps of one plan again and again.
 class Runner {
 public:
   virtual ~Runner() = default;
-  virtual void upload(Region to, const void* from) = 0;
-  virtual void download(void* to, Region from) = 0;
-  // `seconds` is empty, or gets the time of each kernel.
-  virtual void run(std::span<double> seconds) = 0;
+  // It may return before the work is done.
+  virtual void run(const Steps& steps, Stream stream) = 0;
+  // Runs them, and gives the time of each kernel.
+  virtual void time(const Steps& steps, Stream stream, std::span<double> seconds) = 0;
 };
 
 // The compiled functions of one plan.
 class Module {
 public:
   virtual ~Module() = default;
-  // What `scratch` holds when a run starts must not matter.
-  virtual std::unique_ptr<Runner> new_runner(std::vector<Step> steps, Region scratch) const = 0;
+  virtual std::unique_ptr<Runner> new_runner() const = 0;
 };
 
 class Device {
@@ -58,6 +75,13 @@ public:
   virtual Limits limits() const = 0;
   // Aligned to 256 bytes. `contents` may be null.
   virtual Memory allocate(int64_t bytes, const void* contents) = 0;
+  // Memory of the host that a copy can use while the host goes on.
+  virtual Memory allocate_pinned(int64_t bytes) = 0;
+  virtual std::shared_ptr<void> new_stream() = 0;
+  // Both sides must stay as they are until the stream has been waited for.
+  virtual void copy(void* to, const void* from, int64_t bytes, Direction direction,
+                    Stream stream) = 0;
+  virtual void wait(Stream stream) = 0;
   // `work` is a rough count of the operations in a run. The functions outlive the module.
   virtual std::unique_ptr<Module> load(const std::vector<Function>& functions, double work) = 0;
 };

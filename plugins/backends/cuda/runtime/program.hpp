@@ -5,7 +5,7 @@
 
 #include "lowering/memory/storage.hpp"
 #include "lowering/transform/traffic.hpp"
-#include "runtime/device.hpp"
+#include "runtime/stream_memory.hpp"
 
 namespace fusewright::cuda {
 
@@ -14,11 +14,12 @@ struct Program : Executable {
     Launch launch;
     size_t function = 0;
     std::vector<BufferId> operands{};
+    std::vector<Number> numbers{};
     std::optional<Gemm> gemm{};
   };
   struct Kernel {
     std::vector<Call> calls{};
-    Ints buffer_bytes{};
+    Extents buffer_bytes{};
     std::string schedule{};
     lowering::Cost cost{};
   };
@@ -33,6 +34,7 @@ struct Program : Executable {
   lowering::Storage storage;
   // Null if there is no device, for the reason in `why_no_device`.
   std::shared_ptr<Device> device;
+  std::shared_ptr<StreamMemories> memories;
   std::string why_no_device;
   bool is_emulated = false;
   std::unique_ptr<Module> module;

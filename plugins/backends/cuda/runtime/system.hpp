@@ -5,6 +5,13 @@
 
 namespace fusewright::cuda {
 
+// A function of a library, which knows its own name for messages.
+template <class Pointer>
+struct Import {
+  const char* name;
+  Pointer call;
+};
+
 // It stays loaded for the life of the process.
 class Library {
 public:
@@ -12,8 +19,8 @@ public:
   Library(std::string what, const std::vector<std::string>& names);
 
   template <class Pointer>
-  Pointer function(const char* name) const {
-    return reinterpret_cast<Pointer>(find(name));
+  Import<Pointer> function(const char* name) const {
+    return {name, reinterpret_cast<Pointer>(find(name))};
   }
 
 private:
@@ -23,19 +30,12 @@ private:
   void* handle_ = nullptr;
 };
 
-// A function of a library, which knows its own name for messages.
-template <class Pointer>
-struct Import {
-  const char* name;
-  Pointer call;
-};
-
 // Declares a member for a function of the member `library`. The name is expanded first, since
 // CUDA's headers rename functions to their current versions.
 #define FW_IMPORT(function) FW_IMPORT_AS(function)
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FW_IMPORT_AS(symbol) \
-  Import<decltype(&::symbol)> symbol { #symbol, library.function<decltype(&::symbol)>(#symbol) }
+  Import<decltype(&::symbol)> symbol = library.function<decltype(&::symbol)>(#symbol)
 // NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace fusewright::cuda

@@ -19,10 +19,11 @@ void each_stream(const Stage& stage, const Visit& visit) {
 
 }  // namespace
 
-int64_t extent_of(const Stage& stage, const Vars& vars) {
-  int64_t count = 1;
-  for (const AtomId var : vars) count *= stage.extent(var).pin();
-  return count;
+Extent extent_of(const Stage& stage, const Vars& vars) { return stage.body.space.iterations(vars); }
+
+Extent tiles_in(Extent extent, int64_t tile) {
+  const std::optional<Extent> whole = lowering::exact_quotient(extent, tile);
+  return whole ? *whole : ceil_div(extent, tile);
 }
 
 Vars loops_of(const Stage& stage, bool serial) {
@@ -39,21 +40,20 @@ int power_of_two_for(int64_t count, int64_t limit) {
 
 bool is_contiguous(const Stage& stage, const AffineExpr& offset, AtomId var) {
   // Next to a digit of the variable, the run is contiguous at least in pieces.
-  const int64_t piece = stage.extent(var).pin() % 2 == 0 ? 2 : INT64_MAX;
+  const int64_t piece = divides(2, stage.extent(var)) ? 2 : INT64_MAX;
   const std::optional<Extent> stride = stage.body.space.lane_stride(offset, var, piece);
-  return stride && std::abs(stride->pin()) == 1;
+  return stride && (*stride == 1 || *stride == -1);
 }
 
 bool is_vector(const Stage& stage, const AffineExpr& offset, ExprId guard, AtomId var, int lanes) {
   const lowering::IndexSpace& space = stage.body.space;
   if (lanes == 1 || space.lane_stride(offset, var, lanes) != 1) return false;
   if (guard != none && (stage.body[guard].vars & space[var].vars) != 0) return false;
-  return offset.offset.pin() % lanes == 0 &&
+  return divides(lanes, offset.offset) &&
          std::all_of(offset.terms.begin(), offset.terms.end(), [&](const lowering::Term& term) {
            const lowering::Atom& atom = space[term.atom];
-           const bool steps_by_lanes =
-               (atom.vars & space[var].vars) != 0 && atom.divisor.pin() == 1;
-           return steps_by_lanes || term.scale.pin() % lanes == 0;
+           const bool steps_by_lanes = (atom.vars & space[var].vars) != 0 && atom.divisor == 1;
+           return steps_by_lanes || divides(lanes, term.scale);
          });
 }
 
@@ -65,7 +65,7 @@ AtomId contiguous_var(const Stage& stage, const Vars& vars, const std::vector<Bu
     each_stream(stage, [&](BufferId buffer, const AffineExpr& offset, ExprId, bool is_store) {
       if (!is_contiguous(stage, offset, var)) return;
       double distinct = 1;
-      for (const lowering::Term& term : offset.terms) distinct *= stage.extent(term.atom).pin();
+      for (const lowering::Term& term : offset.terms) distinct *= typical(stage.extent(term.atom));
       bytes += distinct * bytes_of(buffers[buffer].dtype) * (is_store ? 1.5 : 1);
     });
     if (bytes < most) continue;
@@ -77,7 +77,7 @@ AtomId contiguous_var(const Stage& stage, const Vars& vars, const std::vector<Bu
 
 int lanes_along(const Stage& stage, AtomId var, const std::vector<Buffer>& buffers) {
   for (int lanes = 16; lanes > 1; lanes /= 2) {
-    if (stage.extent(var).pin() % lanes != 0) continue;
+    if (!divides(lanes, stage.extent(var))) continue;
     bool helps = false;
     int64_t widest = 1;
     each_stream(stage, [&](BufferId buffer, const AffineExpr& offset, ExprId guard, bool) {
@@ -92,7 +92,7 @@ int lanes_along(const Stage& stage, AtomId var, const std::vector<Buffer>& buffe
 }
 
 FusedLoop scalar_loop(const Stage& stage, Vars vars) {
-  const int64_t steps = extent_of(stage, vars);
+  const Extent steps = extent_of(stage, vars);
   return {std::move(vars), 1, steps};
 }
 
@@ -102,7 +102,7 @@ FusedLoop vector_loop(const Stage& stage, Vars vars, const std::vector<Buffer>& 
   std::erase(vars, last);
   vars.push_back(last);
   const int lanes = lanes_along(stage, last, buffers);
-  const int64_t steps = extent_of(stage, vars) / lanes;
+  const Extent steps = tiles_in(extent_of(stage, vars), lanes);
   return {std::move(vars), lanes, steps};
 }
 

@@ -5,7 +5,9 @@
 
 namespace fusewright::cuda {
 
-int64_t extent_of(const Stage& stage, const Vars& vars);
+Extent extent_of(const Stage& stage, const Vars& vars);
+// Rounds up, and keeps the formula plain where nothing is left over.
+Extent tiles_in(Extent extent, int64_t tile);
 // The stage's loops that are serial, or those that are not.
 Vars loops_of(const Stage& stage, bool serial);
 // The least power of two that is at least `count`, or `limit` if that is lower.

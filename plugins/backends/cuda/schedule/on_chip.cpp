@@ -68,28 +68,30 @@ public:
         return false;
       }
     }
-    const int64_t steps = ceil_div(first.steps, teams_.threads_per_row);
+    const int64_t most = first.steps.most();
+    if (most > max_unrolled_steps * teams_.threads_per_row) return false;
+    const int64_t steps = ceil_div(most, teams_.threads_per_row);
     const int64_t registers = steps * first.lanes * ceil_div(bytes_of(buffer.dtype), 4);
-    if (steps > max_unrolled_steps || registers > spare_registers_) return false;
+    if (registers > spare_registers_) return false;
     spare_registers_ -= registers;
     teams_.in_registers[id] = steps * first.lanes;
-    for (const Access& use : uses) teams_.nests[use.stage].is_unrolled = true;
+    for (const Access& use : uses) teams_.nests[use.stage].unrolled_steps = steps;
     return true;
   }
 
   // Makes the offsets count from the start of the row.
   bool keep_in_shared(BufferId id, const Buffer& buffer, const Accesses& uses) {
-    const int64_t rows = teams_.nests[0].row.steps;
-    const int64_t slice = buffer.elements.pin() / rows;
-    const int64_t bytes =
-        lowering::round_up(buffer.bytes().pin() / rows * (threads_ / teams_.threads_per_row), 16);
-    if (buffer.elements.pin() % rows != 0 || mapping_.shared_bytes + bytes > max_shared_bytes) {
-      return false;
-    }
+    const std::optional<Extent> share =
+        lowering::exact_quotient(buffer.elements, teams_.nests[0].row.steps);
+    if (!share || !share->number()) return false;
+    const int64_t slice = share->hint();
+    const int64_t bytes = lowering::round_up(
+        slice * bytes_of(buffer.dtype) * (threads_ / teams_.threads_per_row), 16);
+    if (mapping_.shared_bytes + bytes > max_shared_bytes) return false;
     for (const Access& use : uses) {
       const auto range =
           group_.stages[use.stage].body.space.range(*use.offset - row_of(use) * slice);
-      if (range.low.pin() < 0 || range.high.pin() >= slice) return false;
+      if (!surely_at_most(0, range.low) || !surely_at_most(range.high, slice - 1)) return false;
     }
     // Offsets are tested for alignment without the row, so rows must not spoil that.
     for (const Access& use : uses) {
@@ -118,7 +120,7 @@ private:
 void keep_on_chip(lowering::ParallelLoop& group, Mapping& mapping, std::vector<Buffer>& buffers,
                   const std::vector<int>& users, int threads) {
   Placer placer(group, mapping, threads);
-  const int64_t rows = std::get<RowMapping>(mapping.how).nests[0].row.steps;
+  const Extent rows = std::get<RowMapping>(mapping.how).nests[0].row.steps;
   const std::map<BufferId, Accesses> accesses = placer.accesses();
   // What is computed here comes first, since an operand can always be read again.
   for (const bool is_computed : {true, false}) {
@@ -132,7 +134,7 @@ void keep_on_chip(lowering::ParallelLoop& group, Mapping& mapping, std::vector<B
                            (is_private && placer.keep_in_shared(id, buffer, uses));
       if (!is_kept || !is_private) continue;
       buffer.kind = Buffer::Kind::OnChip;
-      buffer.elements = buffer.elements.pin() / rows;
+      buffer.elements = lowering::exact_quotient(buffer.elements, rows).value_or(1);
     }
   }
 }

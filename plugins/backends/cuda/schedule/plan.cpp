@@ -25,7 +25,7 @@ bool stands_alone(const Stage& stage) {
 }
 
 // A stage with one loop over a buffer of `elements`.
-Stage stage_over(int64_t elements) {
+Stage stage_over(Extent elements) {
   Stage stage;
   stage.loops = {stage.body.space.add_var(elements)};
   return stage;
@@ -39,7 +39,7 @@ public:
   Plan plan(std::vector<Stage> given) {
     for (Stage& stage : given) add(std::move(stage));
     const auto rule = [this](const std::vector<const Stage*>& stages) {
-      return [this, &stages](Extent rows) { return should_stitch(stages, rows.pin()); };
+      return [this, &stages](Extent rows) { return should_stitch(stages, typical(rows)); };
     };
     groups_ = lowering::group_stages(std::move(stages_), rule);
     for (ParallelLoop& group : groups_) {
@@ -82,15 +82,17 @@ private:
       statement.kind = Kind::SplitReduce;
       const BufferId result = statement.buffer;
       totals_.insert(result);
-      const int64_t elements = buffers_[result].elements.pin();
+      const Extent elements = buffers_[result].elements;
       const DType running = stage.body[statement.value].dtype;
       const bool may_be_atomic = is_float(running) && running == buffers_[result].dtype;
+      parts_[result] = parts;
       if (statement.accumulates && may_be_atomic && !choices_.deterministic) continue;
 
       statement.buffer = static_cast<BufferId>(buffers_.size());
       statement.copy_stride = elements;
+      parts_[statement.buffer] = parts;
       buffers_.push_back({.dtype = running, .elements = parts * elements});
-      Stage& merge = merges.emplace_back(elements > 1 ? stage_over(elements) : Stage());
+      Stage& merge = merges.emplace_back(elements != 1 ? stage_over(elements) : Stage());
       const AffineExpr place = merge.body.space.count(merge.loops);
       merge.split_var = merge.body.space.add_var(parts);
       merge.serial = merge.body.space[merge.split_var].vars;
@@ -109,8 +111,8 @@ private:
     bool has_long_reduction = false;
     for (const Stage* stage : stages) {
       if (stands_alone(*stage)) return false;
-      is_small &= stage->iterations().pin() <= small_work;
-      has_long_reduction |= stage->iterations().pin() > small_work && stage->has(Kind::Reduce);
+      is_small &= typical(stage->iterations()) <= small_work;
+      has_long_reduction |= typical(stage->iterations()) > small_work && stage->has(Kind::Reduce);
     }
     // A reduction is already confined to a block for each row; other work could use all blocks.
     const int64_t multiprocessors = choices_.limits.multiprocessors;
@@ -118,6 +120,7 @@ private:
   }
 
   // A long flat loop of odd length runs in vectors too, with its last few elements set apart.
+  // With a symbolic length, either piece may be empty in a run.
   void peel_tails() {
     std::vector<ParallelLoop> all;
     for (ParallelLoop& group : groups_) {
@@ -125,15 +128,13 @@ private:
       const bool is_flat = group.stages.size() == 1 && stage.loops.size() == 1 &&
                            stage.serial == 0 && !stands_alone(stage) &&
                            stage.live.atoms == stage.loops;
-      if (is_flat && stage.iterations().pin() > small_work &&
-          stage.iterations().pin() % (widest_vector / 2) != 0) {
+      if (is_flat && typical(stage.iterations()) > small_work &&
+          !divides(widest_vector / 2, stage.iterations())) {
         const AtomId var = stage.loops[0];
-        const int64_t start = stage.extent(var).pin() / widest_vector * widest_vector;
+        const Extent start = floor_div(stage.extent(var), widest_vector) * widest_vector;
         Stage& tail = all.emplace_back(group).stages[0];
         tail.body.space[var].extent -= start;
-        const auto shift = [&](AffineExpr& index) {
-          index.offset += index.scale_of(var).pin() * start;
-        };
+        const auto shift = [&](AffineExpr& index) { index.offset += index.scale_of(var) * start; };
         for (const ExprId id : tail.live.exprs) shift(tail.body[id].index);
         for (Statement& statement : tail.statements) shift(statement.offset);
         group.stages[0].body.space[var].extent = start;
@@ -151,7 +152,7 @@ private:
       for (const Statement& statement : group.stages[0].statements) {
         if (statement.kind != Kind::SplitReduce || statement.copy_stride != 0) continue;
         const Buffer& sum = buffers_[statement.buffer];
-        Stage& clean = cleans.emplace_back().stages.emplace_back(stage_over(sum.elements.pin()));
+        Stage& clean = cleans.emplace_back().stages.emplace_back(stage_over(sum.elements));
         clean.statements = {{Kind::Store, statement.buffer, AffineExpr::of(clean.loops[0]),
                              clean.body.literal(sum.dtype, 0)}};
         clean.find_live();
@@ -165,10 +166,16 @@ private:
 
   std::optional<Mapping> map_tiles(const ParallelLoop& group) const {
     const Stage& stage = group.stages[0];
-    if (stage.sort())
-      return Mapping{Sort(), "sort", stage.sort()->outer.pin() * stage.sort()->inner.pin()};
+    if (stage.sort()) return Mapping{Sort(), "sort", stage.sort()->outer * stage.sort()->inner};
     if (stage.product()) return map_product(stage, choices_);
     return group.stages.size() == 1 ? map_transpose(stage, buffers_) : std::nullopt;
+  }
+
+  int64_t parts_of(const ParallelLoop& group) const {
+    for (const Statement& statement : group.stages[0].statements) {
+      if (statement.kind == Kind::SplitReduce) return parts_.at(statement.buffer);
+    }
+    return 1;
   }
 
   void map_groups() {
@@ -192,7 +199,8 @@ private:
     for (size_t i = 0; i < groups_.size(); ++i) {
       ParallelLoop& group = groups_[i];
       Mapping& mapping = plan_.mappings.emplace_back(
-          tiled[i] ? std::move(*tiled[i]) : map_rows(group, buffers_, plan_.threads, choices_));
+          tiled[i] ? std::move(*tiled[i])
+                   : map_rows(group, buffers_, plan_.threads, parts_of(group), choices_));
       if (i < clean_count_) mapping.name = clean_name;
       if (group.stages.size() > 1) keep_on_chip(group, mapping, buffers_, users, plan_.threads);
       for (Stage& stage : group.stages) stage.outer.clear();
@@ -203,7 +211,7 @@ private:
   bool only_finishes(const ParallelLoop& group) const {
     const auto finishes = [&](const Stage& stage) {
       const auto is_its_total = [&](BufferId id) {
-        return totals_.contains(id) && buffers_[id].elements.pin() == stage.iterations().pin();
+        return totals_.contains(id) && buffers_[id].elements == stage.iterations();
       };
       return stage.split_var != none || (group.phase == groups_.back().phase &&
                                          std::ranges::any_of(stage.reads(), is_its_total));
@@ -224,7 +232,7 @@ private:
     if (!working.contains(0)) apart.insert(0);
     const bool may_wait = plan_.has_barrier && choices_.limits.cooperative;
 
-    int64_t phase_tasks = 0;
+    Extent phase_tasks = 0;
     for (size_t i = 0; i < groups_.size(); ++i) {
       const auto is_library = [&](size_t group) {
         return std::holds_alternative<Gemm>(plan_.mappings[group].how);
@@ -241,9 +249,9 @@ private:
       }
       Launch& launch = plan_.launches.back();
       phase_tasks += plan_.mappings[i].tasks;
-      if (phase_tasks > INT32_MAX) decline("it needs more blocks than a launch can have");
+      if (phase_tasks.hint() > INT32_MAX) decline("it needs more blocks than a launch can have");
       launch.end_group = i + 1;
-      launch.blocks = std::max(launch.blocks, phase_tasks);
+      launch.blocks = launch.is_cooperative ? max(launch.blocks, phase_tasks) : phase_tasks;
       launch.shared_bytes = std::max(launch.shared_bytes, plan_.mappings[i].shared_bytes);
     }
   }
@@ -252,8 +260,9 @@ private:
   std::vector<Buffer> buffers_;
   std::vector<Stage> stages_;
   std::vector<ParallelLoop> groups_;
-  std::set<BufferId> totals_;  // The results of reductions that blocks share.
-  size_t clean_count_ = 0;     // The first groups.
+  std::set<BufferId> totals_;          // The results of reductions that blocks share.
+  std::map<BufferId, int64_t> parts_;  // How many blocks share each, by the buffer that they write.
+  size_t clean_count_ = 0;             // The first groups.
   Plan plan_;
 };
 
@@ -285,7 +294,7 @@ Plan plan_kernel(Graph graph, const Choices& choices) {
     const auto passing_cost = [&](BufferId id) {
       const Buffer& buffer = plan.buffers[id];
       if (buffer.kind == Buffer::Kind::OnChip) return 0.0;
-      return passing_cost_per_byte * static_cast<double>(buffer.bytes().pin()) +
+      return passing_cost_per_byte * static_cast<double>(typical(buffer.bytes())) +
              passing_cost_per_buffer;
     };
     if (!lowering.revise(lowering::stages_of(plan.groups), passing_cost)) return plan;

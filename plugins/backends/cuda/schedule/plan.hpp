@@ -1,10 +1,14 @@
 // How the groups of a lowered kernel map onto blocks and threads. A task is the work of one block.
+//
+// Sizes of teams and tiles are numbers, chosen for typical extents and right at all others. Counts
+// of steps and tasks may be formulas, which each run computes.
 #pragma once
 
 #include <map>
 #include <variant>
 
 #include "lowering/ir/stage.hpp"
+#include "schedule/gemm.hpp"
 #include "schedule/tuning.hpp"
 
 namespace fusewright::cuda {
@@ -14,12 +18,15 @@ using lowering::AtomId;
 using lowering::Buffer;
 using lowering::BufferId;
 using lowering::ceil_div;
+using lowering::divides;
 using lowering::Expr;
 using lowering::ExprId;
 using lowering::none;
 using lowering::Op;
 using lowering::Stage;
 using lowering::Statement;
+using lowering::surely_at_most;
+using lowering::typical;
 using Vars = std::vector<AtomId>;
 
 constexpr int oldest_architecture = 75;
@@ -49,7 +56,7 @@ struct Choices {
 struct FusedLoop {
   Vars vars{};
   int lanes = 1;
-  int64_t steps = 1;
+  Extent steps = 1;
 };
 
 // The loops of one stage within a row.
@@ -57,7 +64,8 @@ struct Nest {
   FusedLoop row;          // The same steps in every stage of the group.
   FusedLoop thread_loop;  // Shared out among the threads of the team.
   FusedLoop in_order;     // Run whole by one thread, inside `thread_loop`.
-  bool is_unrolled = false;
+  // Not 0 if registers hold a value for each step: the most steps that a thread can have.
+  int64_t unrolled_steps = 0;
 };
 
 // Each row goes to a team of threads. Element-wise work has teams of one.
@@ -104,31 +112,12 @@ struct TiledProduct {
   int lanes = 1;
 };
 
-// A product that cuBLAS computes. Its matrices are row-major unless they are transposed.
-struct Gemm {
-  struct Matrix {
-    BufferId buffer = none;
-    DType dtype = DType::Float32;
-    int64_t offset = 0;
-    int64_t leading = 0;
-    int64_t batch_stride = 0;
-    bool is_transposed = false;
-  };
-  int64_t batches = 1;
-  int64_t rows = 0;
-  int64_t columns = 0;
-  int64_t depth = 0;
-  Matrix left{};
-  Matrix right{};
-  Matrix result{};
-};
-
 struct Sort {};
 
 struct Mapping {
   std::variant<RowMapping, Transpose, TiledProduct, Gemm, Sort> how;
   std::string name{};
-  int64_t tasks = 1;
+  Extent tasks = 1;
   int64_t shared_bytes = 0;
 };
 
@@ -136,7 +125,7 @@ struct Mapping {
 struct Launch {
   size_t first_group = 0;
   size_t end_group = 0;
-  int64_t blocks = 0;
+  Extent blocks = 0;
   int64_t shared_bytes = 0;
   bool is_cooperative = false;
 };

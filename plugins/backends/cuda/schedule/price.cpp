@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t sector_bytes = 32;
 
 double instructions(const Stage& stage) {
-  const auto iterations = static_cast<double>(stage.iterations().pin());
+  const auto iterations = static_cast<double>(stage.iterations().hint());
   if (stage.sort()) return iterations * 500;
   const bool can_hoist = !stage.product() && !stage.loops.empty();
   double each = static_cast<double>(stage.statements.size());
@@ -20,7 +20,7 @@ double instructions(const Stage& stage) {
     if (can_hoist && expr.vars == 0) continue;
     each += expr.kind == Expr::Kind::Apply ? lowering::operation_cost(expr.op, expr.dtype) : 1;
   }
-  if (stage.product()) each += 2.0 * extent_of(stage, stage.product()->k);
+  if (stage.product()) each += 2.0 * extent_of(stage, stage.product()->k).hint();
   return iterations * each;
 }
 
@@ -32,12 +32,12 @@ double wasted_bytes(const Stage& stage, const FusedLoop& neighbours,
   Stage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
     const Buffer& buffer = buffers[id];
     if (buffer.kind == Buffer::Kind::OnChip) return;
-    const int64_t stride = std::abs(offset.scale_of(neighbours.vars.back()).pin());
+    const int64_t stride = std::abs(offset.scale_of(neighbours.vars.back()).hint());
     if (stride <= 1) return;
     const int64_t bytes = bytes_of(buffer.dtype);
     // The caches win back about half.
     wasted += 0.5 * static_cast<double>(std::min(stride, sector_bytes / bytes) - 1) * bytes *
-              std::min(stage.iterations().pin(), buffer.elements.pin());
+              std::min(stage.iterations().hint(), buffer.elements.hint());
   });
   return wasted;
 }
@@ -59,8 +59,8 @@ Time time_of(const Plan& plan, size_t position, int64_t bytes, const Choices& ch
     if (teams == nullptr) continue;
     const Nest& nest = teams->nests[i];
     steps += static_cast<double>(
-                 ceil_div(nest.thread_loop.steps, teams->threads_per_row * teams->parts)) *
-             nest.in_order.steps;
+                 ceil_div(nest.thread_loop.steps.hint(), teams->threads_per_row * teams->parts)) *
+             nest.in_order.steps.hint();
     moved +=
         wasted_bytes(group.stages[i], teams->is_across ? nest.row : nest.thread_loop, plan.buffers);
   }
@@ -70,7 +70,7 @@ Time time_of(const Plan& plan, size_t position, int64_t bytes, const Choices& ch
     return {computing / multiprocessors / library_speed_up + moved / bytes_per_second};
   }
   return {computing / multiprocessors + moved / bytes_per_second,
-          computing / static_cast<double>(mapping.tasks) + steps * step_seconds};
+          computing / std::max<double>(mapping.tasks.hint(), 1) + steps * step_seconds};
 }
 
 }  // namespace

@@ -60,11 +60,20 @@ RowMapping teams_of(const lowering::ParallelLoop& group, const std::vector<Buffe
                                  : lone_teams(group.stages[0], buffers, choices);
 }
 
-int team_size(const Stage& first, const RowMapping& teams, int threads, const Choices& choices) {
-  const int64_t rows = teams.nests[0].row.steps;
-  const int64_t to_fill = ceil_div(choices.full_threads(), rows);
+int64_t most_steps(const RowMapping& teams) {
   int64_t steps = 1;
-  for (const Nest& nest : teams.nests) steps = std::max(steps, nest.thread_loop.steps);
+  for (const Nest& nest : teams.nests) steps = std::max(steps, typical(nest.thread_loop.steps));
+  return steps;
+}
+
+int64_t typical_rows(const RowMapping& teams) {
+  return std::max<int64_t>(typical(teams.nests[0].row.steps), 1);
+}
+
+int team_size(const Stage& first, const RowMapping& teams, int threads, const Choices& choices) {
+  const int64_t rows = typical_rows(teams);
+  const int64_t to_fill = ceil_div(choices.full_threads(), rows);
+  const int64_t steps = most_steps(teams);
   if (teams.is_across) {
     if (!reduces(first)) return 1;
     // Narrow tiles leave more blocks for the device, unless the blocks share each row anyway.
@@ -94,17 +103,17 @@ const char* schedule_name(const lowering::ParallelLoop& group, const RowMapping&
 }  // namespace
 
 int64_t parts_for(const Stage& stage, const std::vector<Buffer>& buffers, const Choices& choices) {
-  if (stage.iterations().pin() < min_split_elements) return 1;
+  if (typical(stage.iterations()) < min_split_elements) return 1;
   const RowMapping teams = lone_teams(stage, buffers, choices);
-  const Nest& nest = teams.nests[0];
-  const int64_t neighbours = teams.is_across ? power_of_two_for(nest.row.steps, warp_threads) : 1;
-  const int64_t blocks = ceil_div(nest.row.steps, neighbours);
+  const int64_t rows = typical_rows(teams);
+  const int64_t steps = most_steps(teams);
+  const int64_t neighbours = teams.is_across ? power_of_two_for(rows, warp_threads) : 1;
+  const int64_t blocks = ceil_div(rows, neighbours);
   const int64_t multiprocessors = choices.limits.multiprocessors;
   // Rows are worth keeping whole while they can keep a fair share of the device busy.
-  const bool is_long =
-      teams.is_across || nest.thread_loop.steps * nest.thread_loop.lanes >= 64 << 10;
+  const bool is_long = teams.is_across || steps * teams.nests[0].thread_loop.lanes >= 64 << 10;
   if (blocks >= (is_long ? 2 * multiprocessors : multiprocessors / 4)) return 1;
-  const int64_t most = nest.thread_loop.steps * neighbours / (usual_block_threads * steps_a_thread);
+  const int64_t most = steps * neighbours / (usual_block_threads * steps_a_thread);
   const int64_t parts = std::min(blocks_a_multiprocessor * multiprocessors / blocks, most);
   return parts >= (teams.is_across ? 2 : 4) ? parts : 1;
 }
@@ -114,27 +123,25 @@ int threads_for(const lowering::ParallelLoop& group, const std::vector<Buffer>& 
   const Stage& first = group.stages[0];
   if (first.has(Kind::SplitReduce)) return usual_block_threads;
   const RowMapping teams = teams_of(group, buffers, choices);
-  int64_t steps = 1;
-  for (const Nest& nest : teams.nests) steps = std::max(steps, nest.thread_loop.steps);
+  const int64_t steps = most_steps(teams);
   const int64_t for_a_row = teams.is_across ? 1 : steps / steps_a_thread;
   if (for_a_row > usual_block_threads) return power_of_two_for(for_a_row, max_block_threads);
-  const int64_t all =
-      teams.nests[0].row.steps * team_size(first, teams, usual_block_threads, choices);
+  const int64_t all = typical_rows(teams) * team_size(first, teams, usual_block_threads, choices);
   return std::max(power_of_two_for(all, usual_block_threads), warp_threads);
 }
 
 Mapping map_rows(const lowering::ParallelLoop& group, const std::vector<Buffer>& buffers,
-                 int threads, const Choices& choices) {
+                 int threads, int64_t parts, const Choices& choices) {
   const Stage& first = group.stages[0];
   RowMapping teams = teams_of(group, buffers, choices);
   teams.threads_per_row = team_size(first, teams, threads, choices);
   for (const Statement& statement : first.statements) {
     if (statement.kind != Kind::SplitReduce) continue;
-    teams.parts = parts_for(first, buffers, choices);
+    teams.parts = parts;
     teams.is_atomic |= statement.copy_stride == 0;
   }
   Mapping mapping{.how = {}, .name = schedule_name(group, teams)};
-  mapping.tasks = ceil_div(teams.nests[0].row.steps, threads / teams.threads_per_row) * teams.parts;
+  mapping.tasks = tiles_in(teams.nests[0].row.steps, threads / teams.threads_per_row) * teams.parts;
   // A team that spans warps needs a slot of the widest type for each thread.
   if (teams.threads_per_row > (teams.is_across ? 1 : warp_threads))
     mapping.shared_bytes = 8 * threads;

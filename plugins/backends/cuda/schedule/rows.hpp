@@ -12,8 +12,9 @@ int64_t parts_for(const Stage& stage, const std::vector<Buffer>& buffers, const 
 int threads_for(const lowering::ParallelLoop& group, const std::vector<Buffer>& buffers,
                 const Choices& choices);
 
+// `parts` is what parts_for gave for it, if its reduction was split.
 Mapping map_rows(const lowering::ParallelLoop& group, const std::vector<Buffer>& buffers,
-                 int threads, const Choices& choices);
+                 int threads, int64_t parts, const Choices& choices);
 
 // Keeps on chip what the stages of a group pass to each other, or read again. `users` counts the
 // groups that use each buffer; one that need not be in global memory becomes Local.

@@ -15,7 +15,7 @@ int common_lanes(const Stage& stage, const std::vector<ExprId>& loads, AtomId va
       return bytes_of(load.dtype) * lanes <= 16 &&
              is_vector(stage, load.index, load.guard, var, lanes);
     };
-    if (stage.extent(var).pin() % lanes == 0 && std::ranges::any_of(loads, fits)) return lanes;
+    if (divides(lanes, stage.extent(var)) && std::ranges::any_of(loads, fits)) return lanes;
   }
   return 1;
 }
@@ -23,7 +23,7 @@ int common_lanes(const Stage& stage, const std::vector<ExprId>& loads, AtomId va
 TiledProduct::Side side_of(const Stage& stage, AtomId var, ExprId operand) {
   TiledProduct::Side side{var, operand};
   side.thread_tile = power_of_two_for(
-      ceil_div(stage.extent(var).pin(), TiledProduct::threads_a_side), max_thread_tile);
+      ceil_div(typical(stage.extent(var)), TiledProduct::threads_a_side), max_thread_tile);
   const std::vector<ExprId> loads = loads_behind(stage, operand);
   side.is_read_in_depth = std::ranges::none_of(
       loads, [&](ExprId id) { return is_contiguous(stage, stage.body[id].index, var); });
@@ -38,20 +38,21 @@ std::optional<Gemm::Matrix> as_matrix(const Stage& stage, Gemm::Matrix matrix,
                                       const Vars& minor) {
   AffineExpr rest = offset;
   const auto take_stride = [&](const Vars& vars) {
-    const int64_t stride = vars.empty() ? 0 : offset.scale_of(vars.back()).pin();
+    const Extent stride = vars.empty() ? 0 : offset.scale_of(vars.back());
     rest = rest - stage.body.space.count(vars) * stride;
     return stride;
   };
-  matrix.offset = offset.offset.pin();
+  matrix.offset = offset.offset;
   matrix.batch_stride = take_stride(stage.loops);
-  const int64_t down = take_stride(major);
-  const int64_t across = take_stride(minor);
+  const Extent down = take_stride(major);
+  const Extent across = take_stride(minor);
   matrix.is_transposed = across != 1;
   matrix.leading = matrix.is_transposed ? across : down;
-  const bool is_plain = rest.terms.empty() && matrix.batch_stride >= 0 &&
-                        (matrix.is_transposed ? down : across) == 1 &&
-                        matrix.leading <= INT32_MAX &&
-                        matrix.leading >= extent_of(stage, matrix.is_transposed ? major : minor);
+  const bool is_plain =
+      rest.terms.empty() && surely_at_most(0, matrix.batch_stride) &&
+      (matrix.is_transposed ? down : across) == 1 &&
+      surely_at_most(extent_of(stage, matrix.is_transposed ? major : minor), matrix.leading) &&
+      holds(matrix.leading <= INT32_MAX);
   return is_plain ? std::optional(matrix) : std::nullopt;
 }
 
@@ -66,13 +67,16 @@ std::optional<Gemm::Matrix> as_operand(const Stage& stage,
 // Without its result.
 std::optional<Gemm> as_gemm(const Stage& stage) {
   const lowering::Product& loops = *stage.product();
-  Gemm gemm{extent_of(stage, stage.loops), stage.extent(loops.m).pin(), stage.extent(loops.n).pin(),
+  Gemm gemm{extent_of(stage, stage.loops), stage.extent(loops.m), stage.extent(loops.n),
             extent_of(stage, loops.k)};
-  const double work = static_cast<double>(gemm.batches) * gemm.rows * gemm.columns * gemm.depth;
+  const Extents sizes{gemm.batches, gemm.rows, gemm.columns, gemm.depth};
+  double work = 1;
+  for (const Extent size : sizes) work *= static_cast<double>(typical(size));
+  if (work < min_library_work) return std::nullopt;
   const auto left = as_operand(stage, loops.left, {loops.m}, loops.k);
   const auto right = as_operand(stage, loops.right, loops.k, {loops.n});
-  if (work < min_library_work || !left || !right || left->dtype != right->dtype ||
-      std::max({gemm.batches, gemm.rows, gemm.columns, gemm.depth}) > INT32_MAX) {
+  if (!left || !right || left->dtype != right->dtype ||
+      !std::ranges::all_of(sizes, [](Extent size) { return holds(size <= INT32_MAX); })) {
     return std::nullopt;
   }
   gemm.left = *left;
@@ -101,7 +105,8 @@ int square_pitch(const Transpose& transpose, DType dtype) {
 std::optional<Mapping> map_transpose(const Stage& stage, const std::vector<Buffer>& buffers) {
   if (stage.serial != 0 || stage.has(Statement::Kind::Update)) return std::nullopt;
   Vars wide = stage.loops;
-  std::erase_if(wide, [&](AtomId var) { return stage.extent(var).pin() < min_transposed_extent; });
+  std::erase_if(wide,
+                [&](AtomId var) { return typical(stage.extent(var)) < min_transposed_extent; });
   const auto written = std::ranges::find_if(
       wide, [&](AtomId var) { return is_contiguous(stage, stage.statements[0].offset, var); });
   if (written == wide.end()) return std::nullopt;
@@ -111,7 +116,7 @@ std::optional<Mapping> map_transpose(const Stage& stage, const std::vector<Buffe
   int64_t bytes = 0;
   for (const ExprId id : stage.live.exprs) {
     const Expr& load = stage.body[id];
-    if (load.kind != Expr::Kind::Load || std::abs(load.index.scale_of(how.write_var).pin()) <= 2)
+    if (load.kind != Expr::Kind::Load || std::abs(typical(load.index.scale_of(how.write_var))) <= 2)
       continue;
     const auto read = std::ranges::find_if(
         wide, [&](AtomId var) { return is_contiguous(stage, load.index, var); });
@@ -130,8 +135,8 @@ std::optional<Mapping> map_transpose(const Stage& stage, const std::vector<Buffe
   std::erase(rest, how.read_var);
   std::erase(rest, how.write_var);
   how.rest = scalar_loop(stage, std::move(rest));
-  const int64_t tasks = how.rest.steps * ceil_div(stage.extent(how.read_var).pin(), how.side) *
-                        ceil_div(stage.extent(how.write_var).pin(), how.side);
+  const Extent tasks = how.rest.steps * tiles_in(stage.extent(how.read_var), how.side) *
+                       tiles_in(stage.extent(how.write_var), how.side);
   return Mapping{std::move(how), "tiled transpose", tasks, bytes};
 }
 
@@ -150,15 +155,14 @@ Mapping map_product(const Stage& stage, const Choices& choices) {
                    side_of(stage, loops.m, loops.left.value),
                    side_of(stage, loops.n, loops.right.value)};
   const Statement& store = stage.statements[0];
-  if (store.offset.scale_of(loops.n).pin() > 1) std::swap(how.slow, how.fast);
+  if (store.offset.scale_of(loops.n).hint() > 1) std::swap(how.slow, how.fast);
   how.lanes = how.fast.thread_tile;
-  while (stage.extent(how.fast.var).pin() % how.lanes != 0) how.lanes /= 2;
+  while (!divides(how.lanes, stage.extent(how.fast.var))) how.lanes /= 2;
 
-  int64_t tasks = how.batch.steps;
+  Extent tasks = how.batch.steps;
   int64_t elements = 0;
   for (const TiledProduct::Side& side : {how.slow, how.fast}) {
-    tasks *=
-        ceil_div(stage.extent(side.var).pin(), side.thread_tile * TiledProduct::threads_a_side);
+    tasks *= tiles_in(stage.extent(side.var), side.thread_tile * TiledProduct::threads_a_side);
     elements += TiledProduct::tile_depth * tile_pitch(side);
   }
   return {std::move(how), "tiled matmul", tasks, elements * bytes_of(loops.accumulator)};
