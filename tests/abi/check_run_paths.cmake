@@ -1,5 +1,6 @@
 # An empty entry in a run path makes the loader take libraries from the current directory.
-file(GLOB binaries ${BUILD}/bin/fusewright* ${BUILD}/lib/*.so ${BUILD}/lib/fusewright/*.so)
+file(GLOB binaries ${BUILD}/bin/fusewright* ${BUILD}/lib/*.so ${BUILD}/lib/fusewright/*.so
+  ${BUILD}/lib/fusewright/cpu/*.so)
 if(NOT binaries)
   message(FATAL_ERROR "nothing is built in ${BUILD}")
 endif()

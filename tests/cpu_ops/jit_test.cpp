@@ -1,5 +1,7 @@
 #include "jit/jit.hpp"
 
+#include <sys/sysinfo.h>
+
 #include <fstream>
 #include <thread>
 
@@ -79,11 +81,12 @@ TEST(Jit, CodeKeepsItsOwnSymbolsAndMemory) {
 
 TEST(Jit, ThreadsShareOneJit) {
   Jit jit(machine_named("native"));
-  jit.define("forty", reinterpret_cast<void*>(+[]() -> int64_t { return 40; }));
+  const int64_t page_count = get_phys_pages();
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      for (int i = 0; i < 10; ++i) EXPECT_EQ(answer_of(load_answer(jit, i, "forty")), 40 + i);
+      for (int i = 0; i < 10; ++i)
+        EXPECT_EQ(answer_of(load_answer(jit, i, "get_phys_pages")), page_count + i);
     });
   }
 }

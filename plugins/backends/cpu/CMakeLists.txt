@@ -1,16 +1,35 @@
+find_library(FUSEWRIGHT_SLEEF_LIBRARY sleef REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+
+file(GLOB thread_sources CONFIGURE_DEPENDS threads/*.cpp)
+add_library(fusewright_cpu_threads STATIC ${thread_sources})
+target_include_directories(fusewright_cpu_threads PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(fusewright_cpu_threads
+  PUBLIC Fusewright::fusewright PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+add_library(fusewright_cpu_runtime STATIC ${runtime_sources})
+target_link_libraries(fusewright_cpu_runtime PUBLIC fusewright_cpu_threads fusewright_lowering
+  PRIVATE ${FUSEWRIGHT_SLEEF_LIBRARY} ${CMAKE_DL_LIBS})
+
+fusewright_add_plugin(cpu plugin.cpp)
+target_link_libraries(fusewright_cpu PRIVATE fusewright_cpu_runtime)
+if(FUSEWRIGHT_RUNTIME_ONLY)
+  return()
+endif()
+
 # LLVM's own CMake package is slow to load and wants packages that its shared library does not.
 find_path(FUSEWRIGHT_LLVM_INCLUDE_DIR llvm-c/LLJIT.h REQUIRED
   HINTS ${LLVM_ROOT}/include /usr/lib/llvm-19/include)
 find_library(FUSEWRIGHT_LLVM_LIBRARY LLVM-19 REQUIRED HINTS ${LLVM_ROOT}/lib /usr/lib/llvm-19/lib)
-find_library(FUSEWRIGHT_SLEEF_LIBRARY sleef REQUIRED)
-find_package(Threads REQUIRED)
 
 file(GLOB jit_sources CONFIGURE_DEPENDS jit/*.cpp ops/*.cpp)
 add_library(fusewright_cpu_jit STATIC ${jit_sources})
 target_include_directories(fusewright_cpu_jit PUBLIC . ..)
 target_include_directories(fusewright_cpu_jit SYSTEM PUBLIC ${FUSEWRIGHT_LLVM_INCLUDE_DIR})
-target_link_libraries(fusewright_cpu_jit PUBLIC Fusewright::fusewright fusewright_cache
-  ${FUSEWRIGHT_LLVM_LIBRARY} ${FUSEWRIGHT_SLEEF_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(fusewright_cpu_jit PUBLIC fusewright_cpu_runtime fusewright_cache
+  ${FUSEWRIGHT_LLVM_LIBRARY})
 # The kernel cache tells one build from another by this id.
 target_link_options(fusewright_cpu_jit INTERFACE LINKER:--build-id)
 
@@ -19,14 +38,14 @@ add_library(fusewright_cpu_schedule STATIC ${schedule_sources})
 target_include_directories(fusewright_cpu_schedule PUBLIC .)
 target_link_libraries(fusewright_cpu_schedule PUBLIC fusewright_lowering)
 
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-file(GLOB thread_sources CONFIGURE_DEPENDS threads/*.cpp)
-add_library(fusewright_cpu_threads STATIC ${thread_sources})
-target_include_directories(fusewright_cpu_threads PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(fusewright_cpu_threads
-  PUBLIC Fusewright::fusewright PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
-
-file(GLOB backend_sources CONFIGURE_DEPENDS *.cpp emit/*.cpp runtime/*.cpp)
-fusewright_add_plugin(cpu ${backend_sources})
-target_link_libraries(fusewright_cpu PRIVATE fusewright_cpu_jit fusewright_cpu_threads
-  fusewright_cpu_schedule)
+file(GLOB emit_sources CONFIGURE_DEPENDS emit/*.cpp)
+add_library(fusewright_cpu_compiler MODULE backend.cpp ${emit_sources})
+target_link_libraries(fusewright_cpu_compiler PRIVATE fusewright_cpu_jit fusewright_cpu_schedule
+  fusewright_cpu_runtime)
+target_link_options(fusewright_cpu_compiler PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/compiler.map)
+set_target_properties(fusewright_cpu_compiler PROPERTIES
+  PREFIX "" OUTPUT_NAME compiler LIBRARY_OUTPUT_DIRECTORY ${FUSEWRIGHT_PLUGIN_DIR}/cpu
+  INSTALL_RPATH $ORIGIN/../.. INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+install(TARGETS fusewright_cpu_compiler LIBRARY DESTINATION lib/fusewright/cpu)
+add_dependencies(fusewright_cpu fusewright_cpu_compiler)

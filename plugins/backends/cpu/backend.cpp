@@ -1,4 +1,6 @@
-// The CPU backend: lowers each kernel to loops, and compiles those with LLVM in this process.
+// Lowers each kernel to loops, and compiles those with LLVM in this process.
+#include "backend.hpp"
+
 #include <algorithm>
 #include <fstream>
 #include <mutex>
@@ -6,9 +8,12 @@
 
 #include "emit/kernel.hpp"
 #include "jit/builder.hpp"
+#include "jit/jit.hpp"
+#include "jit/linker.hpp"
 #include "jit/object_cache.hpp"
-#include "runtime/program.hpp"
+#include "runtime/packed_weights.hpp"
 #include "runtime/sort.hpp"
+#include "schedule/cost.hpp"
 #include "schedule/layouts.hpp"
 
 namespace fusewright::cpu {
@@ -43,12 +48,25 @@ struct Lowered {
   std::string steps{};
 };
 
-class CpuBackend : public Backend {
-public:
-  static constexpr bool kTakesSymbolicExtents = true;
+// A packed matrix, and the buffer of a kernel that it is to become.
+struct PackedBuffer {
+  size_t launch;
+  BufferId id;
+  int64_t bytes;
+  std::shared_ptr<const PackedMatrix> matrix;
 
-  CpuBackend(AttrsView options, AttrsView settings)
-      : threads_(choose_threads(options.get_int("threads"), options.get_string("thread_pool"))),
+  Tensor tensor() const {
+    using Owner = std::shared_ptr<const PackedMatrix>;
+    const auto release = [](void* owner) { delete static_cast<Owner*>(owner); };
+    return Tensor::wrap({DType::UInt8, {bytes}}, matrix->data, release, new Owner(matrix));
+  }
+};
+
+class LlvmCompiler : public PlanCompiler {
+public:
+  LlvmCompiler(AttrsView options, AttrsView settings, const Workers& workers)
+      : threads_(workers.threads),
+        run_in_parallel_(workers.run),
         winograd_(options.get_bool("winograd")),
         dump_directory_(options.get_string("dump_directory")),
         jit_(machine_named(options.get_string("isa"))),
@@ -92,7 +110,7 @@ public:
     return price;
   }
 
-  std::unique_ptr<Executable> compile(Graph plan) override {
+  Program compile(Graph plan) override {
     const std::lock_guard lock(compiling_);
     try {
       return build(plan);
@@ -109,37 +127,45 @@ private:
     return {.hardware = hardware_, .winograd = winograd_, .layouts = std::move(layouts)};
   }
 
-  std::unique_ptr<Program> build(Graph plan) {
+  Program build(Graph plan) {
     std::erase_if(codes_, [](const auto& entry) { return entry.second.expired(); });
-    auto program = std::make_unique<Program>();
-    program->threads = threads_;
-    program->runs_here = jit_.machine().runs_here;
+    Program program;
+    program.triple = jit_.machine().triple;
+    program.features = jit_.machine().features;
+    program.runs_here = jit_.machine().runs_here;
     StoragePlanner storage(plan);
+    std::vector<PackedBuffer> packed;
     std::vector<std::function<void()>> jobs;
     for (Lowered& lowered : lower_all(plan)) {
       storage.add(lowered.node, lowered.kernel.buffers, stages_of(lowered.kernel.groups));
-      program->positions[lowered.node] = program->launches.size();
-      Launch& launch = program->launches.emplace_back(launch_of(lowered));
-      launch.packed.resize(lowered.kernel.buffers.size());
+      const size_t position = program.positions[lowered.node] = program.launches.size();
+      Launch& launch = program.launches.emplace_back(launch_of(lowered.kernel));
       for (const auto& [id, packing] : lowered.kernel.packings)
-        launch.packed[id] = weights_.request(packing);
-      if (!dump_directory_.empty()) dump(lowered, program->launches.size() - 1);
+        packed.push_back({position, id, packing->bytes, weights_.request(packing)});
+      if (!dump_directory_.empty()) dump(lowered, position);
       launch.code = code_for(std::move(lowered), jobs);
     }
-    program->storage = storage.finish(cache_line);
+    program.storage = storage.finish(cache_line);
     std::ranges::move(weights_.take_jobs(), std::back_inserter(jobs));
-    run_in_parallel(jobs, threads_);
+    run_in_parallel_(jobs, threads_);
+    for (const PackedBuffer& buffer : packed) {
+      program.storage.buffers[buffer.launch][buffer.id] = {Location::Kind::Constant, 0,
+                                                           buffer.tensor()};
+    }
     return program;
   }
 
-  Launch launch_of(const Lowered& lowered) const {
-    const Kernel& kernel = lowered.kernel;
-    Launch launch{lowered.node, nullptr, {}, {}, estimate(kernel, hardware_)};
+  Launch launch_of(const Kernel& kernel) const {
+    const Cost cost = estimate(kernel, hardware_);
+    Launch launch{.bytes = cost.bytes, .flops = cost.flops};
     for (const TaskLoop& group : kernel.groups) {
       Launch::Group entry{group.phase, group.chunks, group.spare_work, group.scratch_bytes};
       if (const Sort* sort = group.stages[0].sort()) {
-        entry.sort = *sort;
-        entry.sorted_type = kernel.buffers[sort->keys].dtype;
+        const auto dtype = static_cast<int64_t>(kernel.buffers[sort->keys].dtype);
+        entry.routine = "sort";
+        entry.arguments = {dtype,           sort->keys,  sort->values,
+                           sort->positions, sort->outer, sort->length,
+                           sort->inner,     sort->kept,  sort->descending ? 1 : 0};
         entry.scratch_bytes = sort_scratch_bytes(*sort);
       }
       launch.groups.push_back(entry);
@@ -169,12 +195,12 @@ private:
     if (has_symbols(plan)) {
       for (const std::function<void()>& job : jobs) job();
     } else {
-      run_in_parallel(jobs, threads_);
+      run_in_parallel_(jobs, threads_);
     }
     jobs.clear();
     for (Lowered& lowered : all)
       jobs.emplace_back([&lowered] { lowered.loops = describe(lowered.kernel); });
-    run_in_parallel(jobs, threads_);
+    run_in_parallel_(jobs, threads_);
     return all;
   }
 
@@ -210,18 +236,13 @@ private:
       object = jit_.compile(builder);
       cache_.store(code.loops, *object);
     }
-    const bool runs_here = jit_.machine().runs_here;
-    if (runs_here) code.object = jit_.load(*object);
+    code.image = link_object(*object);
+    if (jit_.machine().runs_here) code.loaded = std::make_unique<Code>(code.image);
     code.schedule = schedule_name(kernel);
-    for (const TaskLoop& group : kernel.groups) {
-      const bool is_called = runs_here && !group.stages[0].sort();
-      void* function =
-          is_called ? code.object->function(group_symbol(code.functions.size())) : nullptr;
-      code.functions.push_back(reinterpret_cast<GroupFunction>(function));
-    }
   }
 
   Threads threads_;
+  decltype(Workers::run) run_in_parallel_;
   bool winograd_;
   std::string dump_directory_;
   Jit jit_;
@@ -235,12 +256,9 @@ private:
 }  // namespace
 }  // namespace fusewright::cpu
 
-FUSEWRIGHT_PLUGIN(registry) {
-  fusewright::add_backend<fusewright::cpu::CpuBackend>(
-      registry, "cpu", "Vectorised kernels for all cores, compiled in process by LLVM",
-      {{"threads", 0, "How many threads compile and run; 0 for one on each core"},
-       {"thread_pool", "own", "Whose threads those are: own, or openmp to share them with PyTorch"},
-       {"isa", "native", "The instructions to use: native, sse2, avx2, avx512 or neon"},
-       {"winograd", true, "Use fewer multiplications for wide 3x3 convolutions, at some accuracy"},
-       {"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
+fusewright::cpu::PlanCompiler* fusewright_cpu_compiler(
+    const fw_attrs* options, const fw_attrs* settings,
+    const fusewright::cpu::PlanCompiler::Workers* workers) {
+  using fusewright::AttrsView;
+  return new fusewright::cpu::LlvmCompiler(AttrsView(options), AttrsView(settings), *workers);
 }

@@ -1,4 +1,5 @@
-// How generated code is called.
+// How generated code is called. Saved programs rely on all of it, so Frame may only grow at its
+// end.
 #pragma once
 
 #include <array>

@@ -41,7 +41,8 @@ public:
   // `name` has no type suffix: "llvm.fma".
   Val intrinsic(const char* name, const std::vector<Ty>& overloads,
                 const std::vector<Val>& arguments);
-  // Calls a function of this module, one given to Jit::define, or one of libc, libm or SLEEF.
+  // Calls a function of this module, a helper of runtime/routines.hpp, or one of libc, libm or
+  // SLEEF.
   Val call(const char* symbol, Ty result, const std::vector<Val>& arguments);
   // An alloca in the entry block of the current function.
   Val stack_slot(Ty type);

@@ -4,11 +4,14 @@
 #include <chrono>
 #include <cstring>
 
-#include "runtime/sort.hpp"
+#include "runtime/routines.hpp"
 
 namespace fusewright::cpu {
-
 namespace {
+
+using lowering::Copy;
+using lowering::Location;
+using lowering::Snapshot;
 
 // Keeps the threads' scratch memory on different pages.
 constexpr int64_t page = 4096;
@@ -16,8 +19,10 @@ constexpr int64_t max_scratch_bytes = int64_t{1} << 50;
 
 struct Job {
   const Launch::Group* group;
-  GroupFunction function;
   void* const* buffers;
+  GroupFunction function = nullptr;
+  Routine routine = nullptr;  // In place of the function.
+  Ints arguments{};           // Of the routine.
   int64_t chunks = 1;
 };
 
@@ -34,8 +39,9 @@ struct Phase {
 
 class Context : public RunContext {
 public:
-  explicit Context(const Program& program)
+  Context(const Program& program, Threads threads)
       : program_(program),
+        threads_(threads),
         offsets_(program.storage.arena.size()),
         tables_(program.launches.size()),
         inputs_(program.storage.input_count) {
@@ -47,7 +53,7 @@ public:
 
   size_t bind_symbols(std::span<const int64_t> symbols) override {
     if (!is_sized_ || !std::ranges::equal(symbols, symbols_)) resize(symbols);
-    return values_bytes_ + program_.threads.count * scratch_stride_;
+    return values_bytes_ + threads_.count * scratch_stride_;
   }
 
   void borrow_arena(void* arena) override {
@@ -68,7 +74,7 @@ public:
     frame_.bad_extent = 0;
 
     if (is_parallel_) {
-      with_team(program_.threads, [&](Team& team) { run_phases(&team, seconds); });
+      with_team(threads_, [&](Team& team) { run_phases(&team, seconds); });
     } else {
       run_phases(nullptr, seconds);
     }
@@ -108,12 +114,9 @@ private:
         arena_slots_.emplace_back(&table[id], location.position);
         continue;
       }
-      const auto& packed = program_.launches[launch].packed[id];
       if (const Tensor& constant = location.constant) {
         // Kernels load from any address, and as bytes a mapped table needs no aligned copy.
         table[id] = constant.view({DType::UInt8, {constant.bytes()}}).data();
-      } else {
-        table[id] = packed != nullptr ? packed->data : nullptr;
       }
     }
   }
@@ -124,7 +127,15 @@ private:
     for (size_t i = 0; i < launch.groups.size(); ++i) {
       const Launch::Group& group = launch.groups[i];
       if (std::exchange(latest, group.phase) != group.phase) phases_.push_back({position});
-      phases_.back().jobs.push_back({&group, launch.code->functions[i], tables_[position].data()});
+      Job job{&group, tables_[position].data()};
+      if (group.routine.empty()) {
+        void* function = launch.code->loaded->function(group_symbol(i));
+        job.function = reinterpret_cast<GroupFunction>(function);
+      } else {
+        job.routine = routine_named(group.routine, group.arguments.size());
+        job.arguments.resize(group.arguments.size());
+      }
+      phases_.back().jobs.push_back(std::move(job));
       phases_.back().chunks.push_back(1);
     }
   }
@@ -146,23 +157,24 @@ private:
       for (size_t i = 0; i < phase.jobs.size(); ++i) {
         const Launch::Group& group = *phase.jobs[i].group;
         phase.chunks[i] = phase.jobs[i].chunks = group.chunks.at(symbols);
+        for (size_t k = 0; k < group.arguments.size(); ++k)
+          phase.jobs[i].arguments[k] = group.arguments[k].at(symbols);
         scratch_bytes = std::max(scratch_bytes, group.scratch_bytes.at(symbols));
         phase.is_parallel |=
-            phase.chunks[i] > 1 && program_.threads.count > 1 && group.spare_work.at(symbols) >= 0;
+            phase.chunks[i] > 1 && threads_.count > 1 && group.spare_work.at(symbols) >= 0;
       }
       phase.is_reversed = phase.is_parallel && passes++ % 2 == 1;
       is_parallel_ |= phase.is_parallel;
     }
     if (scratch_bytes > max_scratch_bytes)
       fail("the intermediate values need more memory than exists");
-    scratch_stride_ = round_up(scratch_bytes, page);
+    scratch_stride_ = lowering::round_up(scratch_bytes, page);
     is_sized_ = true;
   }
 
   void run_chunk(const Job& job, int64_t chunk, void* scratch) {
-    const Launch::Group& group = *job.group;
-    if (!group.sort) return job.function(job.buffers, scratch, chunk, &frame_);
-    sort_lines(*group.sort, group.sorted_type, job.buffers, scratch, symbols_, chunk, job.chunks);
+    if (job.routine == nullptr) return job.function(job.buffers, scratch, chunk, &frame_);
+    job.routine(job.arguments, job.buffers, scratch, chunk, job.chunks);
   }
 
   // `team` is null if no phase is parallel.
@@ -189,6 +201,7 @@ private:
 
   Frame frame_;
   const Program& program_;
+  Threads threads_;
   Ints symbols_;
   bool is_sized_ = false;
   // It is borrowed for each run, and holds the values and then the scratch memory of each thread.
@@ -208,23 +221,22 @@ private:
 
 }  // namespace
 
-std::unique_ptr<RunContext> Program::new_context() const {
-  if (!runs_here) fail("this processor cannot run code for the chosen `isa`");
-  return std::make_unique<Context>(*this);
+std::unique_ptr<RunContext> RunnableProgram::new_context() const {
+  if (!program_.runs_here) fail("this processor cannot run code for the chosen `isa`");
+  return std::make_unique<Context>(program_, threads_);
 }
 
-void Program::report(Node kernel, AttrsRef facts) const {
+void RunnableProgram::report(Node kernel, AttrsRef facts) const {
   if (!kernel) {
-    facts.set("arena_bytes", storage.arena.hinted_bytes());
-    facts.set("threads", threads.count);
+    facts.set("arena_bytes", program_.storage.arena.hinted_bytes());
+    facts.set("threads", threads_.count);
     return;
   }
-  const Launch& launch = launches[positions.at(kernel)];
-  const KernelCode& code = *launch.code;
-  facts.set("schedule", code.schedule);
-  facts.set("code", code.loops);
-  facts.set("bytes", launch.cost.bytes);
-  facts.set("flops", static_cast<int64_t>(std::min(launch.cost.flops, 1e18)));
+  const Launch& launch = program_.launches[program_.positions.at(kernel)];
+  facts.set("schedule", launch.code->schedule);
+  facts.set("code", launch.code->loops);
+  facts.set("bytes", launch.bytes);
+  facts.set("flops", static_cast<int64_t>(std::min(launch.flops, 1e18)));
 }
 
 }  // namespace fusewright::cpu
