@@ -3,6 +3,7 @@ backend: cpu
 passes:
   - expander
   - complex_expander
+  - integer_products
   - repeat: {passes: [simplify, cse], max: 4}
   - cluster
   - shape_ops_splitter

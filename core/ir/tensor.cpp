@@ -1,5 +1,6 @@
 // Tensors and the three kinds of storage behind them: allocated, wrapped and mapped.
 #include <fcntl.h>
+#include <fusewright/c/derived.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <system_error>
@@ -28,6 +30,7 @@ constexpr int64_t kSmallestMappedBytes = int64_t{64} << 10;
 
 std::atomic<uint64_t> next_storage_id{1};
 std::atomic<int64_t> allocated_bytes{0};
+std::mutex derived_mutex;
 
 }  // namespace
 
@@ -54,6 +57,8 @@ struct TensorStorage {
   // use. A view as bytes reads them in place, so weights that are only packed are never copied.
   void* misaligned = nullptr;
   std::once_flag aligning;
+  // Null until a pass derives something. `derived_mutex` guards it.
+  std::unique_ptr<std::map<std::string, std::vector<Tensor>>> derived;
 };
 
 }  // namespace fusewright::core
@@ -273,6 +278,29 @@ uint64_t fw_tensor_id(const fw_tensor* tensor) { return tensor->storage->id; }
 void fw_tensor_evict(const fw_tensor* tensor) {
   const core::TensorStorage& storage = *tensor->storage;
   if (storage.mapping != nullptr) madvise(storage.mapping, storage.mapping_bytes, MADV_DONTNEED);
+}
+
+fw_error* fw_tensor_derived(const fw_tensor* source, const char* key, fw_deriver derive,
+                            void* derive_self, fw_tensor_sink sink, void* sink_self) {
+  return fw::detail::guarded([&] {
+    auto& derived = source->storage->derived;
+    std::unique_lock lock(core::derived_mutex);
+    if (!derived) derived = std::make_unique<std::map<std::string, std::vector<fw::Tensor>>>();
+    if (!derived->contains(key)) {
+      lock.unlock();
+      std::vector<fw::Tensor> made;
+      fw::detail::check(derive(derive_self, fw::detail::collect<fw::Tensor, fw_tensor>, &made));
+      for (const fw::Tensor& tensor : made) {
+        if (!tensor || tensor.id() == source->storage->id)
+          fw::fail("a tensor derived as '", key, "' is null, or a view of its source");
+      }
+      lock.lock();
+      derived->emplace(key, std::move(made));
+    }
+    const std::vector<fw::Tensor> kept = derived->at(key);
+    lock.unlock();
+    for (const fw::Tensor& tensor : kept) sink(sink_self, tensor.handle());
+  });
 }
 
 double fw_tensor_get_float(const fw_tensor* tensor, int64_t index) {

@@ -23,8 +23,10 @@ constexpr std::string_view kCostlyOps =
 // A backend packs weights through these.
 constexpr std::string_view kViewOps = "Reshape Transpose Slice";
 
-// Whether a contraction may read `value` through views. Unexpanded operators may hide one.
+// Whether a contraction may read `value` through views, and through its scaling if it has 8 bits.
+// Unexpanded operators may hide one.
 bool may_be_weights(Value value) {
+  const bool is_codes = bytes_of(value.dtype()) == 1;
   Values pending{value};
   while (!pending.empty()) {
     const Value next = pending.back();
@@ -32,7 +34,9 @@ bool may_be_weights(Value value) {
     for (const Use& use : next.uses()) {
       if (!use.node) continue;
       if (use.node.op_class() >= OpClass::Contraction) return true;
-      if (is_one_of(use.node.op(), kViewOps)) pending.push_back(use.node.output());
+      const bool scales = is_codes && use.slot == 0 && is_one_of(use.node.op(), "Cast Sub Mul") &&
+                          use.node.output().extents() == next.extents();
+      if (scales || is_one_of(use.node.op(), kViewOps)) pending.push_back(use.node.output());
     }
   }
   return false;

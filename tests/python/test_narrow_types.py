@@ -13,11 +13,19 @@ INTEGERS = ["int4", "uint4", "int2", "uint2"]
 FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float4_e2m1fn"]
 
 
-def session(graph, **constants):
+CONSTANT_BYTES = []
+
+
+@fusewright.register_pass("count_constants")
+def count_constants(graph, context):
+    CONSTANT_BYTES.append(sum(node.output.constant.nbytes for node in graph.nodes("Constant")))
+
+
+def session(graph, pipeline="cpu", **constants):
     parsed = onnx.parser.parse_graph(f"test {graph}")
     parsed.initializer.extend(numpy_helper.from_array(x, name) for name, x in constants.items())
     model = helper.make_model(parsed, opset_imports=[helper.make_opsetid("", 25)])
-    return fusewright.Session(model.SerializeToString())
+    return fusewright.Session(model.SerializeToString(), pipeline)
 
 
 def code_of(name):
@@ -91,3 +99,19 @@ def test_weights_with_a_scale_for_each_block(name):
 def test_other_uses_are_refused(graph, message):
     with pytest.raises(fusewright.InputError, match=message):
         session(graph, w=every_value("int4")).run(None, {})
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, np.int8, np.float16])
+def test_folding_leaves_weights_narrow(dtype):
+    w = RANDOM.integers(-8, 8, (128, 192)).astype(dtype)
+    widen = "Cast<to=1>(turned)" if dtype == np.float16 else "DequantizeLinear(turned, scale)"
+    model = session(
+        f"""(float[1,192] x) => (float[1,128] y) <float scale = {{1}}> {{
+        turned = Transpose(w) wide = {widen} y = MatMul(x, wide) }}""",
+        fusewright.Pipeline.parse("backend: reference\npasses: [simplify, count_constants]"),
+        w=w,
+    )
+    x = np.ones((1, 192), np.float32)
+    np.testing.assert_array_equal(model.run(None, {"x": x})[0], x @ w.astype(np.float32).T)
+    stored = w.size // 2 if dtype == ml_dtypes.int4 else w.nbytes
+    assert stored <= CONSTANT_BYTES.pop() < stored + 64
