@@ -45,6 +45,13 @@ public:
 
   void run() {
     for (const fw::Node node : partition_.nodes() | std::views::reverse) {
+      // A contraction comes with the widening of its operands.
+      if (const fw::Node last = partition_.kernel_of(node)->nodes.back(); last != node) {
+        SingleUseTree* owner = owners_.get(last);
+        owners_[node] = owner;
+        owner->weight += weight_of(node);
+        continue;
+      }
       SingleUseTree* tree = sole_reader(node);
       if (tree == nullptr || !belongs(node, *tree)) {
         tree = &trees_.emplace_back();

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "copies.hpp"
+#include "operands.hpp"
 #include "passes.hpp"
 #include "steps.hpp"
 
@@ -149,7 +150,9 @@ void split_kernels(fw::Graph graph, fw::PassContext context) {
                         .max_nodes = positive_option(context, "max_nodes")};
   Regions regions = take_regions_apart(graph, options.max_nodes, context);
   copy_free_views(graph, regions, context);
+  const std::vector<Widening> widenings = separate_widenings(graph, regions);
   Partition partition(graph, regions, options, context);
+  merge_widenings(partition, widenings, context);
   choose_kernels(partition, graph, context);
   explain_borders(partition, context);
   emit_kernels(partition, graph, context);

@@ -79,7 +79,8 @@ public:
         .fma = machine.fma,
         .l1_bytes = machine.l1_bytes,
         .l2_bytes = machine.l2_bytes,
-        .l3_bytes = machine.l3_bytes};
+        .l3_bytes = machine.l3_bytes,
+        .dots = machine.dots};
   }
 
   Target target() const override {

@@ -81,7 +81,9 @@ FUSEWRIGHT_PLUGIN(registry) {
       registry, "cpu", "Vectorised kernels for all cores, compiled in process by LLVM",
       {{"threads", 0, "How many threads compile and run; 0 for one on each core"},
        {"thread_pool", "own", "Whose threads those are: own, or openmp to share them with PyTorch"},
-       {"isa", "native", "The instructions to use: native, sse2, avx2, avx512 or neon"},
+       {"isa", "native",
+        "The instructions to use: native, sse2, avx2, avx_vnni, avx512, neon, neon_dotprod or "
+        "neon_i8mm"},
        {"winograd", true, "Use fewer multiplications for wide 3x3 convolutions, at some accuracy"},
        {"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
 }

@@ -1,5 +1,6 @@
 #include "emit/matmul.hpp"
 
+#include "emit/narrow_product.hpp"
 #include "ops/ops.hpp"
 
 namespace fusewright::cpu {
@@ -375,6 +376,7 @@ private:
 
 void emit_block_product(const FunctionState& function, const ScheduledStage& stage,
                         ValueEmitter& values, const Block& block) {
+  if (stage.blocks.narrow) return emit_narrow_block(function, stage, values, block);
   BlockEmitter(function, stage, values, block).emit();
 }
 

@@ -42,6 +42,22 @@ int64_t cache_bytes(int level, int name, int64_t usual) {
   return bytes > 0 ? bytes : usual;
 }
 
+DotInstructions dots_of(const Machine& machine) {
+  if (!machine.is_x86()) {
+    const char* bytes = machine.has("i8mm") ? "usdot" : machine.has("dotprod") ? "sdot" : "";
+    return {.floats = "fmla", .shorts = "smull", .bytes = bytes, .small_bytes = bytes};
+  }
+  if (machine.vector_bytes == 16)
+    return {.floats = machine.fma ? "vfmadd" : "mulps", .shorts = "pmaddwd"};
+  const bool is_wide = machine.vector_bytes == 64;
+  const bool has_vnni = machine.has(is_wide ? "avx512vnni" : "avxvnni");
+  return {.floats = "vfmadd",
+          .bfloats = is_wide && machine.has("avx512bf16") ? "vdpbf16ps" : "",
+          .shorts = "vpmaddwd",
+          .bytes = has_vnni ? "vpdpbusd" : "",
+          .small_bytes = has_vnni ? "vpdpbusd" : "vpmaddubsw"};
+}
+
 Machine describe(std::string triple, std::string cpu, std::string features) {
   Machine machine{std::move(triple), std::move(cpu), std::move(features)};
   const bool avx2 = machine.has("avx2") && machine.has("fma");
@@ -51,6 +67,7 @@ Machine describe(std::string triple, std::string cpu, std::string features) {
   machine.vector_registers = avx512 || !machine.is_x86() ? 32 : 16;
   machine.fma = machine.has("fma") || !machine.is_x86();
   machine.masked_memory = avx2;
+  machine.dots = dots_of(machine);
   machine.l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10);
   machine.l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10);
   machine.l3_bytes = cache_bytes(3, _SC_LEVEL3_CACHE_SIZE, 8 << 20);
@@ -75,11 +92,15 @@ Machine portable(const std::string& isa) {
   const std::string avx2 = "+sse2,+sse4.1,+sse4.2,+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe";
   if (isa == "sse2") return describe(kX86, "x86-64", "+sse2");
   if (isa == "avx2") return describe(kX86, "x86-64-v3", avx2);
+  if (isa == "avx_vnni") return describe(kX86, "x86-64-v3", avx2 + ",+avxvnni");
   if (isa == "avx512") {
     return describe(kX86, "x86-64-v4", avx2 + ",+avx512f,+avx512vl,+avx512bw,+avx512dq,+avx512cd");
   }
   if (isa == "neon") return describe(kArm, "generic", "+neon");
-  fail("unknown instruction set '", isa, "': choose native, sse2, avx2, avx512 or neon");
+  if (isa == "neon_dotprod") return describe(kArm, "generic", "+neon,+dotprod");
+  if (isa == "neon_i8mm") return describe(kArm, "generic", "+neon,+dotprod,+i8mm");
+  fail("unknown instruction set '", isa,
+       "': choose native, sse2, avx2, avx_vnni, avx512, neon, neon_dotprod or neon_i8mm");
 }
 
 }  // namespace

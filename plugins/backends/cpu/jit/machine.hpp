@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "jit/dot_instructions.hpp"
+
 namespace fusewright::cpu {
 
 struct Machine {
@@ -15,13 +17,13 @@ struct Machine {
   bool masked_memory = false;  // Masked loads and stores of 32- and 64-bit lanes are instructions.
   int64_t l1_bytes = 0, l2_bytes = 0, l3_bytes = 0;
   bool runs_here = false;
+  DotInstructions dots{};
 
   bool is_x86() const { return triple.starts_with("x86_64"); }
   bool has(std::string_view feature) const;  // Such as "f16c".
 };
 
-// `isa` is "native", "sse2", "avx2", "avx512" or "neon". The cache sizes are always this
-// computer's.
+// `isa` is a value of the backend's option. The cache sizes are always this computer's.
 Machine machine_named(const std::string& isa);
 
 }  // namespace fusewright::cpu

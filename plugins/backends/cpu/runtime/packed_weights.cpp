@@ -4,11 +4,14 @@
 #include <array>
 #include <cstring>
 
+#include "runtime/narrow_panels.hpp"
+
 namespace fusewright::cpu {
 
 namespace {
 
 std::string key_of(const Packing& packing) {
+  if (packing.narrow != nullptr) return cpu::key_of(*packing.narrow);
   std::string key = text(packing.source.id(), packing.dtype, packing.panel_width, '/',
                          packing.filter_transform.size());
   for (const Ints* list : {&packing.batches, &packing.rows, &packing.columns}) {
@@ -137,6 +140,7 @@ std::vector<std::function<void()>> PackedWeights::take_jobs() {
   for (const auto& [packing, matrix] : pending_) {
     *matrix = {slab, next};
     jobs.emplace_back([packing = packing, next] {
+      if (packing->narrow != nullptr) return pack_narrow(*packing->narrow, next);
       (packing->dtype == DType::Float32 ? pack_as<float> : pack_as<double>)(*packing, next);
     });
     next += round_up(packing->bytes, 64);

@@ -11,8 +11,9 @@ struct ProductSize {
   int64_t m;
   int64_t k;
   int64_t n;
-  int64_t element_bytes;
-  bool copies_left;
+  // What a block pays to fetch its share of each operand, as so many more rows and columns.
+  double extra_rows = 4;
+  double extra_columns = 2;
 };
 
 // The largest step of at most about `limit`, and a multiple of `unit`, that cuts `total` evenly.
@@ -30,8 +31,7 @@ double estimate(const ProductSize& size, int64_t block_m, int64_t block_n,
   const double task = whole / tasks;
   // Cores rarely finish together: on average they wait for a part of the last task.
   const double busiest = (ceil_div(tasks, hardware.cores) + (hardware.cores > 1 ? 0.25 : 0)) * task;
-  // Each block fetches its own share of both operands.
-  return busiest * (1 + 4.0 / rows + (size.copies_left ? 12.0 : 2.0) / block_n);
+  return busiest * (1 + size.extra_rows / rows + size.extra_columns / block_n);
 }
 
 // For symbolic rows: the time for each row, summed over sizes around the hint, which counts most.
@@ -48,20 +48,9 @@ double estimate_around(ProductSize size, int64_t typical_m, const Blocks& blocks
   return sum;
 }
 
-Blocks choose_blocks(const ProductSize& size, Extent m, Extent n, const Hardware& hardware) {
-  Blocks blocks;
-  blocks.panel_width = panel_width(n, size.element_bytes, hardware);
-  const int64_t panel_bytes = blocks.panel_width * size.element_bytes;
-  const int64_t vectors = panel_bytes / hardware.vector_bytes;
-  // The other registers hold a row of the panel, an element of the left operand and a product.
-  const int64_t accumulators = hardware.vector_registers - vectors - (hardware.fma ? 1 : 3);
-  blocks.tile_rows = std::min<int64_t>(accumulators / vectors, 8);
-  blocks.block_k = std::max<int64_t>(hardware.l1_bytes * 3 / 4 / panel_bytes, 256) / 4 * 4;
-
-  // Each block copies its own rows, so it pays to give some of the cache to wider blocks.
-  const int64_t more_columns = size.copies_left ? max_block_n : 0;
-  const int64_t row_bytes = (std::min(size.k, blocks.block_k) + more_columns) * size.element_bytes;
-  const int64_t max_rows = std::min<int64_t>(hardware.l2_bytes * 5 / 8 / row_bytes, max_block_m);
+// `blocks` has its tiles already.
+Blocks choose_blocks(Blocks blocks, const ProductSize& size, Extent m, Extent n, int64_t max_rows,
+                     int64_t max_columns, const Hardware& hardware) {
   const bool is_fixed = !is_symbolic(m);
   const int64_t typical_m = typical(m);
   Blocks best;
@@ -69,7 +58,7 @@ Blocks choose_blocks(const ProductSize& size, Extent m, Extent n, const Hardware
   for (int64_t rows = max_rows; rows >= 2 * blocks.tile_rows || best.max_block_m == 0; rows /= 2) {
     blocks.max_block_m = is_fixed ? even_step(size.m, rows, blocks.tile_rows)
                                   : round_up(std::max<int64_t>(rows, 1), blocks.tile_rows);
-    for (int64_t columns = max_block_n + more_columns; columns > 0; columns -= blocks.panel_width) {
+    for (int64_t columns = max_columns; columns > 0; columns -= blocks.panel_width) {
       blocks.block_n = is_symbolic(n) ? columns : even_step(size.n, columns, blocks.panel_width);
       const double time = is_fixed ? estimate(size, blocks.max_block_m, blocks.block_n, hardware)
                                    : estimate_around(size, typical_m, blocks, hardware);
@@ -97,6 +86,93 @@ BufferId add_on_chip(std::vector<Buffer>& buffers, DType dtype, int64_t elements
   return static_cast<BufferId>(buffers.size() - 1);
 }
 
+// Of one instruction's multiply-adds, for a step of one row.
+double lanes_in_a_cycle(int64_t element_bytes, const Hardware& hardware) {
+  return static_cast<double>(hardware.vector_bytes) / element_bytes * (hardware.fma ? 1.8 : 0.9);
+}
+
+Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& buffers,
+                    const Hardware& hardware) {
+  const Product& product = *stage.product();
+  const int64_t element_bytes = bytes_of(product.accumulator);
+  const bool copies_left = size.n >= min_columns_for_copying && lies_by_columns(stage);
+  if (copies_left) size.extra_columns = 12;
+  Blocks blocks;
+  blocks.panel_width = panel_width(stage.extent(product.n), element_bytes, hardware);
+  const int64_t panel_bytes = blocks.panel_width * element_bytes;
+  const int64_t vectors = panel_bytes / hardware.vector_bytes;
+  // The other registers hold a row of the panel, an element of the left operand and a product.
+  const int64_t accumulators = hardware.vector_registers - vectors - (hardware.fma ? 1 : 3);
+  blocks.tile_rows = std::min<int64_t>(accumulators / vectors, 8);
+  blocks.block_k = std::max<int64_t>(hardware.l1_bytes * 3 / 4 / panel_bytes, 256) / 4 * 4;
+  blocks.method = text(product.accumulator, " by ", hardware.dots.floats);
+  blocks.speed = lanes_in_a_cycle(element_bytes, hardware);
+
+  // Each block copies its own rows, so it pays to give some of the cache to wider blocks.
+  const int64_t more_columns = copies_left ? max_block_n : 0;
+  const int64_t row_bytes = (std::min(size.k, blocks.block_k) + more_columns) * element_bytes;
+  const int64_t max_rows = std::min<int64_t>(hardware.l2_bytes * 5 / 8 / row_bytes, max_block_m);
+  blocks = choose_blocks(blocks, size, stage.extent(product.m), stage.extent(product.n), max_rows,
+                         max_block_n + more_columns, hardware);
+  blocks.tile = add_on_chip(buffers, product.accumulator, blocks.max_block_m * blocks.block_n);
+  if (copies_left) {
+    const Extent k = stage.body.space.iterations(product.k);
+    blocks.left_copy = add_on_chip(
+        buffers, product.accumulator,
+        blocks.max_block_m * std::min(k.number().value_or(blocks.block_k), blocks.block_k));
+  }
+  return blocks;
+}
+
+std::string_view instruction_for(const NarrowFormat& format, const DotInstructions& dots) {
+  if (format.left == DType::Float32) return dots.floats;
+  if (format.left == DType::BFloat16) return dots.bfloats;
+  if (format.left == DType::Int16) return dots.shorts;
+  return format.bits < 8 ? dots.small_bytes : dots.bytes;
+}
+
+std::string narrow_method(const NarrowFormat& format, std::string_view instruction) {
+  const bool has_bytes = format.sums != NarrowFormat::Sums::Floats;
+  const bool has_blocks = format.sums == NarrowFormat::Sums::ScaledIntegers;
+  return text(has_bytes ? "int8" : text(format.left), has_blocks ? " blocks" : "", " x ",
+              format.bits == 16 ? text(format.codes) : text("int", format.bits), " by ",
+              instruction);
+}
+
+Blocks narrow_blocks(const Stage& stage, const NarrowFormat& format, ProductSize size,
+                     std::vector<Buffer>& buffers, const Hardware& hardware) {
+  const Product& product = *stage.product();
+  const Extent m = stage.extent(product.m);
+  const std::string_view instruction = instruction_for(format, hardware.dots);
+  const bool has_integers = format.sums != NarrowFormat::Sums::Floats;
+  const bool takes_one = has_integers ? instruction == hardware.dots.bytes : hardware.fma;
+  Blocks blocks{.block_k = format.depth, .panel_width = format.width, .narrow = format};
+  const int64_t vectors = 4 * format.width / hardware.vector_bytes;
+  // Two more registers hold a left word, and a mask or a product. Some instructions need all three.
+  const bool is_cramped = !hardware.fma || (format.step() == 4 && !takes_one);
+  const int64_t accumulators = hardware.vector_registers - vectors - (is_cramped ? 4 : 2);
+  blocks.tile_rows = std::min<int64_t>(accumulators / vectors, 12) / 2 * 2;
+  blocks.method = narrow_method(format, instruction);
+  blocks.speed =
+      lanes_in_a_cycle(4, hardware) * format.step() / (takes_one || !has_integers ? 1 : 2);
+
+  size.extra_rows = 8;
+  size.extra_columns = format.sums == NarrowFormat::Sums::ScaledIntegers ? 24 : 8;
+  const int64_t max_rows = std::clamp(hardware.l2_bytes / 2 / format.row_bytes,
+                                      max_narrow_block_m / 2, max_narrow_block_m);
+  blocks = choose_blocks(blocks, size, m, stage.extent(product.n), max_rows, max_narrow_block_n,
+                         hardware);
+  blocks.tile = add_on_chip(buffers, product.accumulator, blocks.max_block_m * blocks.block_n);
+  blocks.left_copy = add_on_chip(buffers, DType::UInt8, blocks.max_block_m * format.row_bytes);
+  if (format.step() == 1 && m.number().value_or(INT64_MAX) > max_rows_unpacked_in_registers) {
+    int64_t groups = max_unpacked_rows / format.group;
+    while (format.groups() % groups != 0) --groups;
+    blocks.block_k = groups * format.group;
+    blocks.unpacked = add_on_chip(buffers, DType::Float32, blocks.block_k * format.width);
+  }
+  return blocks;
+}
+
 }  // namespace
 
 int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware) {
@@ -106,25 +182,17 @@ int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware) {
   return (hardware.vector_registers >= 32 && wide ? 4 : 2) * lanes;
 }
 
-void block_product(ScheduledStage& stage, std::vector<Buffer>& buffers, const Hardware& hardware) {
+void block_product(ScheduledStage& stage, const NarrowFormat* narrow, std::vector<Buffer>& buffers,
+                   const Hardware& hardware) {
   const Product& product = *stage.product();
   IndexSpace& space = stage.body.space;
   const Extent m = stage.extent(product.m);
   const Extent n = stage.extent(product.n);
-  const Extent k = space.iterations(product.k);
-  const ProductSize size{space.iterations(stage.loops).hint(),
-                         m.hint(),
-                         typical(k),
-                         typical(n),
-                         bytes_of(product.accumulator),
-                         typical(n) >= min_columns_for_copying && lies_by_columns(stage)};
-  Blocks& blocks = stage.blocks = choose_blocks(size, m, n, hardware);
-  blocks.tile = add_on_chip(buffers, product.accumulator, blocks.max_block_m * blocks.block_n);
-  if (size.copies_left) {
-    blocks.left_copy = add_on_chip(
-        buffers, product.accumulator,
-        blocks.max_block_m * std::min(k.number().value_or(blocks.block_k), blocks.block_k));
-  }
+  const ProductSize size{space.iterations(stage.loops).hint(), m.hint(),
+                         typical(space.iterations(product.k)), typical(n)};
+  Blocks& blocks = stage.blocks = narrow != nullptr
+                                      ? narrow_blocks(stage, *narrow, size, buffers, hardware)
+                                      : float_blocks(stage, size, buffers, hardware);
   blocks.m_block = space.add_var(ceil_div(m, blocks.max_block_m));
   blocks.n_block = space.add_var(ceil_div(n, blocks.block_n));
   stage.loops.insert(stage.loops.end(), {blocks.m_block, blocks.n_block});

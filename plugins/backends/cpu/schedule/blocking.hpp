@@ -14,6 +14,8 @@ namespace fusewright::cpu {
 int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware);
 
 // Adds the loops over the blocks, and the buffer through which the epilogue reads each.
-void block_product(ScheduledStage& stage, std::vector<Buffer>& buffers, const Hardware& hardware);
+// `narrow` may be null.
+void block_product(ScheduledStage& stage, const NarrowFormat* narrow, std::vector<Buffer>& buffers,
+                   const Hardware& hardware);
 
 }  // namespace fusewright::cpu

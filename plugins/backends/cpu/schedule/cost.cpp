@@ -25,6 +25,17 @@ const char* schedule_name(const TaskLoop& group) {
   return group.stages[0].transposed_var != none ? "tiled transpose" : "pointwise";
 }
 
+// Such as " (int8 x int4 by vpdpbusd)".
+std::string methods_of(const TaskLoop& group) {
+  std::set<std::string> methods;
+  std::string joined;
+  for (const ScheduledStage& stage : group.stages) {
+    if (stage.product() && methods.insert(stage.blocks.method).second)
+      joined += text(joined.empty() ? " (" : "; ", stage.blocks.method);
+  }
+  return joined.empty() ? joined : joined + ')';
+}
+
 }  // namespace
 
 Cost estimate(const Kernel& kernel, const Hardware& hardware) {
@@ -55,10 +66,10 @@ Cost estimate(const Kernel& kernel, const Hardware& hardware) {
 }
 
 std::string schedule_name(const Kernel& kernel) {
-  std::vector<std::string_view> names;
+  std::vector<std::string> names;
   std::string joined;
   for (const TaskLoop& group : kernel.groups) {
-    const char* name = schedule_name(group);
+    const std::string name = schedule_name(group) + methods_of(group);
     if (std::ranges::count(names, name) > 0) continue;
     names.emplace_back(name);
     joined += text(joined.empty() ? "" : ", ", name);

@@ -18,7 +18,10 @@ std::string describe(const ScheduledStage& stage) {
     out += text("    into b", blocks.tile, " in blocks ",
                 spelled(Extents{blocks.block_m, blocks.block_n, blocks.block_k}), ", tiles ",
                 Ints{blocks.tile_rows, blocks.panel_width},
-                blocks.left_copy == none ? "" : text(", left copied to b", blocks.left_copy), '\n');
+                blocks.left_copy == none ? "" : text(", left copied to b", blocks.left_copy),
+                blocks.unpacked == none ? "" : text(", unpacked to b", blocks.unpacked), "; ",
+                blocks.method, '\n');
+    if (blocks.narrow) out += text("    ", blocks.narrow->describe(), '\n');
   }
   for (const FissionedLoop& loop : stage.fissioned) {
     out += text("    fissioned ", Ints(loop.computed.begin(), loop.computed.end()),
@@ -37,6 +40,7 @@ std::vector<BufferId> ScheduledStage::buffers() const {
   each_access(*this, [&](BufferId buffer, const AffineExpr&) { touched.push_back(buffer); });
   if (blocks.tile != none) touched.push_back(blocks.tile);
   if (blocks.left_copy != none) touched.push_back(blocks.left_copy);
+  if (blocks.unpacked != none) touched.push_back(blocks.unpacked);
   return touched;
 }
 

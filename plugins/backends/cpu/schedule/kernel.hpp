@@ -5,7 +5,9 @@
 #include <memory>
 #include <set>
 
+#include "jit/dot_instructions.hpp"
 #include "lowering/ir/stage.hpp"
+#include "schedule/narrow_format.hpp"
 #include "schedule/tuning.hpp"
 
 namespace fusewright::cpu {
@@ -21,10 +23,13 @@ struct Hardware {
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   int64_t l3_bytes = 8 << 20;
+  DotInstructions dots{};
 
   // The most that one buffer of a task may take.
   int64_t max_scratch_bytes() const { return 2 * l2_bytes; }
 };
+
+struct NarrowWeights;
 
 // A constant matrix, or a batch of them, to be copied into panels: [batch][panel][k][n].
 struct Packing {
@@ -38,6 +43,8 @@ struct Packing {
   DType dtype = DType::Float32;
   // If there are any: for each batch, the weights of a sum over that element and the next few.
   std::vector<double> filter_transform{};
+  // If not null, this says all but `bytes`.
+  std::shared_ptr<const NarrowWeights> narrow{};
 };
 
 // A product is computed a block at a time, into `tile`, from which the epilogue reads it.
@@ -52,7 +59,14 @@ struct Blocks {
   int64_t panel_width = 0;
   BufferId tile = none;
   // If the left operand lies by columns, each block of it is copied here, as [tile][k][m].
+  // With narrow weights it is always copied, as their format says.
   BufferId left_copy = none;
+  std::optional<NarrowFormat> narrow{};
+  // If many rows meet narrow weights as floats, `block_k` rows of a panel are unpacked here.
+  BufferId unpacked = none;
+  // The operands' types and the instruction, and its multiply-adds in a cycle.
+  std::string method{};
+  double speed = 1;
 };
 
 // A part of a long loop body. The last one also runs the statements.

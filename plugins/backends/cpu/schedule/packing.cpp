@@ -1,6 +1,9 @@
 #include "schedule/packing.hpp"
 
+#include <algorithm>
+
 #include "schedule/blocking.hpp"
+#include "schedule/narrow_weights.hpp"
 
 namespace fusewright::cpu {
 namespace {
@@ -24,18 +27,6 @@ struct Panels {
     };
   }
 };
-
-// How far the index moves from its first value as `var` runs.
-Ints steps_along(const IndexSpace& space, const AffineExpr& index, AtomId var) {
-  Ints values(space.size());
-  Ints steps(space[var].extent.pin());
-  const int64_t first = space.evaluate(index, values);
-  for (int64_t& step : steps) {
-    step = space.evaluate(index, values) - first;
-    ++values[var];
-  }
-  return steps;
-}
 
 OperandReader pack_at_run_time(StageBuilder& builder, const Panels& panels) {
   const ProductShape& product = panels.product;
@@ -73,7 +64,50 @@ OperandReader pack_at_run_time(StageBuilder& builder, const Panels& panels) {
 
 }  // namespace
 
+Ints steps_along(const IndexSpace& space, const AffineExpr& index, AtomId var) {
+  Ints steps(space[var].extent.pin());
+  if (const std::optional<Extent> stride = space.lane_stride(index, var, INT64_MAX)) {
+    std::ranges::generate(
+        steps, [at = int64_t{0}, step = stride->pin()]() mutable { return at++ * step; });
+    return steps;
+  }
+  Ints values(space.size());
+  const int64_t first = space.evaluate(index, values);
+  for (int64_t& step : steps) {
+    step = space.evaluate(index, values) - first;
+    ++values[var];
+  }
+  return steps;
+}
+
+const NarrowFormat* Packer::narrow_format(const Stage& stage) const {
+  const Expr& right = stage.body[stage.product()->right.value];
+  return right.dtype == DType::UInt8 ? &packings_.at(right.buffer)->narrow->format : nullptr;
+}
+
+// The stage reads the first byte of the panel that holds a column.
+OperandReader Packer::prepare_narrow(StageBuilder& builder, const ProductShape& product) {
+  const std::shared_ptr<const NarrowWeights>& weights = narrow_.at(product.node);
+  const int64_t width = weights->format.width;
+  const int64_t panel_bytes = weights->format.panel_bytes();
+  const Extent panels = ceil_div(product.n, width);
+  const Extent bytes = product_of(product.right_batch) * panels * panel_bytes;
+  const BufferId packed = builder.add_buffer(
+      {.kind = Buffer::Kind::Prepared, .dtype = DType::UInt8, .elements = bytes});
+  packings_[packed] = std::make_shared<Packing>(
+      Packing{.source = weights->codes.source, .bytes = bytes.pin(), .narrow = weights});
+  return [=](Body& body, const Coordinates& at) {
+    const size_t rank = product.right_batch.size();
+    const AffineExpr batch = body.space.flatten(std::span(at).first(rank), product.right_batch);
+    const AffineExpr panel = batch * panels + body.space.divide(at[rank + 1], width);
+    // No loop binds this, so it is 0. It tells a price that the whole panel is read.
+    const AtomId byte = body.space.add_var(panel_bytes);
+    return body.load(packed, DType::UInt8, panel * panel_bytes + AffineExpr::of(byte));
+  };
+}
+
 OperandReader Packer::prepare(StageBuilder& builder, const ProductShape& product) {
+  if (is_narrow(product.node)) return prepare_narrow(builder, product);
   const Panels panels{product, panel_width(product.n, bytes_of(product.dtype), hardware_)};
   Body probe;
   IndexSpace& space = probe.space;

@@ -8,11 +8,24 @@
 
 namespace fusewright::cpu {
 
+// How far the index moves from its first value as `var` runs.
+Ints steps_along(const IndexSpace& space, const AffineExpr& index, AtomId var);
+
 class Packer {
 public:
   // For a price, a Packing gets no lists.
   Packer(const Hardware& hardware, bool for_price) : hardware_(hardware), for_price_(for_price) {}
 
+  const Hardware& hardware() const { return hardware_; }
+  bool is_for_price() const { return for_price_; }
+
+  // The right operand of this MatMul stands for those weights.
+  void stand_in(Node product, std::shared_ptr<const NarrowWeights> weights) {
+    narrow_[product] = std::move(weights);
+  }
+  bool is_narrow(Node product) const { return narrow_.contains(product); }
+  // Null unless the product of this stage, which is one of the latest, has narrow weights.
+  const NarrowFormat* narrow_format(const Stage& stage) const;
   // The right operand of this MatMul, a constant, stands for the sums of Packing::filter_transform.
   void transform_filter(Node product, std::vector<double> transform) {
     transforms_[product] = std::move(transform);
@@ -25,9 +38,12 @@ public:
   }
 
 private:
+  OperandReader prepare_narrow(StageBuilder& builder, const ProductShape& product);
+
   const Hardware& hardware_;
   bool for_price_;
   std::unordered_map<Node, std::vector<double>> transforms_;
+  std::unordered_map<Node, std::shared_ptr<const NarrowWeights>> narrow_;
   std::map<BufferId, std::shared_ptr<const Packing>> packings_;
 };
 

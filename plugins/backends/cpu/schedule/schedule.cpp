@@ -5,6 +5,7 @@
 #include "schedule/blocking.hpp"
 #include "schedule/fission.hpp"
 #include "schedule/memory_hints.hpp"
+#include "schedule/narrow_products.hpp"
 #include "schedule/packing.hpp"
 #include "schedule/tiling.hpp"
 #include "schedule/vectorise.hpp"
@@ -26,9 +27,14 @@ public:
         winograd(padded_input(operands[0], node.attrs()), operands[1], tile, marks, packer_));
   }
 
+  std::optional<Value> rewrite_product(Value left, Value right, Marks& marks) override {
+    return narrow_product(left, right, marks, packer_);
+  }
+
   // Register tiles load from plain memory. Packing computes the right operand on the way.
-  OperandReads operand_reads(size_t operand) const override {
-    return operand == 0 ? OperandReads::Views : OperandReads::Anything;
+  OperandReads operand_reads(Node product, size_t operand) const override {
+    const bool is_plain = operand == 0 && !packer_.is_narrow(product);
+    return is_plain ? OperandReads::Views : OperandReads::Anything;
   }
 
   std::optional<SplitReduction> split_reduction(const Extents& shape, const Ints& axes,
@@ -42,6 +48,7 @@ public:
 
   // Register tiles walk along rows by a fixed step, from a start that each row has for itself.
   bool can_read_left(const Stage& stage) const override {
+    if (packer_.narrow_format(stage) != nullptr) return true;
     const Product& product = *stage.product();
     const IndexSpace& space = stage.body.space;
     const AffineExpr& left = stage.body[product.left.value].index;
@@ -66,7 +73,8 @@ Kernel schedule_nests(Nests nests, const Packer& packer, const Hardware& hardwar
     group.phase = loop.phase;
     for (Stage& stage : loop.stages) {
       ScheduledStage& scheduled = group.stages.emplace_back(std::move(stage));
-      if (scheduled.product()) block_product(scheduled, kernel.buffers, hardware);
+      if (scheduled.product())
+        block_product(scheduled, packer.narrow_format(scheduled), kernel.buffers, hardware);
     }
   }
   tile_groups(kernel, hardware);

@@ -31,7 +31,9 @@ Extent rough_work(const Stage& stage, const Hardware& hardware) {
     each += expr.kind == Expr::Kind::Apply ? operation_cost(expr.op, expr.dtype) : 1;
   }
   if (stage.product()) each += stage.body.space.iterations(stage.product()->k);
-  const Extent iterations = stage.iterations();
+  Extent iterations = stage.iterations();
+  if (const Product* product = stage.product())
+    iterations += *exact_quotient(iterations, stage.extent(product->m)) * rows_for_fetching;
   const bool is_vast =
       static_cast<double>(iterations.hint()) * static_cast<double>(each.hint()) > vast_work;
   return is_vast ? vast_work : iterations * each;

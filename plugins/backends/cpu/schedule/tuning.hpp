@@ -51,6 +51,18 @@ constexpr int64_t max_rows_without_packing = 12;
 // Copying the left operand pays only if several panels read the copy.
 constexpr int64_t min_columns_for_copying = 72;
 constexpr int64_t min_far_step_bytes = 256;
+// Each block of a product with narrow weights copies its rows, so blocks are wider.
+constexpr int64_t max_narrow_block_n = 512;
+constexpr int64_t max_narrow_block_m = 96;
+// Up to this many rows widen their weights in registers. More share so many rows of a panel.
+constexpr int64_t max_rows_unpacked_in_registers = 4;
+constexpr int64_t max_unpacked_rows = 128;
+// With fewer channels, bytes are padded beforehand, so that a window's row is one run.
+constexpr int64_t min_padded_channels = 64;
+// How far ahead of itself a lone tile fetches its weights, in bytes.
+constexpr int64_t weights_distance = 2048;
+// Fetching a product's right operand takes about as long as multiplying it by so many rows.
+constexpr int64_t rows_for_fetching = 3;
 // With fewer channels Winograd's transforms cost more than they save.
 constexpr int64_t min_winograd_channels = 32;
 // For one core, which shares the memory with others.

@@ -75,7 +75,8 @@ private:
     if (stride && std::abs(*stride) <= 1) return *stride < 0 ? 2 : 1;
     is_irregular = true;
     if (stride == 2) return 5;
-    // Running down the columns spares a Gather its indices, but takes a cache line for each element.
+    // Running down the columns spares a Gather its indices, but takes a cache line for each
+    // element.
     const auto is_checked = [&](ExprId id) { return stage_.body[id].kind == Expr::Kind::Checked; };
     if (stride && std::abs(*stride) >= 16 && std::ranges::any_of(stage_.live.exprs, is_checked))
       return 8.0 * static_cast<double>(native_lanes);
@@ -142,10 +143,8 @@ void vectorise_epilogue(ScheduledStage& stage, const std::vector<Buffer>& buffer
   double depth = 1;
   for (const AtomId var : loops.k) depth *= static_cast<double>(stage.extent(var).hint());
   const double padding = static_cast<double>(round_up(columns, blocks.panel_width)) / columns;
-  const double per_cycle = static_cast<double>(hardware.vector_bytes) /
-                           bytes_of(buffers[blocks.tile].dtype) * (hardware.fma ? 1.8 : 0.9);
   stage.cycles = static_cast<double>(stage.iterations().hint()) *
-                 (depth * padding / per_cycle + cost.per_element / instructions_per_cycle);
+                 (depth * padding / blocks.speed + cost.per_element / instructions_per_cycle);
 }
 
 // Reductions and scans run their serial loops innermost, so that they keep to registers.

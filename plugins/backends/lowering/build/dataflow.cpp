@@ -88,7 +88,8 @@ Dataflow::Dataflow(Graph graph, const Marks& marks) {
                         .op = op_of(node, kind),
                         .sums_products = marks.sums_of_products.contains(node),
                         .accumulates = marks.accumulations.contains(node),
-                        .is_made_together = marks.made_together.contains(node)});
+                        .is_made_together = marks.made_together.contains(node),
+                        .is_stored = marks.stored.contains(node)});
     }
   }
   for (const Value output : graph.outputs()) {

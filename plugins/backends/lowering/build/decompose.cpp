@@ -52,6 +52,13 @@ bool is_moved_constant(Value value) {
   return value.producer("Constant").has_value();
 }
 
+// It may be narrow weights, widened.
+bool is_computed(Value value) {
+  while (value.producer() && value.producer()->op_class() == OpClass::Movement)
+    value = value.producer()->input(0);
+  return value.producer() && value.producer()->op_class() == OpClass::Elementwise;
+}
+
 bool suits_tiles(Value a, Value b) {
   // One row reads each element of b once, so tiles gain only if b can be rearranged beforehand.
   const Extents right = b.extents();
@@ -62,7 +69,8 @@ bool suits_tiles(Value a, Value b) {
          elements_of(b) != 0 && typical(right.back()) >= min_tiled_columns;
 }
 
-Value matrix_product(Value a, Value b, Marks& marks) {
+Value matrix_product(Value a, Value b, Rules& rules, Marks& marks) {
+  if (const std::optional<Value> own = rules.rewrite_product(a, b, marks)) return *own;
   if (suits_tiles(a, b)) return a.graph().add("MatMul", {a, b});
   const Value rows = with_unit_axis(a, a.rank() - 1);
   const Value flipped =
@@ -88,7 +96,8 @@ Value pad_with_zeros(Value x, Extents low, Extents high) {
 }
 
 // A convolution is a product of windows and weights, with pixels as rows and channels as columns.
-Value convolution(Value x, Value w, AttrsView attrs, const SymbolicType& result, Marks& marks) {
+Value convolution(Value x, Value w, AttrsView attrs, const SymbolicType& result, Rules& rules,
+                  Marks& marks) {
   const Graph graph = x.graph();
   if (elements_of(x) == 0 || elements_of(w) == 0 || result.elements() == 0)
     return zeros(graph, result);
@@ -114,7 +123,7 @@ Value convolution(Value x, Value w, AttrsView attrs, const SymbolicType& result,
     const Value left =
         reshape(transpose(rows, {2, 0, 1, 3}), Extents{groups, product_of(pixels), taps * inputs});
     const Value right = reshape(transpose(weights, {0, 3, 2, 1}), {groups, taps * inputs, outputs});
-    product = transpose(matrix_product(left, right, marks), {1, 0, 2});
+    product = transpose(matrix_product(left, right, rules, marks), {1, 0, 2});
   } else {
     // Depthwise: the inner loop runs across the channels, so the weights need theirs last too.
     weights = reshape(transpose(weights, {3, 2, 0, 1}), {taps, inputs, groups, outputs});
@@ -158,7 +167,8 @@ Value accumulation(Value start, Value x, AttrsView attrs, Marks& marks) {
 
 bool is_rewritten(Node node) {
   const std::string_view op = node.op();
-  if (op == "MatMul") return !suits_tiles(node.input(0), node.input(1));
+  if (op == "MatMul")
+    return !suits_tiles(node.input(0), node.input(1)) || is_computed(node.input(1));
   return op == "Conv" || op == "ArgReduce" || op == "Accumulate";
 }
 
@@ -166,11 +176,12 @@ Value rewritten(Node node, const Values& in, Rules& rules, Marks& marks) {
   if (node.op() == "Conv") {
     const std::optional<Value> own = rules.rewrite_convolution(node, in, marks);
     return own ? *own
-               : convolution(in[0], in[1], node.attrs(), node.output().symbolic_type(), marks);
+               : convolution(in[0], in[1], node.attrs(), node.output().symbolic_type(), rules,
+                             marks);
   }
   if (node.op() == "ArgReduce") return position_of_extreme(in[0], node.attrs());
   if (node.op() == "Accumulate") return accumulation(in[0], in[1], node.attrs(), marks);
-  return cast(matrix_product(widened(in[0]), widened(in[1]), marks), in[0].dtype());
+  return cast(matrix_product(widened(in[0]), widened(in[1]), rules, marks), in[0].dtype());
 }
 
 }  // namespace

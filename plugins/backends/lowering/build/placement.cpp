@@ -78,12 +78,12 @@ private:
 
   void place_required(ValueId value) {
     const Operation& op = flow_[value];
-    if (op.needs_loops() || advice_[value] == Advice::Materialize) store(value);
+    if (op.needs_loops() || op.is_stored || advice_[value] == Advice::Materialize) store(value);
     if (op.kind == Kind::Concat && op.inputs.size() > max_selected_operands) store(value);
     if (op.kind == Kind::Sort) store(op.inputs[0]);
     if (op.kind != Kind::MatMul) return;
     for (size_t slot = 0; slot < 2; ++slot)
-      store_operand(op.inputs[slot], rules_.operand_reads(slot));
+      store_operand(op.inputs[slot], rules_.operand_reads(op.node, slot));
   }
 
   // A product reads each element many times, so it computes next to nothing on the way.

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <unordered_set>
+
 #include "lowering/ir/stage.hpp"
 
 namespace fusewright::lowering {
@@ -29,7 +30,7 @@ enum class OperandReads { Views, ViewsCastsAndPads, Anything };
 
 // A reduction whose terms are shared out, each share into a copy of the result.
 struct SplitReduction {
-  int64_t copies = 0;       // An estimate. The backend sets the extent of the merge's split_var.
+  int64_t copies = 0;      // An estimate. The backend sets the extent of the merge's split_var.
   Extent copy_stride = 0;  // In elements.
 };
 
@@ -42,18 +43,29 @@ public:
   virtual ~Rules() = default;
 
   // Another way to compute the Conv `node`, from these copies of its operands.
-  virtual std::optional<Value> rewrite_convolution(Node /*node*/, const Values& /*operands*/, Marks& /*marks*/) {
+  virtual std::optional<Value> rewrite_convolution(Node /*node*/, const Values& /*operands*/,
+                                                   Marks& /*marks*/) {
     return std::nullopt;
   }
   // Whether a Sort may leave out the end of each line, if nothing reads that.
   virtual bool can_select() const { return false; }
+  // Another way to multiply two matrices, of a MatMul or of a convolution's windows.
+  virtual std::optional<Value> rewrite_product(Value /*left*/, Value /*right*/, Marks& /*marks*/) {
+    return std::nullopt;
+  }
   // Operand 0 is the left one.
-  virtual OperandReads operand_reads(size_t /*operand*/) const { return OperandReads::ViewsCastsAndPads; }
-  virtual std::optional<SplitReduction> split_reduction(const Extents& /*shape*/, const Ints& /*axes*/, DType /*running*/) const {
+  virtual OperandReads operand_reads(Node /*product*/, size_t /*operand*/) const {
+    return OperandReads::ViewsCastsAndPads;
+  }
+  virtual std::optional<SplitReduction> split_reduction(const Extents& /*shape*/,
+                                                        const Ints& /*axes*/,
+                                                        DType /*running*/) const {
     return std::nullopt;
   }
   // May add buffers and stages that rearrange the right operand, and give the way to read the copy.
-  virtual OperandReader prepare_right(StageBuilder& /*builder*/, const ProductShape& /*product*/) { return {}; }
+  virtual OperandReader prepare_right(StageBuilder& /*builder*/, const ProductShape& /*product*/) {
+    return {};
+  }
   // If not, the left operand of this product is materialized, and the stages are built again.
   virtual bool can_read_left(const Stage& /*stage*/) const { return true; }
 };

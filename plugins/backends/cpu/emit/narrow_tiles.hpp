@@ -1,0 +1,29 @@
+// The register tiles of products with narrow weights. Each is a function of the module.
+#pragma once
+
+#include "emit/control.hpp"
+#include "schedule/narrow_format.hpp"
+
+namespace fusewright::cpu {
+
+struct NarrowTile {
+  // Whole tiles share out the fetching of the next panel. A lone one fetches a little ahead of
+  // itself. Unpacked weights are in the cache already.
+  enum class Fetches { NextPanel, Ahead, Nothing };
+
+  NarrowFormat format;
+  int64_t rows = 0;
+  int64_t result_stride = 0;
+  Fetches fetches = Fetches::Nothing;
+};
+
+// Multiplies `count` tiles of copied rows by a panel. Float results are added to what is there if
+// the i1 `adds` says so.
+void multiply_tiles(Builder& builder, const NarrowTile& tile, Val left, Val panel, Val result,
+                    Val count, Val adds);
+
+// Writes the weights of so many groups as rows of float32.
+void unpack_groups(Builder& builder, const NarrowFormat& format, int64_t groups, Val first,
+                   Val floats);
+
+}  // namespace fusewright::cpu

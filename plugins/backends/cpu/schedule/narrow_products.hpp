@@ -1,0 +1,18 @@
+// Takes the products whose weights are narrow constants, so that those stay narrow in memory.
+//
+//     (Cast(bytes) - zero) by (codes - zeros)              has exact integer sums
+//     (Cast(bytes) * block scales) by scaled codes         has integer sums in each block
+//     floats by scaled codes, or by floats of 16 bits      has float sums
+//
+// The MatMul that takes such a product's place has a stand-in for its right operand. Its left one
+// is a Sub or Mul that nothing else reads, in which the emitter finds the bytes.
+#pragma once
+
+#include "schedule/packing.hpp"
+
+namespace fusewright::cpu {
+
+// Nothing if the product is for the float tiles or for plain loops.
+std::optional<Value> narrow_product(Value left, Value right, Marks& marks, Packer& packer);
+
+}  // namespace fusewright::cpu

@@ -1,0 +1,258 @@
+// Products with narrow operands: each form takes its kernel, and is right with all instructions.
+#include <cstdlib>
+#include <fusewright/build.hpp>
+#include <random>
+
+#include "support.hpp"
+
+namespace fusewright::test {
+namespace {
+
+// Unlike random_tensor, it fills the whole range of bytes, where sums of pairs would saturate.
+Tensor drawn(const Type& type, std::mt19937& random) {
+  if (is_float(type.dtype)) return random_tensor(type, random());
+  const Tensor tensor(type);
+  const int64_t low = type.dtype == DType::UInt8 ? 0 : -128;
+  for (int64_t i = 0; i < type.elements(); ++i) {
+    const uint32_t draw = random() % 512;
+    tensor.set_int(i, low + (draw < 256 ? draw : draw % 2 * 255));
+  }
+  return tensor;
+}
+
+struct Maker {
+  Graph graph;
+  Extent m;
+  int64_t k;
+  int64_t n;
+  std::mt19937 random{5};
+
+  Value input(DType dtype, const Extents& shape) const {
+    return graph.add_input(text('x', graph.input_count()), SymbolicType{dtype, shape});
+  }
+  Value constant(DType dtype, const Shape& shape) {
+    return graph.constant(drawn({dtype, shape}, random));
+  }
+  Value product(Value a, Value b) const { return graph.add("MatMul", {a, b}); }
+
+  // Of the shape [leading..., count].
+  Value codes(int64_t bits, Shape shape) {
+    if (bits == 8) return constant(DType::UInt8, shape);
+    std::vector<double> shifts;
+    for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(static_cast<double>(shift));
+    Shape bytes = shape;
+    bytes.back() /= 8 / bits;
+    bytes.push_back(1);
+    const Value shifted = apply("ShiftRight", constant(DType::UInt8, bytes),
+                                graph.constant(tensor_of({DType::UInt8, {8 / bits}}, shifts)));
+    return reshape(apply("And", shifted, (1 << bits) - 1), shape);
+  }
+
+  int64_t blocks(int64_t size) const { return (k + size - 1) / size; }
+  // They have whole blocks of rows. Without a `zero`, they share one.
+  Value block_weights(int64_t bits, int64_t size, Value zero = {}, DType scales = DType::Float32) {
+    const Value wide = cast(codes(bits, {n, blocks(size), size}), DType::Float32);
+    const Value centred = zero ? wide - cast(zero, DType::Float32) : wide - (1 << (bits - 1));
+    const Value scale = cast(constant(scales, {n, blocks(size), 1}), DType::Float32);
+    return transpose(reshape(centred * scale, {n, blocks(size) * size}), {1, 0});
+  }
+  Value block_bytes(int64_t size, int64_t depth) const {
+    const Value bytes = input(DType::Int8, {m, depth / size, size});
+    const Value scale = input(DType::Float32, {m, depth / size, 1});
+    return reshape(cast(bytes, DType::Float32) * scale, Extents{m, depth});
+  }
+  Value floats_by(Value weights) const {
+    const Value kept = graph.add("Slice", {weights}, {{"starts", Ints(2)}, {"shape", Ints{k, n}}});
+    return product(input(weights.dtype(), {m, k}), kept);
+  }
+  Value convolve(int64_t channels, int64_t groups, DType dtype, const Attrs& attrs);
+};
+
+Value wide(Value x) { return cast(x, DType::Int32); }
+
+Value Maker::convolve(int64_t channels, int64_t groups, DType dtype, const Attrs& attrs) {
+  const Value image = input(dtype, {m, channels * groups, 5, 3});
+  const Value x = wide(image) - wide(input(dtype, {}));
+  const Value w = wide(constant(DType::Int8, {n * groups, channels, 3, 2}));
+  return graph.add("Conv", {x, w - wide(constant(DType::Int8, {n * groups, 1, 1, 1}))}, attrs);
+}
+
+struct Form {
+  const char* name;
+  const char* method;  // With `isa: avx_vnni`.
+  Value (*make)(Maker&);
+};
+
+constexpr DType u8 = DType::UInt8;
+constexpr DType i8 = DType::Int8;
+constexpr DType f32 = DType::Float32;
+
+const Form forms[] = {
+    {"dynamic", "int8 x int8 by vpdpbusd",
+     [](Maker& t) {
+       const Value x = wide(t.input(u8, {t.m, t.k}));
+       const Value sums = t.product(x - wide(t.input(u8, {})), wide(t.constant(i8, {t.k, t.n})));
+       return sums + wide(t.constant(i8, {t.n}));
+     }},
+    {"signed_by_unsigned", "int8 x int8 by vpdpbusd",
+     [](Maker& t) {
+       const Value w = wide(t.constant(u8, {2, t.n, t.k}));
+       return t.product(wide(t.input(i8, {2, t.m, t.k})),
+                        transpose(w - wide(t.constant(u8, {t.n, 1})), {0, 2, 1}));
+     }},
+    {"zero_for_each_row", "int8 x int4 by vpdpbusd",
+     [](Maker& t) {
+       const Value x = wide(t.input(i8, {t.m, t.k}));
+       const Value w = wide(apply("Xor", t.codes(4, {t.k, t.n / 2 * 2}), 8)) - 8;
+       return t.product(x - wide(t.input(i8, {t.m, 1})), w);
+     }},
+    {"two_inputs", "float",
+     [](Maker& t) {
+       const Value x = wide(t.input(u8, {t.m, t.k})) - 200;
+       return t.product(x, wide(t.input(u8, {t.k, t.n})));
+     }},
+    {"few_channels", "int8 x int8 by vpdpbusd",
+     [](Maker& t) {
+       return t.convolve(3, 2, u8, {{"groups", 2}, {"low", Ints{2, 1}}, {"strides", Ints{2, 1}}});
+     }},
+    {"many_channels", "int8 x int8 by vpdpbusd",
+     [](Maker& t) { return t.convolve(67, 1, i8, {{"low", Ints{1, 0}}, {"high", Ints{1, 2}}}); }},
+    {"blocks_of_4_bits", "int8 blocks x int4 by vpdpbusd",
+     [](Maker& t) {
+       const Value w = t.block_weights(4, 32);
+       return t.product(t.block_bytes(32, w.dims()[0]), w);
+     }},
+    {"blocks_with_zeros", "int8 blocks x int8 by vpdpbusd",
+     [](Maker& t) {
+       const Value zeros = t.constant(u8, {t.n, t.blocks(32), 1});
+       const Value w = t.block_weights(8, 32, zeros, DType::Float16);
+       return t.product(t.block_bytes(16, w.dims()[0]), w);
+     }},
+    {"blocks_of_2_bits", "int8 blocks x int2 by vpdpbusd",
+     [](Maker& t) {
+       const Value w = t.block_weights(2, 16, t.constant(f32, {t.n, t.blocks(16), 1}));
+       return t.product(t.block_bytes(16, w.dims()[0]), w);
+     }},
+    {"floats_by_4_bits", "float32 x int4 by vfmadd",
+     [](Maker& t) { return t.floats_by(t.block_weights(4, 16, {}, DType::BFloat16)); }},
+    {"floats_by_packed_zeros", "float32 x int4 by vfmadd",
+     [](Maker& t) {
+       const Value zeros =
+           reshape(t.codes(4, {t.n / 2 * 2 * t.blocks(256)}), {t.n / 2 * 2, t.blocks(256), 1});
+       t.n = t.n / 2 * 2;
+       return t.floats_by(t.block_weights(4, 256, zeros));
+     }},
+    {"floats_by_bytes", "float32 x int8 by vfmadd",
+     [](Maker& t) {
+       const Value w = cast(wide(t.constant(i8, {t.k, t.n})) - 3, f32);
+       return t.floats_by(cast(cast(t.constant(f32, {t.n}) * w, DType::Float16), f32));
+     }},
+    {"floats_by_halves", "float32 x float16 by vfmadd",
+     [](Maker& t) { return t.floats_by(cast(t.constant(DType::Float16, {t.k, t.n}), f32)); }},
+    {"bfloats", "x bfloat16",
+     [](Maker& t) {
+       const Value x = cast(t.input(DType::BFloat16, {t.m, t.k}), f32);
+       return t.product(x, cast(t.constant(DType::BFloat16, {t.k, t.n}), f32));
+     }},
+};
+
+using Sizes = std::array<int64_t, 3>;
+
+OwnedGraph graph_of(const Form& form, const Sizes& sizes, bool is_symbolic = false) {
+  OwnedGraph graph = parse("");
+  Maker maker{graph, is_symbolic ? graph.add_symbol("m", sizes[0]) : sizes[0], sizes[1], sizes[2]};
+  graph.add_output("y", form.make(maker));
+  return graph;
+}
+
+Pipeline pipeline_for(const std::string& isa, const char* passes = "cluster") {
+  return pipeline(text("backend: {name: cpu, threads: 2, isa: ", isa, "}\npasses: [", passes, ']'));
+}
+
+std::vector<std::string> isas_that_run_here() {
+  std::vector<std::string> isas{"native"};
+#if defined(__x86_64__)
+  isas.emplace_back("sse2");
+  if (__builtin_cpu_supports("avx2")) isas.emplace_back("avx2");
+  if (__builtin_cpu_supports("avx512bw")) isas.emplace_back("avx512");
+#if !defined(__clang__)
+  if (__builtin_cpu_supports("avxvnni")) isas.emplace_back("avx_vnni");
+#endif
+#endif
+  return isas;
+}
+
+::testing::AssertionResult is_right(const Session& session, const Form& form, const Sizes& sizes) {
+  const OwnedGraph graph = graph_of(form, sizes);
+  std::mt19937 random(sizes[0]);
+  Tensors inputs;
+  for (const Value input : graph.inputs()) inputs.push_back(drawn(input.type(), random));
+  return close(session.run(inputs), interpret(graph, inputs), 1e-5)
+         << text(" in ", form.name, " at ", Ints(sizes.begin(), sizes.end()));
+}
+
+int rounds() {
+  const char* asked = std::getenv("FUSEWRIGHT_TEST_ROUNDS");
+  return asked != nullptr ? std::stoi(asked) : 1;
+}
+
+Sizes draw_sizes(std::mt19937& random, int64_t least_rows, int64_t most_rows) {
+  const auto between = [&](int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random() % (high - low + 1));
+  };
+  return {between(least_rows, most_rows), between(33, 300),
+          random() % 3 == 0 ? 64 : between(4, 80)};
+}
+
+TEST(NarrowProducts, KeepTheirWideningInOneKernel) {
+  const Pipeline pipeline = pipeline_for("avx_vnni", "cluster, splitter");
+  for (const Form& form : forms) {
+    const Program program(pipeline, graph_of(form, {40, 250, 256}));
+    const Nodes kernels = program.plan().nodes("Fused");
+    ASSERT_EQ(kernels.size(), 1) << form.name;
+    const std::string schedule = program.report(kernels[0]).get_string("schedule");
+    EXPECT_NE(schedule.find(form.method), std::string::npos) << form.name << ": " << schedule;
+  }
+}
+
+// FUSEWRIGHT_TEST_ROUNDS makes this run for longer.
+TEST(NarrowProducts, MatchTheInterpreter) {
+  std::mt19937 random(1);
+  for (int round = 0; round < rounds(); ++round) {
+    for (const std::string& isa : isas_that_run_here()) {
+      const Pipeline pipeline = pipeline_for(isa);
+      for (const Form& form : forms) {
+        const Sizes sizes = draw_sizes(random, 1, random() % 2 == 0 ? 4 : 30);
+        EXPECT_TRUE(is_right(Session(pipeline, Model(graph_of(form, sizes))), form, sizes)) << isa;
+      }
+    }
+  }
+}
+
+TEST(NarrowProducts, ServeAnyNumberOfRowsWithOneProgram) {
+  std::mt19937 random(2);
+  const std::vector<std::string> isas = isas_that_run_here();
+  for (int round = 0; round < rounds(); ++round) {
+    for (const Form& form : forms) {
+      const std::string& isa = isas[random() % 2 == 0 ? 0 : random() % isas.size()];
+      Sizes sizes = draw_sizes(random, 2, 40);
+      const Session session(pipeline_for(isa), Model(graph_of(form, sizes, true)));
+      for (const int64_t rows : {sizes[0], 2L, 4L, 5L, 10L, 103L}) {
+        sizes[0] = rows;
+        EXPECT_TRUE(is_right(session, form, sizes)) << ' ' << isa;
+      }
+      EXPECT_EQ(session.compilations(), 1) << form.name;
+    }
+  }
+}
+
+TEST(NarrowProducts, CompileForOtherProcessors) {
+  for (const char* isa : {"neon", "neon_dotprod", "neon_i8mm"}) {
+    const Pipeline pipeline = pipeline_for(isa);
+    for (const size_t form : {0, 6, 9})
+      EXPECT_NO_THROW(Program(pipeline, graph_of(forms[form], {2, 64, 8}))) << isa;
+  }
+}
+
+}  // namespace
+}  // namespace fusewright::test
