@@ -3,7 +3,7 @@ if(NOT TARGET fusewright_cuda)
 endif()
 find_package(CUDAToolkit QUIET)
 
-set(plugins cuda reference fwir expander simplify cluster splitter atomic_clean)
+set(plugins cuda reference fwir expander quantise simplify cluster splitter atomic_clean)
 fusewright_add_test(cuda cases.cpp emulator_test.cpp extents_test.cpp PLUGINS ${plugins})
 set_target_properties(test_cuda PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(test_cuda PRIVATE CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")

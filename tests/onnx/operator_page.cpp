@@ -18,7 +18,10 @@ int main() {
       << "\"Known\" marks inputs whose values are needed when the graph is built. They may "
          "come from\n"
       << "constants, from shapes, or from small inputs of the model. Where one is computed from\n"
-      << "data, a session [cuts the model](control-flow.md).\n";
+      << "data, a session [cuts the model](control-flow.md).\n\n"
+      << "[Quantised models](quantised.md) has more on ONNX Runtime's operators, which belong to "
+         "no\n"
+      << "opset of ONNX. `com.microsoft.DynamicQuantizeLSTM` is read as an LSTM.\n";
   for (const Family& family : families()) {
     std::cout << "\n## " << family.title
               << "\n\n| Operator | From opset | Notes |\n|---|---|---|\n";

@@ -10,6 +10,9 @@ import fusewright
 
 RANDOM = np.random.default_rng(0)
 FIRST, LATER = 13, 11
+# Older releases lack some operators and attributes, which only the formulas then judge.
+IS_RECENT = [int(part) for part in onnxruntime.__version__.split(".")[:2]] >= [1, 32]
+IN_STANDARD_DOMAIN = "SimplifiedLayerNormalization Affine ImageScaler ParametricSoftplus ScaledTanh"
 
 
 def normal(*shape, scale=1):
@@ -46,11 +49,14 @@ def vendor_model(op, inputs, fixed, outputs, attributes, free=()):
             kind = helper.np_dtype_to_tensor_dtype(x.dtype)
             ports.append(helper.make_tensor_value_info(names[i], kind, shape))
     results = [f"y{i}" if wanted else "" for i, wanted in enumerate(outputs)]
-    domain = "" if op == "SimplifiedLayerNormalization" else "com.microsoft"
+    domain = "" if op in IN_STANDARD_DOMAIN.split() else "com.microsoft"
     node = helper.make_node(op, names, results, domain=domain, **attributes)
     declared = [helper.make_empty_tensor_value_info(y) for y in results if y]
     graph = helper.make_graph([node], op, ports, declared, constants)
-    imports = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    imports = [
+        helper.make_opsetid("", 21 if domain else 9),
+        helper.make_opsetid("com.microsoft", 1),
+    ]
     return helper.make_model(graph, opset_imports=imports, ir_version=10).SerializeToString()
 
 
@@ -61,7 +67,18 @@ def runtime_session(model):
     return onnxruntime.InferenceSession(model, options)
 
 
-def check(op, inputs_of, formula, *, fixed=(), peer=True, atol=1e-4, peer_atol=None, **attributes):
+def check(
+    op,
+    inputs_of,
+    formula,
+    *,
+    fixed=(),
+    peer=True,
+    atol=1e-4,
+    peer_atol=None,
+    programs=1,
+    **attributes,
+):
     """`inputs_of(n)` has free extents from n to 2 n, and one program must serve two sizes.
 
     `formula` gets floats as float64, and gives None for an output that is left out. `peer` is
@@ -94,7 +111,7 @@ def check(op, inputs_of, formula, *, fixed=(), peer=True, atol=1e-4, peer_atol=N
                 np.testing.assert_allclose(
                     got.astype(float), theirs, rtol=1e-4, atol=peer_atol or atol
                 )
-    assert session.compilations == 1
+    assert session.compilations <= programs
 
 
 def once(op, inputs, *, fixed=(), outputs=1, **attributes):

@@ -1,10 +1,24 @@
 """ONNX Runtime's attention operators."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
-from runtime_nodes import RANDOM, check, codes, f32, i32, normal, once, softmax
+from onnx_nodes import run
+from runtime_nodes import (
+    IS_RECENT,
+    RANDOM,
+    check,
+    codes,
+    f32,
+    i32,
+    normal,
+    once,
+    runtime_session,
+    softmax,
+    vendor_model,
+)
 
 import fusewright
 
@@ -294,5 +308,100 @@ def test_grouped_attention_refuses_lengths_that_do_not_fit():
             once("GroupQueryAttention", [*step(1, 5, [6])[:5], i32([last]), i32(6)], **heads)
     with pytest.raises(fusewright.InputError, match="fall short of the total length 9"):
         once("GroupQueryAttention", step(1, 5, [9]), **heads)
-    with pytest.raises(fusewright.InputError, match="quantised cache"):
-        once("GroupQueryAttention", step(1, 5, [6]), k_quant_type="PER_TENSOR", **heads)
+
+
+@pytest.mark.parametrize(("bits", "kind"), [(8, "PER_TENSOR"), (4, "PER_CHANNEL")])
+def test_grouped_attention_with_a_quantised_cache(bits, kind):
+    shape = (1,) if kind == "PER_TENSOR" else (1, 2, 1, 16)
+    scales = [f32(RANDOM.uniform(3, 5, shape) / 2**bits) for _ in "kv"]
+
+    def rounded(x, scale):
+        return np.clip(np.rint(x / scale), -(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+    def stored(steps):
+        if bits == 8:
+            return steps.astype(np.int8)
+        return (steps[..., ::2] + 8 + 16 * (steps[..., 1::2] + 8)).astype(np.uint8)
+
+    def real(cache, scale):
+        if bits == 4:
+            cache = np.stack([cache & 15, cache >> 4], 4).reshape(1, 2, -1, 16) - 8.0
+        return cache * scale
+
+    def inputs(n):
+        given = step(1, n, [n + 1])
+        given[3:5] = [stored(rounded(x, s)) for x, s in zip(given[3:5], scales, strict=True)]
+        return [*given, *[None] * 5, *scales]
+
+    def formula(q, k, v, past_k, past_v, last, total, *_):
+        k, v = (merged(rounded(split(x, 2), s) * s) for x, s in zip((k, v), scales, strict=True))
+        y, *caches = grouped(q, k, v, *map(real, (past_k, past_v), scales), last, total)
+        return y, *(stored(rounded(x, s)) for x, s in zip(caches, scales, strict=True))
+
+    settings = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
+    heads = {"num_heads": 4, "kv_num_heads": 2}
+    check("GroupQueryAttention", inputs, formula, peer=IS_RECENT, **heads, **settings)
+
+
+def test_grouped_attention_with_a_sliding_cache():
+    window, capacity, counts = 4, 6, [3, 1, 1, 1, 1, 8, 1, 2]
+    whole = [*step(sum(counts), 0, [sum(counts)]), COS, SIN, None, normal(1, 4, 18, 18)]
+    wanted, keys, _ = grouped(*(x if x is None else x.copy() for x in whole), local_window_size=4)
+    settings = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "local_window_size": window}
+    settings["sliding_window_cache"] = 1
+
+    def inputs(start, end, caches):
+        fresh = (x[:, start:end].copy() for x in whole[:3])
+        added = whole[-1][:, :, start:end, :end].copy()
+        return [*fresh, *caches, i32([end - 1]), i32(end), COS, SIN, None, added]
+
+    unused = [np.full((1, 2, capacity, 16), np.nan, np.float32)] * 2
+    model = vendor_model(
+        "GroupQueryAttention", inputs(0, 7, unused), (), [True] * 3, settings, free=(7,)
+    )
+    for session in [fusewright.Session(model)] + ([runtime_session(model)] if IS_RECENT else []):
+        caches = unused
+        for start, end in itertools.pairwise([0, *np.cumsum(counts)]):
+            y, *caches = run(session, inputs(start, end, caches))
+            np.testing.assert_allclose(y, wanted[:, start:end], atol=1e-4)
+            oldest = 3 * math.ceil(max(end - capacity, 0) / 3)
+            kept = caches[0][:, :, : end - oldest]
+            np.testing.assert_allclose(kept, keys[:, :, oldest:end], atol=1e-4)
+
+
+def test_multi_head_attention_follows_beams():
+    def inputs(n):
+        origins = i32(RANDOM.integers(3, size=(2, 3, 20)))
+        return *normal(3, 6, 1, 8), None, None, None, *normal(2, 6, 2, 20, 4), i32([n]), origins
+
+    def formula(q, k, v, *rest):
+        *caches, (past,), origins = rest[3:]
+        rows = origins.reshape(6, 20)[:, :past] + np.repeat([0, 3], 3)[:, None]
+        for cache, x in zip(caches, (k, v), strict=True):
+            cache[:, :, past] = split(x, 2)[:, :, 0]
+        k, v = (
+            np.concatenate([cache[rows, :, np.arange(past)].swapaxes(1, 2), split(x, 2)], 2)
+            for cache, x in zip(caches, (k, v), strict=True)
+        )
+        return merged(softmax(scores_of(split(q, 2), k)) @ v), *caches
+
+    check("MultiHeadAttention", inputs, formula, peer=IS_RECENT, num_heads=2)
+
+
+@pytest.mark.parametrize(
+    ("layout", "streams"), [(0, [0, 0, 0, 0, 1, 1, 2, 2]), (1, [0, 1, 2, 0, 1, 2, 0, 0])]
+)
+def test_rotary_embedding_in_sections(layout, streams):
+    def formula(x, positions, *_):
+        angles = ANGLES[np.moveaxis(positions[streams], 0, 2), np.arange(8)]
+        return turned(x, angles[:, None])
+
+    check(
+        "MRotaryEmbedding",
+        lambda n: (normal(2, 3, n, 16), RANDOM.integers(40, size=(3, 2, n)), COS, SIN),
+        formula,
+        fixed=(2, 3),
+        peer=IS_RECENT,
+        mrope_section=[4, 2, 2],
+        mrope_layout=layout,
+    )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from runtime_nodes import RANDOM, check, codes, f32, i32, normal, once, softmax
+from runtime_nodes import IS_RECENT, RANDOM, check, codes, f32, i32, normal, once, softmax
 
 import fusewright
 
@@ -198,6 +198,82 @@ def test_convolution_with_channels_last():
         return np.moveaxis(convolve(np.moveaxis(x, 3, 1), np.moveaxis(w, 3, 1)), 1, 3)
 
     check("NhwcConv", lambda n: (normal(1, n, 5, 2), normal(4, 3, 3, 2)), formula, peer=False)
+
+
+def test_operators_that_left_the_standard():
+    def image(n):
+        return [normal(1, 2, n, 3)]
+
+    pair = {"alpha": 1.5, "beta": 0.5}
+    check("Affine", image, lambda x: 1.5 * x + 0.5, **pair)
+    check("ScaledTanh", image, lambda x: 1.5 * np.tanh(x / 2), **pair)
+    check("ParametricSoftplus", image, lambda x: 1.5 * np.logaddexp(0, x / 2), **pair)
+    check("ImageScaler", image, lambda x: x / 2 + [[[1]], [[2]]], scale=0.5, bias=[1.0, 2.0])
+
+
+def test_look_ups_and_distances():
+    check(
+        "GatherND",
+        lambda n: (normal(4, 5), RANDOM.integers(4, size=(n, 2))),
+        lambda x, at: x[at[:, 0], at[:, 1]],
+    )
+    check(
+        "GridSample",
+        lambda n: (normal(1, 1, 1, 3), f32(RANDOM.uniform(-1, 1, (1, n, 4, 2)))),
+        lambda x, grid: np.interp(grid[None, ..., 0], [-1, 0, 1], x.ravel()),
+        align_corners=1,
+    )
+    check(
+        "CDist",
+        lambda n: (normal(n, 4), normal(5, 4)),
+        lambda a, b: np.linalg.norm(a[:, None] - b, axis=2),
+        metric="euclidean",
+    )
+
+
+def test_layers_of_hybrid_models():
+    def gated_norm(x, scale, gate):
+        heads = x.reshape(-1, 2, 4)
+        y = (heads * inverse_rms(heads, 1e-5) * scale).reshape(x.shape)
+        return y * gate / (1 + np.exp(-gate))
+
+    def convolution(x, w, bias, past):
+        history = np.concatenate([past, x], 1)
+        windows = np.lib.stride_tricks.sliding_window_view(history, 3, 1)
+        return (windows * w[:, 0]).sum(3) + bias, history[:, -2:]
+
+    def attention(q, k, v, state):
+        states = state[:, 0, None] + np.cumsum(k[..., None] * v[:, :, None], 1)
+        return np.einsum("btk,btkv->btv", q, states) / 2, states[:, -1:]
+
+    check(
+        "GatedRMSNorm",
+        lambda n: (normal(n, 8), normal(4), normal(n, 8)),
+        gated_norm,
+        peer=IS_RECENT,
+    )
+    check(
+        "LinearAttentionGate",
+        lambda n: (normal(1, n, 4), normal(4), normal(4), normal(1, n, 4)),
+        lambda a, bias, scale, b: (scale * np.logaddexp(0, a + bias), 1 / (1 + np.exp(-b))),
+        peer=IS_RECENT,
+    )
+    check(
+        "CausalConvWithState",
+        lambda n: (normal(1, n, 4), normal(4, 1, 3), normal(4), normal(1, 2, 4)),
+        convolution,
+        peer=IS_RECENT,
+        channels_last=1,
+    )
+    check(
+        "LinearAttention",
+        lambda n: (*normal(3, 1, n, 4), normal(1, 1, 4, 4)),
+        attention,
+        peer=IS_RECENT,
+        q_num_heads=1,
+        kv_num_heads=1,
+        update_rule="linear",
+    )
 
 
 def test_what_is_left_out_is_refused_by_name():

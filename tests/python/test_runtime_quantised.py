@@ -160,6 +160,28 @@ def test_products_with_float_results():
     )
 
 
+@pytest.mark.parametrize("parameters", [(1,), (1, 16)])
+def test_lstm(parameters):
+    def inputs(n):
+        scale, zero = f32(RANDOM.uniform(0.004, 0.008, parameters)), np.zeros(parameters, np.int8)
+        w, r = (codes(np.int8, 1, rows, 16, shrink=2) for rows in (3, 4))
+        return normal(n, 2, 3), w, r, normal(1, 32), *[None] * 4, scale, zero, scale / 2, zero
+
+    def formula(x, w, r, bias, *rest):
+        hidden, cell, every = np.zeros((2, 4)), 0, []
+        for row in x:
+            gates = row @ (w[0] * rest[4]) + hidden @ (r[0] * rest[6]) + bias.reshape(2, 16).sum(0)
+            new, shown, kept = np.split(1 / (1 + np.exp(-gates[:, :12])), 3, 1)
+            cell = kept * cell + new * np.tanh(gates[:, 12:])
+            hidden = shown * np.tanh(cell)
+            every.append(hidden[None])
+        return np.array(every), hidden[None], cell[None]
+
+    # ONNX Runtime also rounds each step's operands to 8 bits.
+    settings = {"peer_atol": 0.03, "programs": 3, "hidden_size": 4}
+    check("DynamicQuantizeLSTM", inputs, formula, fixed=range(1, 12), **settings)
+
+
 def packed(fields, bits):
     count = 8 // bits
     whole = np.pad(fields, [(0, 0)] * (fields.ndim - 1) + [(0, -fields.shape[-1] % count)])

@@ -147,15 +147,16 @@ Items Call::run(const Body& subgraph, const Items& arguments) const {
                        arguments);
 }
 
-Value Call::standard(const std::string& op, Items inputs, const Attrs& attrs, int64_t opset) const {
+Items Call::standard_results(const std::string& op, Items inputs, const Attrs& attrs,
+                             int64_t opset) const {
   Statement statement;
   statement.op = op;
   statement.outputs = {op};
   statement.opset = opset;
   Call call(importer_, statement, scope_, attrs, std::move(inputs));
-  const Value result = find_operator(op)->convert(call).items[0].tensor;
+  Results results = find_operator(op)->convert(call);
   call.expect_all_used();
-  return result;
+  return std::move(results.items);
 }
 
 const AttrsView& Call::use(const char* name) {

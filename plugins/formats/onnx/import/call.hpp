@@ -82,10 +82,14 @@ public:
   const Body& subgraph(const char* role) const;
   Items run(const Body& subgraph, const Items& arguments) const;
 
-  // The first result of one of ONNX's own operators, for an operator that is made of such.
+  // One of ONNX's own operators, for an operator that is made of such: its results, or the first.
   static constexpr int64_t kUsualOpset = 21;
+  Items standard_results(const std::string& op, Items inputs, const Attrs& attrs,
+                         int64_t opset) const;
   Value standard(const std::string& op, Items inputs, const Attrs& attrs = {},
-                 int64_t opset = kUsualOpset) const;
+                 int64_t opset = kUsualOpset) const {
+    return standard_results(op, std::move(inputs), attrs, opset)[0].tensor;
+  }
 
   void expect_all_used() const;
 

@@ -10,6 +10,7 @@ Family fused_product_family();
 Family fused_attention_family();
 Family quantized_layer_family();
 Family quantized_weight_family();
+Family other_layer_family();
 
 // An input of that shape, with the half types widened to float32.
 Value float_of_shape(Call& call, size_t index, const Extents& shape);

@@ -1,4 +1,5 @@
 // Attention as ONNX Runtime's optimiser writes it, for encoders and older decoders.
+#include <algorithm>
 #include <cmath>
 
 #include "microsoft/heads.hpp"
@@ -173,8 +174,23 @@ void add_projection_bias(Call& call, Heads& heads) {
   add(heads.values, parts[2]);
 }
 
+// In a beam search, `origins` says for each beam and past token which beam's row holds it.
+void follow_beams(Heads& heads, Value origins, Extent past) {
+  expect_rank(origins, 3, 3);
+  const Extent batch = origins.extent(0), beams = origins.extent(1);
+  const Extent total = heads.keys.extent(2);
+  const Value own = along(iota(origins.graph(), beams, origins.dtype()), 1, 3);
+  const Value earlier = slice_axis(origins, 2, 0, past);
+  const Value all = concat({earlier, broadcast(own, {batch, beams, total - past})}, 2);
+  for (Value* x : {&heads.keys, &heads.values}) {
+    const Value by_beam = reshape(*x, {batch, beams, x->extent(1), total, x->extent(3)});
+    const Value by_token = transpose(by_beam, {0, 3, 1, 2, 4});
+    const Value chosen = gather(by_token, transpose(all, {0, 2, 1}), 2, 2);
+    *x = reshape(transpose(chosen, {0, 2, 3, 1, 4}), x->extents());
+  }
+}
+
 Results multi_head_attention(Call& call) {
-  if (call.item(9)) fail("the input 'cache_indirection', of beam search, is not supported");
   Heads heads = given_heads(call);
   if (call.item(3)) add_projection_bias(call, heads);
   Values presents{heads.keys, heads.values};
@@ -184,10 +200,43 @@ Results multi_head_attention(Call& call) {
     const auto filled = call.item(8) ? std::optional(call.known_extent(8)) : std::nullopt;
     presents = join_past(heads, pasts, filled);
     past = filled.value_or(pasts[0].extent(2));
+    if (call.item(9)) follow_beams(heads, call.input(9), past);
   }
   const Node node =
       masked_attention(call, heads, past, call.optional_input(4), call.optional_input(5));
   return Values{from_heads(node.output()), presents[0], presents[1], node.output(2)};
+}
+
+// For each token, rows of the table whose columns follow its time, its height or its width.
+Value rows_by_section(Call& call, Value table) {
+  const Value positions = call.input(1);
+  expect_rank(positions, 3, 3);
+  expect_count(positions.extent(0).pin(), 3, "position_ids");
+  const Ints sections = call.get_ints("mrope_section");
+  expect_count(sections.size(), 3, "mrope_section");
+  const int64_t pairs = table.extent(1).pin();
+  const auto fits = [&](int64_t size) { return size >= 0 && size <= pairs; };
+  if (!std::ranges::all_of(sections, fits) || sections[0] + sections[1] + sections[2] != pairs)
+    fail("'mrope_section' is ", sections, ", which does not make up ", pairs, " angles");
+  const int64_t layout = call.get_int("mrope_layout", 0);
+  if (layout != 0 && layout != 1) fail("'mrope_layout' is ", layout, ", not 0 or 1");
+  Ints streams(pairs);
+  for (int64_t i = 0; i < pairs; ++i) {
+    const int64_t in_turn = i < 3 * sections[i % 3] ? i % 3 : 0;
+    streams[i] = layout == 1                     ? in_turn
+                 : i < sections[0]               ? 0
+                 : i < sections[0] + sections[1] ? 1
+                                                 : 2;
+  }
+  const Value by_column = gather(positions, int_list(call.graph(), streams), 0);
+  return transpose(gather(transpose(table, {1, 0}), by_column, 1, 1), {1, 2, 0});
+}
+
+Value rows_by_position(Call& call, Value table, Extent length) {
+  if (call.op() == "MRotaryEmbedding") return rows_by_section(call, table);
+  const Value given = call.input(1);
+  const bool is_start = given.rank() < 2 && has_one_element(given);
+  return gather(table, is_start ? positions_from(given, length) : given, 0);
 }
 
 Results rotation_by_position(Call& call) {
@@ -197,6 +246,7 @@ Results rotation_by_position(Call& call) {
   expect_rank(x, 3, 4);
   Value cos = call.float_input(2), sin = call.float_input(3);
   expect_rank(cos, 2, 2);
+  expect_rank(sin, 2, 2);
   const int64_t turned = call.get_int("rotary_embedding_dim", 0);
   if (turned < 0 || turned % 2 != 0) fail("'rotary_embedding_dim' is ", turned);
   int64_t count = call.get_int("num_heads", 0);
@@ -206,12 +256,9 @@ Results rotation_by_position(Call& call) {
   }
   const Value heads = x.rank() == 4 ? x : to_heads(x, count);
   const Extent pairs = turned != 0 ? turned / 2 : floor_div(heads.extent(3), 2);
-  cos = slice_axis(cos, 1, 0, pairs);
-  sin = slice_axis(sin, 1, 0, pairs);
-  Value positions = call.input(1);
-  if (positions.rank() < 2 && has_one_element(positions))
-    positions = positions_from(positions, heads.extent(2));
-  const Value y = rotated(heads, cos, sin, positions, call.flag("interleaved"));
+  cos = rows_by_position(call, slice_axis(cos, 1, 0, pairs), heads.extent(2));
+  sin = rows_by_position(call, slice_axis(sin, 1, 0, pairs), heads.extent(2));
+  const Value y = rotated(heads, cos, sin, call.flag("interleaved"));
   return x.rank() == 4 ? y : from_heads(y);
 }
 
@@ -223,9 +270,10 @@ Family fused_attention_family() {
       {
           {"com.microsoft.Attention", 1, projecting_attention, "Known: `past_sequence_length`."},
           {"com.microsoft.GroupQueryAttention", 1, grouped_query_attention,
-           "Known: `total_sequence_length`. Not a quantised cache, nor `sliding_window_cache`."},
+           "Known: `total_sequence_length`. The cache is not of 8-bit floats."},
+          {"com.microsoft.MRotaryEmbedding", 1, rotation_by_position, "`scale` must be 1."},
           {"com.microsoft.MultiHeadAttention", 1, multi_head_attention,
-           "Known: `past_sequence_length`. Not `cache_indirection`."},
+           "Known: `past_sequence_length`."},
           {"com.microsoft.QAttention", 1, quantized_attention, "Not `past_present_share_buffer`."},
           {"com.microsoft.RotaryEmbedding", 1, rotation_by_position, "`scale` must be 1."},
       }};

@@ -1,5 +1,6 @@
 // GroupQueryAttention: a decoder's attention, with its rotation and its cache.
 #include "microsoft/heads.hpp"
+#include "microsoft/key_caches.hpp"
 
 namespace fusewright::onnx {
 namespace {
@@ -27,7 +28,6 @@ enum GroupedInput : size_t {
 class GroupedAttention {
 public:
   explicit GroupedAttention(Call& call) : call_(call), graph_(call.graph()) {
-    refuse_other_caches();
     read_heads();
     read_lengths();
     queries_ = positioned(normalised(queries_, kQueryNorm, "q_norm_epsilon"));
@@ -36,33 +36,32 @@ public:
   }
 
   Values results() const {
-    const Value keys = present(kPastKeys, keys_), values = present(kPastValues, values_);
+    const Cache keys =
+        cached(kPastKeys, keys_, CacheCodes(call_, "k_quant_type", kKeyScale, keys_));
+    const Cache values =
+        cached(kPastValues, values_, CacheCodes(call_, "v_quant_type", kValueScale, values_));
     const Attrs attrs = call_.forward({"softcap"});
     const bool is_smooth = call_.get_int("smooth_softmax", 0) == 1;
     const bool has_sink = is_smooth || call_.item(kSinks);
     if (has_sink) attrs.set("log_sum_exp", true);
     const ScoreBias bias = masks(attrs);
-    const Node node = attend(call_, queries_, slice_axis(keys, 2, 0, total_),
-                             slice_axis(values, 2, 0, total_), bias, attrs);
+    const Node node = attend(call_, queries_, keys.seen, values.seen, bias, attrs);
     const auto without_sink = [&](Value x) {
       return has_sink ? cast(widened(x) * share_beside_sink(node.output(5)), x.dtype()) : x;
     };
-    Values results{from_heads(without_sink(node.output(0))), keys, values};
+    Values results{from_heads(without_sink(node.output(0))), keys.present, values.present};
     const int64_t stage = call_.get_int("qk_output", 0);
     if (stage < 0 || stage > 2) fail("'qk_output' is ", stage, ", not 0 to 2");
+    if (stage != 0 && window_) fail("'qk_output' does not go with 'sliding_window_cache'");
     if (stage != 0) results.push_back(stage == 1 ? node.output(2) : without_sink(node.output(4)));
     return results;
   }
 
 private:
-  void refuse_other_caches() const {
-    if (call_.flag("sliding_window_cache")) fail("'sliding_window_cache' is not supported");
-    call_.ignore("kv_cache_bit_width");
-    for (const char* name : {"k_quant_type", "v_quant_type"}) {
-      if (call_.choice(name, {"NONE", "PER_TENSOR", "PER_CHANNEL"}) != "NONE")
-        fail("a quantised cache, which '", name, "' asks for, is not supported");
-    }
-  }
+  struct Cache {
+    Value present;
+    Value seen;  // What the queries are compared with, or what they mix.
+  };
 
   void read_heads() {
     const int64_t heads = head_count(call_, "num_heads"),
@@ -104,22 +103,27 @@ private:
 
   void read_lengths() {
     total_ = call_.known_extent(kTotalLength);
-    if (!holds(total_ >= count_))
+    const bool slides = call_.flag("sliding_window_cache");
+    if (!slides && !holds(total_ >= count_))
       fail("the total length ", total_.hint(), " is less than the ", count_.hint(), " new tokens");
     const Value last = for_each_sequence(kLastPositions);
     lengths_ = checked(last, total_) + 1;
     const bool is_padded = static_cast<bool>(call_.item(kQueryLengths));
-    is_prompt_ = !is_padded && holds(equal(total_, count_));
+    is_prompt_ = !is_padded && !slides && holds(equal(total_, count_));
     if (is_prompt_) {
       starts_ = int_list(graph_, {0});
     } else if (is_padded) {
       starts_ = checked(lengths_ - for_each_sequence(kQueryLengths), total_);
       const bool is_bound =
-          call_.item(kPastKeys) && holds(call_.input(kPastKeys).extent(2) >= total_);
+          !slides && call_.item(kPastKeys) && holds(call_.input(kPastKeys).extent(2) >= total_);
       if (is_bound) starts_ = checked(starts_, call_.input(kPastKeys).extent(2) - count_ + 1);
     } else {
       starts_ = apply("Max", lengths_ - graph_.extent_value(count_), 0.0);
     }
+    if (!slides) return;
+    expect_rank(call_.input(kPastKeys), 4, 4);
+    window_.emplace(call_.input(kPastKeys).extent(2), call_.get_int("local_window_size", -1),
+                    starts_, lengths_, count_);
   }
 
   Value normalised(Value heads, size_t weights, const char* epsilon_name) const {
@@ -140,22 +144,34 @@ private:
       // Padding may reach past the tables.
       if (call_.item(kQueryLengths)) positions = apply("Min", positions, along(lengths_ - 1, 0, 2));
     }
-    return rotated(heads, call_.input(kCosines), call_.input(kSines), positions, interleaved);
+    const Value cosines = gather(call_.input(kCosines), positions, 0);
+    return rotated(heads, cosines, gather(call_.input(kSines), positions, 0), interleaved);
+  }
+
+  Cache cached(size_t past_input, Value fresh, const CacheCodes& codes) const {
+    const Value rows = codes.encoded(fresh), past = call_.optional_input(past_input);
+    if (past) {
+      expect_rank(past, 4, 4);
+      Extents shape = rows.extents();
+      shape[2] = past.extent(2);
+      if (past.dtype() != rows.dtype() || !holds_equal(past.extents(), shape))
+        fail("input ", past_input, " is ", past.hinted_type(), ", not ", rows.dtype(),
+             hints_of(shape));
+    }
+    if (window_) {
+      const Value both = window_->joined(past, rows);
+      return {window_->kept(both), codes.decoded(both)};
+    }
+    const Value all = present(past, rows);
+    return {all, codes.decoded(slice_axis(all, 2, 0, total_))};
   }
 
   // A past that has room for the total length is a buffer, which keeps its size. Any other grows.
-  Value present(size_t past_input, Value rows) const {
-    if (!call_.item(past_input)) {
+  Value present(Value past, Value rows) const {
+    if (!past) {
       if (!is_prompt_) fail("the total length ", total_.hint(), " needs a past, and none is given");
       return rows;
     }
-    const Value past = call_.float_input(past_input);
-    expect_rank(past, 4, 4);
-    Extents shape = rows.extents();
-    shape[2] = past.extent(2);
-    if (!holds_equal(past.extents(), shape))
-      fail("input ", past_input, " has the shape ", hints_of(past.extents()), ", not ",
-           hints_of(shape));
     if (holds(past.extent(2) >= total_))
       return rows.extent(2) == 0 ? past : written_into(past, rows, starts_);
     if (!call_.item(kQueryLengths) && !holds(equal(past.extent(2) + rows.extent(2), total_)) &&
@@ -186,9 +202,11 @@ private:
     if (call_.item(kScoreBias)) {
       const Value given = call_.float_input(kScoreBias);
       expect_rank(given, 4, 4);
-      bias.add(holds(given.extent(3) > total_) ? slice_axis(given, 3, 0, total_) : given);
+      bias.add(window_                           ? window_->columns_of(given)
+               : holds(given.extent(3) > total_) ? slice_axis(given, 3, 0, total_)
+                                                 : given);
     }
-    const Value key = iota(graph_, total_);
+    const Value key = window_ ? window_->positions() : iota(graph_, total_);
     const Value query = reshape(positions_from(starts_, count_), {starts_.extent(0), 1, count_, 1});
     const bool is_causal = call_.flag("causal", true);
     if (is_causal && is_prompt_) {
@@ -217,6 +235,7 @@ private:
   Value queries_, keys_, values_;
   Extent count_, total_;  // Of new tokens, and of all.
   bool is_prompt_ = false;
+  std::optional<WindowCache> window_;
   Value lengths_, starts_;  // For each sequence: its length, and where its new tokens begin.
 };
 

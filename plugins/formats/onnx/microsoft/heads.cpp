@@ -24,13 +24,9 @@ Value from_heads(Value x) {
   return reshape(transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], checked_mul(shape[1], shape[3])});
 }
 
-Value rotated(Value heads, Value cos, Value sin, Value positions, bool interleaved) {
-  expect_rank(positions, 2, 2);
-  Values operands{heads};
-  for (const Value table : {cos, sin}) {
-    expect_rank(table, 2, 2);
-    operands.push_back(insert_axis(gather(table, positions, 0), 1));
-  }
+Value rotated(Value heads, Value cos, Value sin, bool interleaved) {
+  expect_rank(cos, 3, 3);
+  const Values operands{heads, insert_axis(cos, 1), insert_axis(sin, 1)};
   return heads.graph().add("RotaryEmbedding", operands, {{"interleaved", interleaved}});
 }
 

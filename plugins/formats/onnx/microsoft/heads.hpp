@@ -11,9 +11,8 @@ int64_t head_count(Call& call, const char* name);
 Value to_heads(Value x, int64_t heads);
 Value from_heads(Value x);
 
-// Turns the leading features of each head by rows of two tables, as `positions` say. Those are
-// [batch or 1, length].
-Value rotated(Value heads, Value cos, Value sin, Value positions, bool interleaved);
+// Turns the leading features of each head by angles that are [batch or 1, length, pairs].
+Value rotated(Value heads, Value cos, Value sin, bool interleaved);
 // The `count` positions from each start on: [starts, count].
 Value positions_from(Value starts, Extent count);
 

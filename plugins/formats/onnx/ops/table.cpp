@@ -5,20 +5,34 @@
 namespace fusewright::onnx {
 
 const std::vector<Family>& families() {
-  static const std::vector<Family> all{arithmetic_family(),      activation_family(),
-                                       creation_family(),        shape_family(),
-                                       indexing_family(),        reduction_family(),
-                                       matrix_family(),          convolution_family(),
-                                       pooling_family(),         resize_family(),
-                                       normalization_family(),   attention_family(),
-                                       recurrent_family(),       loss_family(),
-                                       quantization_family(),    sampling_family(),
-                                       unfolding_family(),       signal_family(),
-                                       layer_family(),           packing_family(),
-                                       noise_family(),           control_family(),
-                                       fused_layer_family(),     fused_product_family(),
-                                       fused_attention_family(), quantized_layer_family(),
-                                       quantized_weight_family()};
+  static const std::vector<Family> all{arithmetic_family(),
+                                       activation_family(),
+                                       creation_family(),
+                                       shape_family(),
+                                       indexing_family(),
+                                       reduction_family(),
+                                       matrix_family(),
+                                       convolution_family(),
+                                       pooling_family(),
+                                       resize_family(),
+                                       normalization_family(),
+                                       attention_family(),
+                                       recurrent_family(),
+                                       loss_family(),
+                                       quantization_family(),
+                                       sampling_family(),
+                                       unfolding_family(),
+                                       signal_family(),
+                                       layer_family(),
+                                       packing_family(),
+                                       noise_family(),
+                                       control_family(),
+                                       fused_layer_family(),
+                                       fused_product_family(),
+                                       fused_attention_family(),
+                                       quantized_layer_family(),
+                                       quantized_weight_family(),
+                                       other_layer_family()};
   return all;
 }
 

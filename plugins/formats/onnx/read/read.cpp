@@ -196,6 +196,7 @@ private:
       for (const proto::Attribute& attribute : node.attribute())
         within([&] { return statement.label(); },
                [&] { read_attribute(attribute, statement, body); });
+      restate_quantized_lstm(body);
     }
   }
 

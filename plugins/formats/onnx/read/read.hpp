@@ -12,6 +12,9 @@ Tensor read_tensor(const std::string& path);
 // defined twice or never.
 void sort_statements(Body& body);
 
+// If the body's last statement is a DynamicQuantizeLSTM, puts ONNX's own operators in its place.
+void restate_quantized_lstm(Body& body);
+
 // Tells the statements of a sorted body, and of its subgraphs, about the narrow types that they
 // meet. Uses that cannot be served join the body's unsupported types.
 void mark_narrow_types(Body& body);
