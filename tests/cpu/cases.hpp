@@ -127,6 +127,11 @@ inline const Case cases[] = {
     t = Transpose(dy) {perm: [0, 2, 1]}
     y = MatMul(t, x)
     output y)"},
+  {"matrix_in_place", ", 8], tiles", {3, 37, 1}, R"(
+    input x: float32[$0, 1, $1]
+    input w: float32[$1, 531]
+    y = MatMul(x, w)
+    output y)"},
   {"integer_matmul", "reduce Add", {19, 77, 35}, R"(
     input x: int32[$0, $1]
     input w: int32[$1, $2]

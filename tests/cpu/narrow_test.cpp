@@ -79,7 +79,7 @@ Value Maker::convolve(int64_t channels, int64_t groups, DType dtype, const Attrs
 
 struct Form {
   const char* name;
-  const char* method;  // With `isa: avx_vnni`.
+  const char* method;  // With `isa: avx_vnni`; null if it has no narrow kernel there.
   Value (*make)(Maker&);
 };
 
@@ -147,6 +147,17 @@ const Form forms[] = {
        const Value w = cast(wide(t.constant(i8, {t.k, t.n})) - 3, f32);
        return t.floats_by(cast(cast(t.constant(f32, {t.n}) * w, DType::Float16), f32));
      }},
+    {"floats_by_signed_bytes", "float32 x int8 by vfmadd",
+     [](Maker& t) {
+       return t.floats_by(cast(t.constant(i8, {t.k, t.n}), f32) * t.constant(f32, {t.n}));
+     }},
+    {"bfloat_inputs", nullptr,
+     [](Maker& t) {
+       const Value x = cast(t.input(DType::BFloat16, {3, t.m, t.k / 2 * 2}), f32);
+       const Value w = cast(t.input(DType::BFloat16, {3, t.n, t.k / 2 * 2}), f32);
+       const Value v = cast(t.input(DType::BFloat16, {t.k / 2 * 2, t.n}), f32);
+       return t.product(x, transpose(w, {0, 2, 1})) + t.product(x, v);
+     }},
     {"floats_by_halves", "float32 x float16 by vfmadd",
      [](Maker& t) { return t.floats_by(cast(t.constant(DType::Float16, {t.k, t.n}), f32)); }},
     {"bfloats", "x bfloat16",
@@ -207,6 +218,7 @@ Sizes draw_sizes(std::mt19937& random, int64_t least_rows, int64_t most_rows) {
 TEST(NarrowProducts, KeepTheirWideningInOneKernel) {
   const Pipeline pipeline = pipeline_for("avx_vnni", "cluster, splitter");
   for (const Form& form : forms) {
+    if (form.method == nullptr) continue;
     const Program program(pipeline, graph_of(form, {40, 250, 256}));
     const Nodes kernels = program.plan().nodes("Fused");
     ASSERT_EQ(kernels.size(), 1) << form.name;

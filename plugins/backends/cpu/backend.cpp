@@ -80,7 +80,9 @@ public:
         .l1_bytes = machine.l1_bytes,
         .l2_bytes = machine.l2_bytes,
         .l3_bytes = machine.l3_bytes,
-        .dots = machine.dots};
+        .dots = machine.dots,
+        .factors_scales = options.get_bool("factor_scales")};
+    if (!options.get_bool("bfloat16_dot")) hardware_.dots.bfloats = {};
   }
 
   Target target() const override {

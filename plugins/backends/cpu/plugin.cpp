@@ -85,5 +85,9 @@ FUSEWRIGHT_PLUGIN(registry) {
         "The instructions to use: native, sse2, avx2, avx_vnni, avx512, neon, neon_dotprod or "
         "neon_i8mm"},
        {"winograd", true, "Use fewer multiplications for wide 3x3 convolutions, at some accuracy"},
+       {"factor_scales", true,
+        "Apply the scales of quantised blocks to their sums, which rounds less often"},
+       {"bfloat16_dot", true,
+        "Multiply bfloat16 with vdpbf16ps, which takes subnormal numbers for zero"},
        {"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
 }

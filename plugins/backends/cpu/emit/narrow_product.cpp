@@ -208,9 +208,11 @@ private:
                               .depth = blocks_.block_k,
                               .group = blocks_.block_k,
                               .row_bytes = format_.row_bytes};
+    NarrowFormat scaled = format_;
+    scaled.scales_sums = false;
     Val unpacked = values_.address(blocks_.unpacked, builder_.index(0));
     control_.loop(builder_.index(0), builder_.index(format_.groups()), groups, [&](Val group) {
-      unpack_groups(builder_, format_, groups,
+      unpack_groups(builder_, scaled, groups,
                     byte(panel, control_.times(group, format_.group_bytes())), unpacked);
       multiply_rows(floats, byte(copy_, control_.times(group, 4 * format_.group)), unpacked, result,
                     control_.less(builder_.index(0), group));

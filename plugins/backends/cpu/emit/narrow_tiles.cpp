@@ -36,11 +36,15 @@ public:
   // The operand of one step's instruction: words of codes, or float32 weights.
   Val weights(Val line, int64_t step, int64_t vector) const {
     if (format_.bits == 32) return numbers(DType::Float32, line, vector).value();
-    if (format_.has_plain_rows())
-      return numbers(format_.codes, line, step * format_.width / lanes_ + vector).value();
+    if (format_.has_plain_rows()) {
+      const Expr codes = numbers(format_.codes, line, step * format_.width / lanes_ + vector);
+      if (format_.bits == 16) return codes.value();
+      const Expr wide = codes.resize(32, format_.codes == DType::Int8).to_float(32, true);
+      return scaled(format_.zero == 0 ? wide : wide - format_.zero, vector).value();
+    }
     const Expr words = numbers(DType::Int32, line, vector);
     if (format_.bits * format_.step() == 32) return words.value();
-    if (format_.step() == 1) return scaled(words >> step * format_.bits, vector).value();
+    if (format_.step() == 1) return scaled(centred(words >> step * format_.bits), vector).value();
     // A tile has no registers in which to keep the words from one step to the next.
     LLVMSetVolatile(words.value(), 1);
     if (format_.codes == DType::Int8) return signed_bytes(words, step);
@@ -76,7 +80,7 @@ private:
   // The lowest bits of each lane, less the zero point that all share.
   Expr centred(Expr codes) const {
     const int mask = (1 << format_.bits) - 1;
-    if (lanes_ != 16 || format_.bits > 4) {
+    if (lanes_ != 16) {
       const Expr plain = (codes & mask).to_float(32, true);
       return format_.zero == 0 ? plain : plain - format_.zero;
     }
@@ -88,10 +92,9 @@ private:
                                          {LLVMConstVector(table.data(), lanes_), codes.value()}));
   }
 
-  Expr scaled(Expr codes, int64_t vector) const {
-    Expr weights = centred(codes);
+  Expr scaled(Expr weights, int64_t vector) const {
     if (format_.zeros) weights = weights - zeros(vector);
-    if (format_.scales) weights = weights * scales(vector);
+    if (format_.scales && !format_.scales_sums) weights = weights * scales(vector);
     if (!is_half(format_.rounded)) return weights;
     return weights.with(
         elementwise(builder_, Op::Cast, DType::Float32, format_.rounded, {weights.value()}));
@@ -252,9 +255,9 @@ private:
     const bool is_scaled = format_.sums == Sums::ScaledIntegers;
     std::vector<Expr> scales;
     std::vector<Expr> zeros;
-    for (int64_t vector = 0; is_scaled && vector < vectors_; ++vector) {
+    for (int64_t vector = 0; (is_scaled || format_.scales_sums) && vector < vectors_; ++vector) {
       if (format_.scales) scales.push_back(group.scales(vector));
-      if (format_.zeros) zeros.push_back(group.zeros(vector));
+      if (format_.zeros && is_scaled) zeros.push_back(group.zeros(vector));
     }
     std::optional<Expr> left_scale;
     each_sum([&](int64_t row, int64_t vector, Val slot) {
@@ -269,6 +272,7 @@ private:
         if (format_.zeros) sum = mad(spread(floats_, terms, row, 4), zeros[vector], sum);
         if (format_.scales) sum = sum * scales[vector];
       }
+      if (format_.scales_sums) sum = sum * scales[vector];
       const Expr before(builder_, control_.load(floats_, result(row, vector)));
       control_.store((is_scaled ? mad(sum, *left_scale, before) : sum + before).value(),
                      result(row, vector));

@@ -77,7 +77,9 @@ public:
       switch (format_.bits) {
         case 2: pack_lines<2>(top, end, lines); break;
         case 4: pack_lines<4>(top, end, lines); break;
-        case 8: pack_lines<8>(top, end, lines); break;
+        case 8:
+          format_.has_plain_rows() ? pack_bytes(top, end, lines) : pack_lines<8>(top, end, lines);
+          break;
         default: pack_halves(top, end, lines);
       }
       format_.sums == NarrowFormat::Sums::Integers ? pack_sums(out) : pack_scales(top, out);
@@ -117,6 +119,15 @@ private:
         }
         write(line, column, (word ^ flips) & kept);
       }
+    }
+  }
+
+  void pack_bytes(int64_t top, int64_t end, char* row) const {
+    const auto flip = static_cast<uint8_t>(weights_.codes.flip ^ moved_);
+    for (; top < end; ++top, row += format_.width) {
+      const uint8_t* from = codes_.bytes() + codes_.row_start(top) / 8;
+      for (int64_t column = 0; column < columns_; ++column)
+        write<uint8_t>(row, column, from[codes_.column_step(column) / 8] ^ flip);
     }
   }
 

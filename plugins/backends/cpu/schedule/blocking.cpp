@@ -111,9 +111,17 @@ Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& b
   // Each block copies its own rows, so it pays to give some of the cache to wider blocks.
   const int64_t more_columns = copies_left ? max_block_n : 0;
   const int64_t row_bytes = (std::min(size.k, blocks.block_k) + more_columns) * element_bytes;
-  const int64_t max_rows = std::min<int64_t>(hardware.l2_bytes * 5 / 8 / row_bytes, max_block_m);
+  int64_t max_rows = std::min<int64_t>(hardware.l2_bytes * 5 / 8 / row_bytes, max_block_m);
+  int64_t max_columns = max_block_n + more_columns;
+  const Extent right_step = stage.body[product.right.value].index.scale_of(product.k.back());
+  if (typical(right_step) * element_bytes >= min_streamed_row_bytes) {
+    blocks.block_k = streamed_rows;
+    max_rows = max_rows_without_packing;
+    max_columns = max_streamed_block_n;
+    size.extra_columns = max_streamed_block_n;
+  }
   blocks = choose_blocks(blocks, size, stage.extent(product.m), stage.extent(product.n), max_rows,
-                         max_block_n + more_columns, hardware);
+                         max_columns, hardware);
   blocks.tile = add_on_chip(buffers, product.accumulator, blocks.max_block_m * blocks.block_n);
   if (copies_left) {
     const Extent k = stage.body.space.iterations(product.k);

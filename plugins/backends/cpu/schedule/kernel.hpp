@@ -24,6 +24,8 @@ struct Hardware {
   int64_t l2_bytes = 512 << 10;
   int64_t l3_bytes = 8 << 20;
   DotInstructions dots{};
+  // Whether a scale that many weights share may multiply their sum instead.
+  bool factors_scales = false;
 
   // The most that one buffer of a task may take.
   int64_t max_scratch_bytes() const { return 2 * l2_bytes; }

@@ -22,7 +22,7 @@ struct NarrowFormat {
   enum class Sums {
     Integers,        // Exact. There is one group, whose `scales` are the sums of the columns.
     ScaledIntegers,  // Each group's integer sum takes the scales of both operands.
-    Floats,          // Each weight is widened and scaled before it is multiplied.
+    Floats,          // Each weight is widened before it is multiplied.
   };
   enum class LeftZero { None, Shared, ByRow };
 
@@ -30,12 +30,13 @@ struct NarrowFormat {
   DType left = DType::Float32;  // In the copy.
   LeftZero left_zero = LeftZero::None;
   int64_t bits = 8;
-  // Codes are unsigned, but for floats and the bytes of Sums::Integers.
+  // Codes of fewer than 8 bits are unsigned, and so are all that meet signed bytes.
   DType codes = DType::UInt8;
   std::optional<DType> scales{};
   std::optional<DType> zeros{};
   int64_t zero = 0;                // Of all codes, if there are no `zeros`.
   DType rounded = DType::Float32;  // A scaled weight has this type.
+  bool scales_sums = false;        // Float sums take the scale, and their weights do not.
   int64_t width = 0;
   int64_t depth = 0;
   int64_t group = 0;
@@ -44,8 +45,8 @@ struct NarrowFormat {
 
   int64_t step() const { return 4 / bytes_of(left); }
   int64_t codes_in_word() const { return 32 / bits; }
-  // Two rows of halves, one after the other, take the place of a line of words.
-  bool has_plain_rows() const { return bits == 16 && step() == 1; }
+  // Rows of bytes or halves, one after another, take the place of a line of words.
+  bool has_plain_rows() const { return bits >= 8 && step() == 1; }
   int64_t groups() const { return lowering::ceil_div(depth, group); }
   int64_t lines() const { return group / codes_in_word(); }
   int64_t line_bytes() const { return 4 * width; }
@@ -66,7 +67,8 @@ struct NarrowFormat {
     static constexpr const char* left_zeros[] = {"", " less a zero", " less each row's zero"};
     return text(kinds[static_cast<int>(sums)], " sums of ", depth, ' ', left,
                 left_zeros[static_cast<int>(left_zero)], " in rows of ", row_bytes, " bytes and ",
-                describe_weights(), is_half(rounded) ? text(", rounded to ", rounded) : "");
+                describe_weights(), is_half(rounded) ? text(", rounded to ", rounded) : "",
+                scales_sums ? ", scaled afterwards" : "");
   }
 };
 

@@ -184,7 +184,11 @@ void describe_codes(NarrowWeights& weights) {
     return;
   }
   if (weights.scales) format.scales = weights.scales->source.dtype();
-  if (!weights.zeros) format.zero = weights.zero;
+  if (format.step() == 1 && format.bits == 8 && !weights.zeros && weights.zero == 128) {
+    format.codes = DType::Int8;
+  } else if (!weights.zeros) {
+    format.zero = weights.zero;
+  }
   if (weights.zeros)
     format.zeros = weights.zeros->is_code() && weights.zero == 0 ? DType::UInt8 : DType::Float32;
 }
@@ -232,17 +236,54 @@ std::optional<Value> integer_left(Value left, NarrowWeights& weights, const DotI
   return cast(found->bytes, DType::Int32) - (found->term ? found->term : scalar_like(left, 0));
 }
 
-std::optional<Value> float_left(Value left, NarrowWeights& weights, const DotInstructions& dots,
+// The bfloat16 value of which this is a widened view, if the processor can multiply that.
+Value bfloats_behind(Value value, const Hardware& hardware) {
+  const std::optional<Node> source = behind_views(value).producer("Cast");
+  const bool suits = source && source->input(0).dtype() == DType::BFloat16 &&
+                     value.dtype() == DType::Float32 && !hardware.dots.bfloats.empty();
+  return suits ? source->input(0) : Value();
+}
+
+Value bfloat_left(Value left, NarrowFormat& format, const Hardware& hardware, Marks& marks) {
+  format.left = format.codes = DType::BFloat16;
+  format.group = group_within(0, max_partial_terms, format);
+  store_source_of(bfloats_behind(left, hardware), marks);
+  return cast(converted(left, DType::BFloat16), DType::Float32);
+}
+
+// Neither operand is a constant, so the right one is packed in each run.
+std::optional<Value> product_of_bfloats(Value left, Value right, Marks& marks, Packer& packer) {
+  const Hardware& hardware = packer.hardware();
+  const std::optional<int64_t> depth = right.extent(-2).number();
+  if (!bfloats_behind(left, hardware) || !bfloats_behind(right, hardware) || !depth ||
+      *depth % 2 != 0 || is_symbolic(right.extent(-1)) ||
+      typical(left.extent(-2)) < min_rows_for_pairs) {
+    return std::nullopt;
+  }
+  NarrowFormat format{
+      .bits = 16, .width = panel_width(right.extent(-1), 4, hardware), .depth = *depth};
+  const Value operand = bfloat_left(left, format, hardware, marks);
+  lay_out(format, hardware);
+  const Node product = left.graph().add_node("MatMul", {operand, right});
+  packer.pack_pairs(product, format);
+  return product.output();
+}
+
+std::optional<Value> float_left(Value left, NarrowWeights& weights, const Hardware& hardware,
                                 Marks& marks) {
   NarrowFormat& format = weights.format;
-  const bool may_scale = format.bits <= 8 && weights.rounded == DType::Float32;
+  if (weights.codes.source.dtype() == DType::BFloat16 && format.bits == 16 &&
+      bfloats_behind(left, hardware))
+    return bfloat_left(left, format, hardware, marks);
+  const bool may_scale =
+      hardware.factors_scales && format.bits <= 8 && weights.rounded == DType::Float32;
   const std::optional<Bytes> found = may_scale ? scaled_bytes(left) : std::nullopt;
   const int64_t block = found && found->term.rank() > 0 ? run_along_last_axis(found->term) : 0;
   if (block > 0)
     format.group = group_within(std::gcd(block, common_run(weights)), max_scaled_group, format);
   if (format.group > 0 && std::abs(weights.zero) <= UINT8_MAX) {
     format.sums = Sums::ScaledIntegers;
-    format.left = left_integers(DType::Int8, format.bits, dots);
+    format.left = left_integers(DType::Int8, format.bits, hardware.dots);
     store_source_of(found->bytes, marks);
     return cast(found->bytes, DType::Float32) * found->term;
   }
@@ -250,13 +291,7 @@ std::optional<Value> float_left(Value left, NarrowWeights& weights, const DotIns
   if (format.bits == 16 && reads_windows(left)) return std::nullopt;
   format.group = group_within(common_run(weights), max_unpacked_rows, format);
   if (format.group == 0) return std::nullopt;
-  const std::optional<Node> source = behind_views(left).producer("Cast");
-  if (format.bits == 16 && weights.codes.source.dtype() == DType::BFloat16 && source &&
-      source->input(0).dtype() == DType::BFloat16 && !dots.bfloats.empty()) {
-    format.left = DType::BFloat16;
-    store_source_of(source->input(0), marks);
-    return cast(converted(left, DType::BFloat16), DType::Float32);
-  }
+  format.scales_sums = may_scale && weights.scales;
   store_source_of(left, marks);
   return left;
 }
@@ -277,9 +312,10 @@ std::optional<Value> narrow_product(Value left, Value right, Marks& marks, Packe
                        .width = panel_width(right.extent(-1), 4, hardware),
                        .depth = right.extent(-2).pin()};
     operand = dtype == DType::Int32 ? integer_left(left, *weights, hardware.dots, marks)
-                                    : float_left(left, *weights, hardware.dots, marks);
+                                    : float_left(left, *weights, hardware, marks);
   }
-  if (!operand) return dtype == DType::Int32 ? exact_in_floats(left, right) : std::nullopt;
+  if (!operand && dtype == DType::Int32) return exact_in_floats(left, right);
+  if (!operand) return weights ? std::nullopt : product_of_bfloats(left, right, marks, packer);
   describe_codes(*weights);
   lay_out(weights->format, hardware);
 

@@ -4,6 +4,8 @@
 //     (Cast(bytes) * block scales) by scaled codes         has integer sums in each block
 //     floats by scaled codes, or by floats of 16 bits      has float sums
 //
+// Two bfloat16 operands have float sums of pairs, even if neither is a constant.
+//
 // The MatMul that takes such a product's place has a stand-in for its right operand. Its left one
 // is a Sub or Mul that nothing else reads, in which the emitter finds the bytes.
 #pragma once

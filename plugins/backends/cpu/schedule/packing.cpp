@@ -62,6 +62,89 @@ OperandReader pack_at_run_time(StageBuilder& builder, const Panels& panels) {
   return panels.reader(packed);
 }
 
+// The panels of a NarrowFormat, as words.
+struct NarrowPanels {
+  ProductShape product;
+  int64_t width;
+  int64_t words_in_each;
+
+  Extent count() const { return ceil_div(product.n, width); }
+  Extent words() const { return product_of(product.right_batch) * count() * words_in_each; }
+  // Of the panel that holds that element.
+  AffineExpr start(IndexSpace& space, const Coordinates& at) const {
+    const size_t rank = product.right_batch.size();
+    const AffineExpr batch = space.flatten(std::span(at).first(rank), product.right_batch);
+    return (batch * count() + space.divide(at.back(), width)) * words_in_each;
+  }
+};
+
+// Two neighbours along k in one word. `at` counts such pairs.
+ExprId read_pair(StageBuilder& builder, Body& body, ValueId matrix, Coordinates at) {
+  AffineExpr& row = at[at.size() - 2];
+  const auto bits = [&] {
+    return body.apply(Op::BitCast, DType::UInt32, {builder.read(body, matrix, at)});
+  };
+  row = row * 2;
+  const ExprId low =
+      body.apply(Op::ShiftRight, DType::UInt32, {bits(), body.integer(DType::UInt32, 16)});
+  row.offset += 1;
+  return body.apply(Op::Or, DType::UInt32, {low, bits()});
+}
+
+bool is_contiguous_along_rows(StageBuilder& builder, const ProductShape& product) {
+  Body probe;
+  const AtomId n = probe.space.add_var(product.n);
+  Coordinates at(product.right_batch.size() + 2);
+  at.back() = AffineExpr::of(n);
+  const auto is_near = [&](ExprId id) {
+    return probe[id].kind != Expr::Kind::Load || probe[id].index.scale_of(n).hint() <= 1;
+  };
+  return std::ranges::all_of(probe.reach({builder.read(probe, product.right, at)}, {}).exprs,
+                             is_near);
+}
+
+void pack_pairs_at_run_time(StageBuilder& builder, const NarrowPanels& panels, BufferId packed) {
+  const ProductShape& product = panels.product;
+  const size_t rank = product.right_batch.size();
+  Extents shape = product.right_batch;
+  shape.insert(shape.end(), {*exact_quotient(product.k, 2), product.n});
+  // A matrix that lies by columns is paired along them first, so that whole words are transposed.
+  Extents turned = shape;
+  std::swap(turned[rank], turned[rank + 1]);
+  BufferId paired = none;
+  if (!is_contiguous_along_rows(builder, product)) {
+    paired = builder.add_buffer({.dtype = DType::UInt32, .elements = product_of(shape)});
+    builder.add_stage(Domain(turned).build([&](Stage& stage, Coordinates at) {
+      const AffineExpr offset = stage.body.space.flatten(at, turned);
+      std::swap(at[rank], at[rank + 1]);
+      stage.statements.push_back({.buffer = paired,
+                                  .offset = offset,
+                                  .value = read_pair(builder, stage.body, product.right, at)});
+    }));
+  }
+  Stage packs = Domain(shape).build([&](Stage& stage, Coordinates at) {
+    IndexSpace& space = stage.body.space;
+    const AffineExpr offset =
+        panels.start(space, at) + at[rank] * panels.width + space.modulo(at.back(), panels.width);
+    if (paired != none) std::swap(at[rank], at[rank + 1]);
+    const ExprId word = paired == none
+                            ? read_pair(builder, stage.body, product.right, at)
+                            : stage.body.load(paired, DType::UInt32, space.flatten(at, turned));
+    stage.statements.push_back({.buffer = packed, .offset = offset, .value = word});
+  });
+  if (panels.words() != product_of(shape)) {
+    Extents whole = product.right_batch;
+    whole.push_back(panels.count() * panels.words_in_each);
+    builder.add_stage(Domain(whole).build([&](Stage& stage, const Coordinates& at) {
+      stage.statements.push_back({.buffer = packed,
+                                  .offset = stage.body.space.flatten(at, whole),
+                                  .value = stage.body.integer(DType::UInt32, 0)});
+    }));
+    packs.overwrites = packed;
+  }
+  builder.add_stage(std::move(packs));
+}
+
 }  // namespace
 
 Ints steps_along(const IndexSpace& space, const AffineExpr& index, AtomId var) {
@@ -82,27 +165,30 @@ Ints steps_along(const IndexSpace& space, const AffineExpr& index, AtomId var) {
 
 const NarrowFormat* Packer::narrow_format(const Stage& stage) const {
   const Expr& right = stage.body[stage.product()->right.value];
-  return right.dtype == DType::UInt8 ? &packings_.at(right.buffer)->narrow->format : nullptr;
+  return is_integer(right.dtype) ? &formats_.at(right.buffer) : nullptr;
 }
 
-// The stage reads the first byte of the panel that holds a column.
 OperandReader Packer::prepare_narrow(StageBuilder& builder, const ProductShape& product) {
-  const std::shared_ptr<const NarrowWeights>& weights = narrow_.at(product.node);
-  const int64_t width = weights->format.width;
-  const int64_t panel_bytes = weights->format.panel_bytes();
-  const Extent panels = ceil_div(product.n, width);
-  const Extent bytes = product_of(product.right_batch) * panels * panel_bytes;
-  const BufferId packed = builder.add_buffer(
-      {.kind = Buffer::Kind::Prepared, .dtype = DType::UInt8, .elements = bytes});
-  packings_[packed] = std::make_shared<Packing>(
-      Packing{.source = weights->codes.source, .bytes = bytes.pin(), .narrow = weights});
-  return [=](Body& body, const Coordinates& at) {
-    const size_t rank = product.right_batch.size();
-    const AffineExpr batch = body.space.flatten(std::span(at).first(rank), product.right_batch);
-    const AffineExpr panel = batch * panels + body.space.divide(at[rank + 1], width);
+  const auto weights = narrow_.find(product.node);
+  const bool is_constant = weights != narrow_.end();
+  const NarrowFormat& format = is_constant ? weights->second->format : pairs_.at(product.node);
+  const NarrowPanels panels{product, format.width, format.panel_bytes() / 4};
+  const BufferId packed =
+      builder.add_buffer({.kind = is_constant ? Buffer::Kind::Prepared : Buffer::Kind::Global,
+                          .dtype = DType::UInt32,
+                          .elements = panels.words()});
+  formats_[packed] = format;
+  if (is_constant) {
+    packings_[packed] = std::make_shared<Packing>(Packing{.source = weights->second->codes.source,
+                                                          .bytes = 4 * panels.words().pin(),
+                                                          .narrow = weights->second});
+  } else {
+    pack_pairs_at_run_time(builder, panels, packed);
+  }
+  return [panels, packed](Body& body, const Coordinates& at) {
     // No loop binds this, so it is 0. It tells a price that the whole panel is read.
-    const AtomId byte = body.space.add_var(panel_bytes);
-    return body.load(packed, DType::UInt8, panel * panel_bytes + AffineExpr::of(byte));
+    const AtomId word = body.space.add_var(panels.words_in_each);
+    return body.load(packed, DType::UInt32, panels.start(body.space, at) + AffineExpr::of(word));
   };
 }
 

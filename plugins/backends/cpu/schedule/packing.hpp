@@ -23,7 +23,11 @@ public:
   void stand_in(Node product, std::shared_ptr<const NarrowWeights> weights) {
     narrow_[product] = std::move(weights);
   }
-  bool is_narrow(Node product) const { return narrow_.contains(product); }
+  // The right operand of this MatMul is widened bfloat16, to be packed in each run.
+  void pack_pairs(Node product, const NarrowFormat& format) { pairs_[product] = format; }
+  bool is_narrow(Node product) const {
+    return narrow_.contains(product) || pairs_.contains(product);
+  }
   // Null unless the product of this stage, which is one of the latest, has narrow weights.
   const NarrowFormat* narrow_format(const Stage& stage) const;
   // The right operand of this MatMul, a constant, stands for the sums of Packing::filter_transform.
@@ -44,7 +48,9 @@ private:
   bool for_price_;
   std::unordered_map<Node, std::vector<double>> transforms_;
   std::unordered_map<Node, std::shared_ptr<const NarrowWeights>> narrow_;
+  std::unordered_map<Node, NarrowFormat> pairs_;
   std::map<BufferId, std::shared_ptr<const Packing>> packings_;
+  std::map<BufferId, NarrowFormat> formats_;
 };
 
 }  // namespace fusewright::cpu

@@ -4,6 +4,7 @@
 #include "lowering/ir/describe.hpp"
 #include "schedule/blocking.hpp"
 #include "schedule/fission.hpp"
+#include "schedule/in_place.hpp"
 #include "schedule/memory_hints.hpp"
 #include "schedule/narrow_products.hpp"
 #include "schedule/packing.hpp"
@@ -28,7 +29,8 @@ public:
   }
 
   std::optional<Value> rewrite_product(Value left, Value right, Marks& marks) override {
-    return narrow_product(left, right, marks, packer_);
+    const std::optional<Value> narrow = narrow_product(left, right, marks, packer_);
+    return narrow ? narrow : product_in_place(left, right, options_.hardware);
   }
 
   // Register tiles load from plain memory. Packing computes the right operand on the way.

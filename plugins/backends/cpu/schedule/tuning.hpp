@@ -48,6 +48,10 @@ constexpr int64_t max_block_n = 128;
 constexpr int64_t max_block_m = 256;
 // Packing pays only if several register tiles read each panel.
 constexpr int64_t max_rows_without_packing = 12;
+// A matrix with rows this long that is not packed is read in a few long streams at once.
+constexpr int64_t min_streamed_row_bytes = 2048;
+constexpr int64_t streamed_rows = 8;
+constexpr int64_t max_streamed_block_n = 2048;
 // Copying the left operand pays only if several panels read the copy.
 constexpr int64_t min_columns_for_copying = 72;
 constexpr int64_t min_far_step_bytes = 256;
@@ -57,6 +61,8 @@ constexpr int64_t max_narrow_block_m = 96;
 // Up to this many rows widen their weights in registers. More share so many rows of a panel.
 constexpr int64_t max_rows_unpacked_in_registers = 4;
 constexpr int64_t max_unpacked_rows = 128;
+// With fewer rows, it does not pay to pack an input in pairs of bfloat16.
+constexpr int64_t min_rows_for_pairs = 8;
 // With fewer channels, bytes are padded beforehand, so that a window's row is one run.
 constexpr int64_t min_padded_channels = 64;
 // How far ahead of itself a lone tile fetches its weights, in bytes.

@@ -10,6 +10,7 @@ namespace {
 
 // Narrower products waste most of a tile.
 constexpr int64_t min_tiled_columns = 4;
+constexpr int64_t max_few_rows = 16;
 
 Value widened(Value x) { return is_half(x.dtype()) ? cast(x, DType::Float32) : x; }
 
@@ -52,11 +53,13 @@ bool is_moved_constant(Value value) {
   return value.producer("Constant").has_value();
 }
 
-// It may be narrow weights, widened.
-bool is_computed(Value value) {
-  while (value.producer() && value.producer()->op_class() == OpClass::Movement)
-    value = value.producer()->input(0);
-  return value.producer() && value.producer()->op_class() == OpClass::Elementwise;
+// A backend may have one for weights that are widened, or for few rows.
+bool may_have_own_form(Node product) {
+  Value right = product.input(1);
+  while (right.producer() && right.producer()->op_class() == OpClass::Movement)
+    right = right.producer()->input(0);
+  if (!right.producer()) return typical(product.input(0).extent(-2)) <= max_few_rows;
+  return right.producer()->op_class() == OpClass::Elementwise;
 }
 
 bool suits_tiles(Value a, Value b) {
@@ -167,8 +170,7 @@ Value accumulation(Value start, Value x, AttrsView attrs, Marks& marks) {
 
 bool is_rewritten(Node node) {
   const std::string_view op = node.op();
-  if (op == "MatMul")
-    return !suits_tiles(node.input(0), node.input(1)) || is_computed(node.input(1));
+  if (op == "MatMul") return !suits_tiles(node.input(0), node.input(1)) || may_have_own_form(node);
   return op == "Conv" || op == "ArgReduce" || op == "Accumulate";
 }
 
