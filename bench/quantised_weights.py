@@ -3,7 +3,7 @@
     python bench/quantised_weights.py FOLDER TEXT_FILE
 
 The folder holds `model.onnx`, as Optimum exports it with a past, and `tokenizer.json`. Each setting
-runs in a process of its own.
+runs in a process of its own. It needs `tokenizers` 1.0.
 """
 
 from __future__ import annotations
@@ -91,7 +91,9 @@ def main() -> None:
     if len(tokens) <= SCORED:
         parser.error(f"the text has {len(tokens)} tokens, and more than {SCORED} are needed")
 
-    print("| Weights | A token, ms | Peak memory, MiB | Perplexity |\n|---|--:|--:|--:|", flush=True)
+    print(
+        "| Weights | A token, ms | Peak memory, MiB | Perplexity |\n|---|--:|--:|--:|", flush=True
+    )
     for name in args.only or SETTINGS:
         process = multiprocessing.get_context("spawn").Process(
             target=measure, args=(name, args, tokens)

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstdio>
 #include <cstring>
 #include <fusewright/derived.hpp>
+#include <memory>
 
 namespace fusewright::quantise {
 namespace {
@@ -140,6 +142,16 @@ private:
   std::vector<int32_t> codes_;
 };
 
+// A backend packs the codes, and then evicts them. That frees their memory only if a file has them.
+Tensor backed_by_file(const Tensor& tensor) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::tmpfile(), close);
+  const bool is_written = file && std::fwrite(tensor.data(), tensor.bytes(), 1, file.get()) == 1 &&
+                          std::fflush(file.get()) == 0;
+  if (!is_written) return tensor;
+  return Tensor::map(tensor.type(), text("/proc/self/fd/", fileno(file.get())), 0);
+}
+
 Blocks round_all(const Tensor& weights, bool by_column, BlockFormat format) {
   const Shape shape = weights.shape();
   const int64_t columns = shape[by_column ? 0 : 1], depth = shape[by_column ? 1 : 0];
@@ -174,7 +186,8 @@ Blocks rounded_blocks(const Tensor& weights, bool by_column, BlockFormat format)
       text("quantise_weights ", weights.type(), ' ', by_column, ' ', format.bits, ' ', format.size);
   const std::vector<Tensor> kept = derived_tensors(weights, key, [&] {
     const Blocks made = round_all(weights, by_column, format);
-    return std::vector{made.codes, made.scales, Tensor::scalar(DType::Float64, made.size),
+    return std::vector{backed_by_file(made.codes), backed_by_file(made.scales),
+                       Tensor::scalar(DType::Float64, made.size),
                        Tensor::scalar(DType::Float64, made.error)};
   });
   return {kept[0], kept[1], kept[2].get_float(0), kept[3].get_float(0)};

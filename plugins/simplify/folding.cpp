@@ -42,25 +42,35 @@ bool may_be_weights(Value value) {
   return false;
 }
 
-// Whether the node starts to unpack weights or a table that are worth keeping narrow: a backend
-// unpacks them as it reads them. Filters of half types are widened, since a backend transforms
-// them.
+// Whether its first operand's first operand, and so on, is soon a constant.
+bool stems_from_constant(Value value) {
+  for (size_t step = 0; step < kLongestUnpacking; ++step) {
+    const std::optional<Node> node = value.producer();
+    if (!node || node->input_count() == 0) return node && node->op() == "Constant";
+    value = node->input(0);
+  }
+  return false;
+}
+
+// Whether the node starts to widen large weights or a table, or their scales or zero points. A
+// backend does that as it reads them, from tensors that all programs share. Filters of half types
+// are widened here, since a backend transforms them.
 bool widens_weights(const Site& site, int64_t stored_bytes) {
-  if (site.node.op_class() != OpClass::Elementwise) return false;
-  if (hinted_bytes(site.result) <= std::max(stored_bytes, kSmallBytes)) return false;
+  if (site.node.op_class() != OpClass::Elementwise || has_one_element(site.result)) return false;
   const DType stored = site.operand(0).dtype();
-  if (bytes_of(stored) > 2) return false;
+  if (bytes_of(stored) > 2 || hinted_bytes(site.result) <= stored_bytes) return false;
   Values pending{site.result};
   for (size_t next = 0; next < std::min(pending.size(), kLongestUnpacking); ++next) {
+    const bool is_large = hinted_bytes(pending[next]) > kSmallBytes;
     for (const Use& use : pending[next].uses()) {
       if (!use.node) continue;
       const std::string_view op = use.node.op();
-      if (op == "MatMul" || (op == "Conv" && !is_half(stored))) return true;
-      if (op == "Gather" && use.slot == 0) return true;
-      const bool unpacks = use.node.op_class() == OpClass::Elementwise || is_one_of(op, kViewOps);
-      // An operand that is smaller than the result is a bias or a norm's scale.
-      if (unpacks && has_fixed_shape(use.node.output()) &&
-          hinted_elements(use.node.output()) <= hinted_elements(site.result))
+      const bool reads =
+          op == "MatMul" || (op == "Conv" && !is_half(stored)) || (op == "Gather" && use.slot == 0);
+      if (reads && is_large) return true;
+      const bool unpacks = use.node.op_class() == OpClass::Elementwise || op == "Broadcast" ||
+                           is_one_of(op, kViewOps);
+      if (unpacks && std::ranges::all_of(use.node.inputs(), stems_from_constant))
         pending.push_back(use.node.output());
     }
   }

@@ -115,3 +115,19 @@ def test_folding_leaves_weights_narrow(dtype):
     np.testing.assert_array_equal(model.run(None, {"x": x})[0], x @ w.astype(np.float32).T)
     stored = w.size // 2 if dtype == ml_dtypes.int4 else w.nbytes
     assert stored <= CONSTANT_BYTES.pop() < stored + 64
+
+
+def test_folding_leaves_scales_and_zero_points_narrow():
+    w, zeros = RANDOM.integers(-8, 8, (2, 192, 128)).astype(np.int8)
+    scales = (2.0 ** RANDOM.integers(-3, 3, 128)).astype(np.float16)
+    model = session(
+        """(float[1,192] x) => (float[1,128] y) {
+        wide = DequantizeLinear<output_dtype=1>(w, scales, zeros) y = MatMul(x, wide) }""",
+        fusewright.Pipeline.parse("backend: reference\npasses: [simplify, count_constants]"),
+        w=w,
+        scales=scales,
+        zeros=zeros[0],
+    )
+    (y,) = model.run(None, {"x": np.ones((1, 192), np.float32)})
+    np.testing.assert_array_equal(y[0], (w - zeros[0]).sum(0) * scales.astype(float))
+    assert CONSTANT_BYTES.pop() == w.nbytes + scales.nbytes + zeros[0].nbytes
