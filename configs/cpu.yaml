@@ -7,7 +7,7 @@ passes:
   - repeat: {passes: [simplify, cse], max: 4}
   - cluster
   - shape_ops_splitter
-  - splitter
+  - splitter: {attention: true}
   - atomic_clean
   - stitch_atomic_clean
   - parallel_fusion

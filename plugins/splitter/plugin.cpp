@@ -16,6 +16,7 @@ FUSEWRIGHT_PLUGIN(registry) {
       .summary = "Cut each region into the kernels that the backend prices lowest",
       .run = splitter::split_kernels,
       .options = {{"stitch", true, "Let a kernel broadcast the result of its own reduction"},
+                  {"attention", false, "Make each attention one kernel, whatever its price"},
                   {"recompute", true, "Repeat cheap producers in the kernels that read them"},
                   {"siblings", true, "Merge kernels that read the same large value"},
                   {"max_nodes", 256, "The most nodes in one kernel"}},

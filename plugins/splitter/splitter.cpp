@@ -149,6 +149,8 @@ void split_kernels(fw::Graph graph, fw::PassContext context) {
                         .siblings = context.options().get_bool("siblings"),
                         .max_nodes = positive_option(context, "max_nodes")};
   Regions regions = take_regions_apart(graph, options.max_nodes, context);
+  if (options.stitch && context.options().get_bool("attention"))
+    fuse_attention(graph, regions, context);
   copy_free_views(graph, regions, context);
   const std::vector<Widening> widenings = separate_widenings(graph, regions);
   Partition partition(graph, regions, options, context);

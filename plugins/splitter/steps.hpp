@@ -8,6 +8,9 @@ namespace splitter {
 // Sparing a smaller value a trip through memory is not worth a price.
 constexpr int64_t kLargeValueBytes = 4096;
 
+// Takes each attention out of its region, as a finished kernel. (attention.cpp)
+void fuse_attention(fw::Graph graph, Regions& regions, fw::PassContext context);
+
 // Merges what plainly belongs together, with one price for each result. (coarsening.cpp)
 void merge_single_use_trees(Partition& partition);
 // Cuts large regions without contractions into regular pieces, priced whole. (coarsening.cpp)

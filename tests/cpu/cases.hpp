@@ -149,6 +149,34 @@ inline const Case cases[] = {
     o = MatMul(p, v)
     y = Transpose(o) {perm: [1, 0, 2]}
     output y)"},
+  {"online_softmax", "skipping hidden ones", {3, 53, 139}, R"(
+    input q: float32[$0, $1, 20]
+    input k: float32[$0, 20, $2]
+    input v: float32[$0, $2, 12]
+    input mask: float32[$1, $2]
+    dots = MatMul(q, k)
+    s = Add(dots, mask)
+    m = Reduce(s) {kind: max, axes: [2], keep_dims: true}
+    d = Sub(s, m)
+    e = Exp(d)
+    t = Reduce(e) {kind: sum, axes: [2], keep_dims: true}
+    p = Div(e, t)
+    y = MatMul(p, v)
+    output y
+    output t)"},
+  {"one_query", "few rows", {5, 3, 301}, R"(
+    input q: float32[$0, 3, 1, 24]
+    input k: float32[$0, 1, $2, 24]
+    input v: float32[$0, 1, $2, 8]
+    kt = Transpose(k) {perm: [0, 1, 3, 2]}
+    s = MatMul(q, kt)
+    m = Reduce(s) {kind: max, axes: [3], keep_dims: true}
+    d = Sub(s, m)
+    e = Exp(d)
+    t = Reduce(e) {kind: sum, axes: [3], keep_dims: true}
+    p = Div(e, t)
+    y = MatMul(p, v)
+    output y)"},
   {"grouped_conv", "matmul", {19, 23, 10}, R"(
     input x: float32[2, 6, $0, $1]
     input weights: float32[12, 3, 3, 2]
@@ -170,7 +198,7 @@ inline const Case cases[] = {
     k = Concat(past, q) {axis: 2}
     kt = Transpose(k) {perm: [0, 1, 3, 2]}
     s = MatMul(q, kt)
-    e = Exp(s)
+    e = Tanh(s)
     y = MatMul(e, k)
     output y
     output k)"},

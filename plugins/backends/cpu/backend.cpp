@@ -68,6 +68,7 @@ public:
       : threads_(workers.threads),
         run_in_parallel_(workers.run),
         winograd_(options.get_bool("winograd")),
+        attention_(options.get_bool("attention")),
         dump_directory_(options.get_string("dump_directory")),
         jit_(machine_named(options.get_string("isa"))),
         cache_(object_cache(jit_.machine(), settings.get_string("cache_directory", ""))) {
@@ -127,7 +128,10 @@ public:
 private:
   // For both a kernel's price and its code, so that the two are of the same loops.
   KernelOptions options_for(Layouts layouts) const {
-    return {.hardware = hardware_, .winograd = winograd_, .layouts = std::move(layouts)};
+    return {.hardware = hardware_,
+            .winograd = winograd_,
+            .attention = attention_,
+            .layouts = std::move(layouts)};
   }
 
   Program build(Graph plan) {
@@ -247,6 +251,7 @@ private:
   Threads threads_;
   decltype(Workers::run) run_in_parallel_;
   bool winograd_;
+  bool attention_;
   std::string dump_directory_;
   Jit jit_;
   cache::DiskCache cache_;

@@ -89,5 +89,6 @@ FUSEWRIGHT_PLUGIN(registry) {
         "Apply the scales of quantised blocks to their sums, which rounds less often"},
        {"bfloat16_dot", true,
         "Multiply bfloat16 with vdpbf16ps, which takes subnormal numbers for zero"},
+       {"attention", true, "Run attention with an online softmax, which rounds differently"},
        {"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
 }

@@ -2,4 +2,4 @@
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 add_library(fusewright_lowering STATIC ${sources})
 target_include_directories(fusewright_lowering PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
-target_link_libraries(fusewright_lowering PUBLIC Fusewright::fusewright)
+target_link_libraries(fusewright_lowering PUBLIC Fusewright::fusewright fusewright_attention_form)

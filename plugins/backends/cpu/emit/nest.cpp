@@ -4,8 +4,10 @@
 #include <bit>
 
 #include "emit/accumulator.hpp"
+#include "emit/attention.hpp"
 #include "emit/fission.hpp"
 #include "emit/matmul.hpp"
+#include "emit/transposing.hpp"
 #include "ops/ops.hpp"
 
 namespace fusewright::cpu {
@@ -245,21 +247,7 @@ private:
                         ? values_.load_run(load.dtype, address, step.remaining, side)
                         : values_.load_run(load.dtype, address, step.count, side);
     }
-    // Each round swaps one bit of the line's number with the same bit of the lane's.
-    for (int bit = side / 2; bit > 0; bit /= 2) {
-      std::vector<int> low(side);
-      std::vector<int> high(side);
-      for (int lane = 0; lane < side; ++lane) {
-        low[lane] = (lane & bit) == 0 ? lane : side + lane - bit;
-        high[lane] = low[lane] + bit;
-      }
-      for (int line = 0; line < side; ++line) {
-        if ((line & bit) != 0) continue;
-        Val upper = builder_.shuffle(lines[line], lines[line + bit], high);
-        lines[line] = builder_.shuffle(lines[line], lines[line + bit], low);
-        lines[line + bit] = upper;
-      }
-    }
+    transpose_lines(builder_, lines);
     Val square = builder_.stack_slot(LLVMArrayType2(line_type, side));
     for (int line = 0; line < step.count; ++line) {
       control_.store(lines[line], control_.element(line_type, square, builder_.index(line)));
@@ -308,6 +296,7 @@ private:
 
 void emit_stage(const FunctionState& function, const TaskLoop& group, const ScheduledStage& stage,
                 Tile tile) {
+  if (stage.attention()) return emit_attention(function, stage, tile.first);
   NestEmitter(function, group, stage, tile).emit();
 }
 

@@ -15,6 +15,7 @@ const char* schedule_name(const TaskLoop& group) {
   const auto products =
       count([](const ScheduledStage& stage) { return stage.product() != nullptr; });
   if (products > 0) return products > 1 ? "stitched matmuls" : "matmul";
+  if (group.stages[0].attention()) return "attention";
   if (group.stages[0].sort()) return "sort";
   if (group.stages[0].split_var != none) return "merge";
   if (having(Statement::Kind::Update)) return "scatter";

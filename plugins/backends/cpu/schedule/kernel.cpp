@@ -23,6 +23,13 @@ std::string describe(const ScheduledStage& stage) {
                 blocks.method, '\n');
     if (blocks.narrow) out += text("    ", blocks.narrow->describe(), '\n');
   }
+  if (const KeyBlocks& blocks = stage.key_blocks; stage.attention()) {
+    out += text("    in b", blocks.workspace, blocks.has_few_rows ? ", few rows" : "", ", blocks ",
+                Ints{blocks.rows, blocks.keys}, blocks.skips ? ", skipping hidden ones" : "",
+                blocks.sharers == none ? "" : text(", sharing keys along i", blocks.sharers));
+    for (const ExprId mask : blocks.transposed) out += text(", transposing %", mask);
+    out += '\n';
+  }
   for (const FissionedLoop& loop : stage.fissioned) {
     out += text("    fissioned ", Ints(loop.computed.begin(), loop.computed.end()),
                 loop.begins == none ? "" : text(", and half of %", loop.begins), '\n');
@@ -41,6 +48,7 @@ std::vector<BufferId> ScheduledStage::buffers() const {
   if (blocks.tile != none) touched.push_back(blocks.tile);
   if (blocks.left_copy != none) touched.push_back(blocks.left_copy);
   if (blocks.unpacked != none) touched.push_back(blocks.unpacked);
+  if (key_blocks.workspace != none) touched.push_back(key_blocks.workspace);
   return touched;
 }
 

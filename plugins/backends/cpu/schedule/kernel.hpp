@@ -71,6 +71,21 @@ struct Blocks {
   double speed = 1;
 };
 
+// Attention takes some rows in each task, and their keys a block at a time.
+struct KeyBlocks {
+  AtomId m_block = none;
+  int64_t rows = 0;
+  int64_t keys = 0;
+  bool has_few_rows = false;
+  // With few rows: a loop over heads that share their keys, whose rows a task takes together.
+  AtomId sharers = none;
+  // Each block is first tested for whether the mask hides all of it.
+  bool skips = false;
+  // Parts of the score that are computed along the keys, and then transposed.
+  std::vector<ExprId> transposed;
+  BufferId workspace = none;
+};
+
 // A part of a long loop body. The last one also runs the statements.
 struct FissionedLoop {
   std::vector<ExprId> fetched;  // Kept by an earlier loop.
@@ -93,7 +108,8 @@ struct Jam {
 struct ScheduledStage : Stage {
   explicit ScheduledStage(Stage stage) : Stage(std::move(stage)) {}
 
-  Blocks blocks;  // Of a product.
+  Blocks blocks;         // Of a product.
+  KeyBlocks key_blocks;  // Of attention.
   // The value of the last outer variable at the start of the tile.
   AtomId tile_start = none;
   AtomId vector_var = none;

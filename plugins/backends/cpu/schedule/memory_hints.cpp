@@ -17,7 +17,7 @@ bool is_worth_fetching(const Buffer& buffer, const ScheduledStage& stage,
 
 // Each iteration's position among all of the stage's, if it runs in that order and in whole lines.
 std::optional<AffineExpr> iteration_number(const ScheduledStage& stage) {
-  if (stage.outer.empty() || stage.product() || stage.transposed_var != none ||
+  if (stage.outer.empty() || stage.product() || stage.attention() || stage.transposed_var != none ||
       stage.loops.front() != stage.outer.back() || stage.loops.back() != stage.vector_var) {
     return std::nullopt;
   }

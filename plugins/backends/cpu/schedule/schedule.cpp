@@ -32,6 +32,7 @@ public:
     const std::optional<Value> narrow = narrow_product(left, right, marks, packer_);
     return narrow ? narrow : product_in_place(left, right, options_.hardware);
   }
+  bool fuses_attention() const override { return options_.attention; }
 
   // Register tiles load from plain memory. Packing computes the right operand on the way.
   OperandReads operand_reads(Node product, size_t operand) const override {

@@ -9,6 +9,7 @@ namespace fusewright::cpu {
 struct KernelOptions {
   Hardware hardware;
   bool winograd = false;
+  bool attention = false;
   Layouts layouts{};
   // The positions of the outputs that may lie where an input does.
   std::vector<int> updating{};

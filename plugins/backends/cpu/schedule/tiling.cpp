@@ -6,6 +6,7 @@
 
 #include "lowering/memory/memory_plan.hpp"
 #include "lowering/transform/coalesce.hpp"
+#include "schedule/attention.hpp"
 #include "schedule/vectorise.hpp"
 
 namespace fusewright::cpu {
@@ -79,6 +80,10 @@ public:
   }
 
   void tile(TaskLoop& group) {
+    if (group.stages[0].attention()) {
+      block_attention(group, kernel_.buffers, hardware_);
+      return plan_scratch(group);
+    }
     Extent work = 0;
     for (ScheduledStage& stage : group.stages) {
       if (stage.split_var != none)

@@ -75,6 +75,13 @@ constexpr int64_t min_winograd_channels = 32;
 constexpr double weights_per_cycle = 1;
 constexpr double cycles_per_transformed_vector = 7;
 
+// Attention. A task's queries, a block's scores and the sums stay in the L1 cache.
+constexpr int64_t attention_row_vectors = 3;
+constexpr int64_t attention_keys = 64;
+constexpr int64_t attention_keys_for_few_rows = 128;
+constexpr int64_t max_shared_attention_rows = 16;
+constexpr int64_t attention_work_for_each_score = 24;  // In multiply-adds.
+
 // Loop fission. What the loops pass on stays in the L1 cache.
 constexpr int64_t strip_elements = 256;
 // In instructions for one vector. A loop has room for one maths function and little else.

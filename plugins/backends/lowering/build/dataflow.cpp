@@ -35,6 +35,10 @@ bool is_short(Node reduce, const Marks& marks) {
 
 Kind kind_of(Node node, const Marks& marks) {
   if (node.op_class() == OpClass::Elementwise) return Kind::Elementwise;
+  if (marks.attentions.contains(node)) return Kind::Attention;
+  if (marks.dots.contains(node)) return Kind::Dots;
+  if (const auto found = marks.statistics.find(node); found != marks.statistics.end())
+    return found->second == Marks::Statistic::Peak ? Kind::RowPeak : Kind::RowTotal;
   static constexpr std::pair<std::string_view, Kind> kinds[] = {
       {"Constant", Kind::Constant}, {"Reshape", Kind::Reshape}, {"Transpose", Kind::Transpose},
       {"Reduce", Kind::Reduce},     {"MatMul", Kind::MatMul},   {"Broadcast", Kind::Broadcast},
@@ -90,6 +94,7 @@ Dataflow::Dataflow(Graph graph, const Marks& marks) {
                         .accumulates = marks.accumulations.contains(node),
                         .is_made_together = marks.made_together.contains(node),
                         .is_stored = marks.stored.contains(node)});
+      if (kind == Kind::Attention) values.back().attention = &marks.attentions.at(node);
     }
   }
   for (const Value output : graph.outputs()) {

@@ -31,6 +31,7 @@ struct Operation {
     Concat,
     Gather,
     ShortReduce,  // So few terms that they are written out.
+    Dots,         // Of an Attention, which computes them as it goes.
     // The rest need loops of their own.
     Reduce,
     Scan,
@@ -38,6 +39,9 @@ struct Operation {
     SortPositions,  // The second result of the Sort just before it.
     Scatter,
     MatMul,
+    Attention,
+    RowPeak,  // These two are further results of the Attention that they read.
+    RowTotal,
   };
   Kind kind = Kind::Input;
   SymbolicType type;
@@ -51,6 +55,7 @@ struct Operation {
   bool sums_products = false;
   bool accumulates = false;
   bool is_made_together = false;
+  const Marks::Attention* attention = nullptr;
   bool is_stored = false;
 
   AttrsView attrs() const { return node.attrs(); }

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "lowering/build/attention.hpp"
+
 namespace fusewright::lowering {
 namespace {
 
@@ -212,7 +214,8 @@ Value padded_input(Value x, AttrsView attrs) {
 
 OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& marks) {
   const Nodes nodes = kernel.nodes();
-  if (layouts.inputs.empty() && layouts.outputs.empty() &&
+  const Attentions attentions(nodes, rules);
+  if (layouts.inputs.empty() && layouts.outputs.empty() && attentions.empty() &&
       std::ranges::none_of(nodes, is_rewritten)) {
     return {};
   }
@@ -231,7 +234,7 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
   for (const Node node : nodes) {
     Values operands = node.inputs();
     for (Value& operand : operands) operand = copies.at(operand);
-    const Values results = is_rewritten(node)
+    const Values results = is_rewritten(node) && !attentions.holds(node)
                                ? Values{rewritten(node, operands, rules, marks)}
                                : graph.add_node(node.op(), operands, node.attrs()).outputs();
     for (size_t i = 0; i < results.size(); ++i) copies[node.output(i)] = results[i];
@@ -241,6 +244,7 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
     graph.add_output(text("output", i),
                      is_channels_last(layouts.outputs, i) ? channels_last(copy) : copy);
   }
+  attentions.rewrite(copies, marks);
   graph.remove_dead();
   return graph;
 }

@@ -35,7 +35,9 @@ public:
         add_reduction(value);
       } else if (kind == Kind::SortPositions) {
         made_in_[value] = made_in_[value - 1];
-      } else if (kind == Kind::MatMul) {
+      } else if (kind == Kind::RowPeak || kind == Kind::RowTotal) {
+        made_in_[value] = made_in_[flow_[value].inputs[0]];
+      } else if (kind == Kind::MatMul || kind == Kind::Attention) {
         start(NestPlan::Kind::MatMul, {value});
       } else if (flow_[value].needs_loops() || kind == Kind::Concat) {
         start(NestPlan::Kind::Alone, {value});

@@ -15,6 +15,8 @@ constexpr double min_saving = 2048;
 // Bounds the code that reading one value at several indices may add.
 constexpr double max_copied_size = 256;
 constexpr size_t max_selected_operands = 4;
+// So few rows read each key about once, so a converted copy of the keys would gain nothing.
+constexpr int64_t max_rows_converting_keys = 8;
 
 // The expression that a value stands for, down to the values in memory.
 struct Tree {
@@ -81,6 +83,11 @@ private:
     if (op.needs_loops() || op.is_stored || advice_[value] == Advice::Materialize) store(value);
     if (op.kind == Kind::Concat && op.inputs.size() > max_selected_operands) store(value);
     if (op.kind == Kind::Sort) store(op.inputs[0]);
+    if (op.kind == Kind::Dots || op.kind == Kind::Attention) {
+      const Extent rows = op.type.shape[op.type.shape.size() - 2];
+      const bool converts = rows.number() && rows.hint() <= max_rows_converting_keys;
+      store_operand(op.inputs[1], converts ? OperandReads::ViewsCastsAndPads : OperandReads::Views);
+    }
     if (op.kind != Kind::MatMul) return;
     for (size_t slot = 0; slot < 2; ++slot)
       store_operand(op.inputs[slot], rules_.operand_reads(op.node, slot));
@@ -188,6 +195,8 @@ private:
   IndexedUse through(IndexedUse use, ValueId value, size_t slot) const {
     const Operation& op = flow_[value];
     const ValueId input = op.inputs[slot];
+    // Whatever it would save, storing a mask would take memory for each row and key.
+    if (op.kind == Kind::Attention) return {mix(mix(use.map, value), slot), 0, 1};
     if (op.needs_loops() || (op.kind == Kind::Concat && has_buffer(value))) {
       const bool shares_loops = op.kind == Kind::Concat && makes_pieces_together(flow_, value);
       return {mix(mix(use.map, value), shares_loops ? 0 : slot), flow_.typical_elements(input), 1};

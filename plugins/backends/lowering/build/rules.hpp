@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "lowering/ir/stage.hpp"
@@ -19,6 +20,18 @@ struct Marks {
   std::unordered_set<Node> accumulations;
   // Concats whose pieces have one shape and share their work, so that one loop nest makes them all.
   std::unordered_set<Node> made_together;
+
+  // The stand-ins of build/attention.hpp.
+  struct Attention {
+    Nodes dots{};
+    bool has_softmax = false;
+    EmptyRows empty_rows = EmptyRows::NaN;
+    bool has_bounded_mask = false;
+  };
+  enum class Statistic { Peak, Total };
+  std::unordered_map<Node, Attention> attentions;
+  std::unordered_set<Node> dots;
+  std::unordered_map<Node, Statistic> statistics;
   // Nodes that get a buffer and loops of their own, however cheap they are.
   std::unordered_set<Node> stored;
   // Sorts of which only so many of the first elements are read.
@@ -53,6 +66,8 @@ public:
   virtual std::optional<Value> rewrite_product(Value /*left*/, Value /*right*/, Marks& /*marks*/) {
     return std::nullopt;
   }
+  // Whether it takes stages of the form Attention.
+  virtual bool fuses_attention() const { return false; }
   // Operand 0 is the left one.
   virtual OperandReads operand_reads(Node /*product*/, size_t /*operand*/) const {
     return OperandReads::ViewsCastsAndPads;

@@ -39,6 +39,7 @@ BufferId StageBuilder::add_buffer(Buffer buffer) {
 void StageBuilder::add(const NestPlan& plan) {
   const ValueId value = plan.roots[0].value;
   if (plan.kind == NestPlan::Kind::Loops) return add_loops(plan);
+  if (flow_[value].kind == Kind::Attention) return add_attention(plan);
   if (plan.kind == NestPlan::Kind::MatMul) return add_product(plan);
   if (plan.kind == NestPlan::Kind::Merge) return add_merge(plan.roots[0]);
   if (flow_[value].kind == Kind::Concat) return add_concat(value);

@@ -60,6 +60,8 @@ private:
   void add_scatter(ValueId value);
   void add_sort(ValueId value);
 
+  // In attention_builder.cpp.
+  void add_attention(const NestPlan& plan);
   // In product_builder.cpp.
   void add_product(const NestPlan& plan);
   void add_epilogue(Stage& stage, ElementalBuilder& elemental, const NestPlan& plan, ExprId product,

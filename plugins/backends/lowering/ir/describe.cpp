@@ -17,6 +17,7 @@ public:
     }
     out_ += text("  rows", loops(stage_.outer), "; for", loops(stage_.loops), remarks, '\n');
     if (stage_.product()) print(*stage_.product());
+    if (stage_.attention()) print(*stage_.attention());
     for (const ExprId id : stage_.live.exprs) {
       line('%', id, ": ", stage_.body[id].dtype, " = ", expression(stage_.body[id]));
     }
@@ -73,7 +74,8 @@ private:
       case Expr::Kind::Within: return text("0 <= ", index(expr.index), " < ", spelled(expr.bound));
       case Expr::Kind::Checked:
         return text("check", operands, " against ", spelled(expr.bound), guard);
-      case Expr::Kind::Product: return "the product";
+      case Expr::Kind::Product:
+        return expr.number == 0 ? "the product" : text("part ", expr.number, " of the attention");
       default: return text("random ", expr.number, operands);
     }
   }
@@ -81,6 +83,17 @@ private:
   void print(const Product& product) {
     line(product.accumulator, " product of %", product.left.value, " and %", product.right.value,
          " over", loops(product.k), " for", loops({product.m, product.n}));
+  }
+
+  void print(const Attention& attention) {
+    static constexpr const char* empty_rows[] = {"", ", 0 if empty", ", 0 if NaN"};
+    line("attention of ", attention.has_softmax ? "softmax %" : "%", attention.score,
+         empty_rows[static_cast<int>(attention.empty_rows)], " and %", attention.value, " over",
+         loops({attention.key}), " for", loops({attention.m, attention.n}));
+    for (const Attention::Dots& dots : attention.dots) {
+      line("with %", dots.result, " the dots of %", dots.query, " and %", dots.key, " over",
+           loops({dots.depth}));
+    }
   }
 
   void print(const Statement& statement) {

@@ -12,6 +12,10 @@ void Stage::find_live() {
     offsets.push_back(&statement.offset);
   }
   if (product()) roots.insert(roots.end(), {product()->left.value, product()->right.value});
+  if (const Attention* own = attention()) {
+    roots.insert(roots.end(), {own->score, own->value});
+    for (const Attention::Dots& dots : own->dots) roots.insert(roots.end(), {dots.query, dots.key});
+  }
   live = body.reach(std::move(roots), offsets);
 }
 
@@ -30,6 +34,7 @@ Extent Stage::iterations() const {
       counted |= body.space[var].vars;
     }
   }
+  if (attention()) return count * extent(attention()->m) * extent(attention()->n);
   return product() ? count * extent(product()->m) * extent(product()->n) : count;
 }
 

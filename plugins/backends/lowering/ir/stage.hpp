@@ -8,6 +8,7 @@
 #include <fusewright/graph.hpp>
 #include <variant>
 
+#include "common/attention_form.hpp"
 #include "lowering/ir/expr.hpp"
 
 namespace fusewright::lowering {
@@ -45,8 +46,8 @@ struct Statement {
   Op combine = Op::None;   // Add, Mul, Max or Min; None for an Update that replaces.
   ExprId identity = none;  // Of `combine`.
   bool exclusive = false;
-  Extent copy_stride = 0;    // Elements from one SplitReduce copy to the next.
-  bool accumulates = false;  // It is the sum of an Accumulate, whose terms may come in any order.
+  Extent copy_stride = 0;      // Elements from one SplitReduce copy to the next.
+  bool accumulates = false;    // It is the sum of an Accumulate, whose terms may come in any order.
   bool sums_products = false;  // It may fuse each multiply with its add.
 };
 
@@ -67,6 +68,34 @@ struct Product {
   std::vector<AtomId> k;  // Outermost first.
 };
 
+// For each iteration of the stage's loops, in float32: at (m, n), the sum over the keys of a weight
+// times `value`. The weights are the scores, or their softmax over the keys. The statements are an
+// epilogue, as of a Product.
+struct Attention {
+  // The `number` of an expression of the kind Product says which result of the stage it is.
+  static constexpr int64_t sums = 0;
+  static constexpr int64_t peak = 1;   // At m: the largest score.
+  static constexpr int64_t total = 2;  // At m: the sum of the exponentials.
+  static constexpr int64_t first_dots = 3;
+
+  struct Dots {
+    ExprId query = none;  // At (m, depth).
+    ExprId key = none;  // At (key, depth): a load, perhaps of a half type, by steps of 1 in depth.
+    AtomId depth = none;
+    ExprId result = none;  // At (m, key).
+  };
+  std::vector<Dots> dots;
+  ExprId score = none;  // At (m, key), from the results of the dots.
+  ExprId value = none;  // At (key, n): a load like a key's.
+  AtomId m = none;
+  AtomId key = none;
+  AtomId n = none;
+  bool has_softmax = false;
+  // As in AttentionForm.
+  EmptyRows empty_rows = EmptyRows::NaN;
+  bool has_bounded_mask = false;
+};
+
 // A stable sort of [outer][length][inner] along its middle axis, left to a library routine.
 struct Sort {
   BufferId keys = none;
@@ -80,7 +109,7 @@ struct Sort {
 };
 
 struct Stage {
-  std::variant<LoopNest, Product, Sort> form;
+  std::variant<LoopNest, Product, Attention, Sort> form;
   Body body;
   std::vector<Statement> statements;
   Body::Reach live;
@@ -101,6 +130,7 @@ struct Stage {
   // Null for a stage of another form.
   const Product* product() const { return std::get_if<Product>(&form); }
   Product* product() { return std::get_if<Product>(&form); }
+  const Attention* attention() const { return std::get_if<Attention>(&form); }
   const Sort* sort() const { return std::get_if<Sort>(&form); }
   // The expression by which the epilogue reads the product, or `none` if it does not.
   ExprId product_result() const;

@@ -11,7 +11,8 @@ bool uses(const std::vector<BufferId>& buffers, BufferId buffer) {
 
 // Whether the stage loads each element of `old` only just before it stores the same of `updated`.
 bool reads_just_before_writing(const Stage& stage, BufferId old, BufferId updated) {
-  if (stage.sort() || std::ranges::count(stage.writes(), updated) != 1) return false;
+  if (stage.sort() || stage.attention() || std::ranges::count(stage.writes(), updated) != 1)
+    return false;
   const Statement& store = *std::ranges::find(stage.statements, updated, &Statement::buffer);
   return store.kind == Statement::Kind::Store &&
          std::ranges::all_of(stage.live.exprs, [&](ExprId id) {

@@ -94,7 +94,7 @@ private:
       return false;
     std::vector<const Stage*> stages;
     for (const int member : members) {
-      if (stages_[member].sort()) return false;
+      if (stages_[member].sort() || stages_[member].attention()) return false;
       stages.push_back(&stages_[member]);
     }
     const std::function<bool(Extent)> suits = rule_(stages);

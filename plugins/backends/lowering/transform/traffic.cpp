@@ -19,7 +19,8 @@ int64_t traffic(const std::vector<PhasedStage>& group, const std::vector<Buffer>
       double distinct = 1;
       for (const Term& term : offset.terms)
         distinct *= static_cast<double>(stage.extent(term.atom).hint());
-      touched[buffer] += stage.product() ? distinct : std::min(distinct, iterations);
+      touched[buffer] +=
+          stage.product() || stage.attention() ? distinct : std::min(distinct, iterations);
     });
   }
   double bytes = 0;
@@ -40,6 +41,13 @@ double flops(const Stage& stage) {
   }
   if (stage.product()) {
     each += 2.0 * stage.body.space.iterations(stage.product()->k).hint();
+  }
+  if (const Attention* attention = stage.attention()) {
+    const auto columns = static_cast<double>(stage.extent(attention->n).hint());
+    each += 2 * columns;
+    for (const Attention::Dots& dots : attention->dots)
+      each += 2.0 * stage.extent(dots.depth).hint();
+    each *= stage.extent(attention->key).hint() / columns;
   }
   return each * stage.iterations().hint();
 }
