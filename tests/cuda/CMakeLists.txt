@@ -4,7 +4,8 @@ endif()
 find_package(CUDAToolkit QUIET)
 
 set(plugins cuda reference fwir expander quantise simplify cluster splitter atomic_clean)
-fusewright_add_test(cuda cases.cpp emulator_test.cpp extents_test.cpp PLUGINS ${plugins})
+fusewright_add_test(cuda cases.cpp emulator_test.cpp extents_test.cpp products_test.cpp
+  PLUGINS ${plugins})
 set_target_properties(test_cuda PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(test_cuda PRIVATE CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
 

@@ -52,14 +52,17 @@ std::string all_of(const Program& program, const char* fact) {
 
 bool has(const std::string& whole, const char* part) { return whole.find(part) != whole.npos; }
 
-::testing::AssertionResult is_right_after(const std::string& edit, const std::string& name) {
-  const Scratch scratch;
+Settings edited(const Scratch& scratch, const std::string& edit) {
   const std::string compiler =
       scratch.write("compiler", text("#!/bin/sh\nfor word; do case $word in *.cpp) sed -i '", edit,
                                      "' \"$word\";; esac; done\nexec c++ \"$@\"\n"));
   chmod(compiler.c_str(), S_IRWXU);
-  return matches_interpreter(
-      emulated({{"backend.host_compiler", compiler}, {"cache_directory", ""}}), graph_of(name));
+  return {{"backend.host_compiler", compiler}, {"cache_directory", ""}};
+}
+
+::testing::AssertionResult is_right_after(const std::string& edit, const std::string& name) {
+  const Scratch scratch;
+  return matches_interpreter(emulated(edited(scratch, edit)), graph_of(name));
 }
 
 }  // namespace fusewright::test

@@ -19,7 +19,8 @@ Pipeline emulated(const Settings& settings = {});
 std::string all_of(const Program& program, const char* fact);
 bool has(const std::string& whole, const char* part);
 
-// Emulates with a compiler that first edits the source by the sed script `edit`.
+// For a compiler that first edits the source by the sed script `edit`.
+Settings edited(const Scratch& scratch, const std::string& edit);
 ::testing::AssertionResult is_right_after(const std::string& edit, const std::string& name);
 
 }  // namespace fusewright::test

@@ -134,7 +134,8 @@ TEST_F(Driver, CublasIsToldTheRightLayouts) {
     mock::state().work.clear();
     const OwnedGraph graph = parse(fwir);
     const Tensors inputs = random_inputs(graph);
-    EXPECT_TRUE(close(Program(cuda(), graph).run(inputs), interpret(graph, inputs)));
+    EXPECT_TRUE(close(Program(cuda("backend.tensor_cores", "false"), graph).run(inputs),
+                      interpret(graph, inputs)));
     EXPECT_EQ(mock::state().work, Work{"gemm"});
   }
 }

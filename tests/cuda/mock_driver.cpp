@@ -38,6 +38,7 @@ struct CUevent_st {
 };
 struct CUfunc_st {
   std::string schedule;
+  unsigned shared_bytes = 48 << 10;
 };
 struct CUmod_st {
   std::string symbols;
@@ -189,6 +190,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = state().architecture % 10; break;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = state().multiprocessors; break;
     case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH: *value = 1; break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = 99 << 10; break;
     default: return CUDA_ERROR_INVALID_VALUE;
   }
   return CUDA_SUCCESS;
@@ -292,6 +294,14 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return CUDA_SUCCESS;
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
+  IN_CONTEXT;
+  if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > 99 << 10)
+    return CUDA_ERROR_INVALID_VALUE;
+  function->shared_bytes = value;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int, size_t) {
   IN_CONTEXT;
   *blocks = state().blocks_a_multiprocessor;
@@ -302,7 +312,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
                         unsigned, unsigned, unsigned shared, CUstream stream, void** parameters,
                         void**) {
   IN_CONTEXT;
-  expect(blocks > 0 && threads <= 1024 && shared <= 48 << 10, "launches keep to the limits");
+  expect(blocks > 0 && threads <= 1024 && shared <= function->shared_bytes,
+         "launches keep to the limits");
   return launch(function, blocks, false, stream, parameters);
 }
 

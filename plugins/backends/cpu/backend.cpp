@@ -11,10 +11,11 @@
 #include "jit/jit.hpp"
 #include "jit/linker.hpp"
 #include "jit/object_cache.hpp"
+#include "lowering/build/layout_chooser.hpp"
 #include "runtime/packed_weights.hpp"
 #include "runtime/sort.hpp"
 #include "schedule/cost.hpp"
-#include "schedule/layouts.hpp"
+#include "schedule/schedule.hpp"
 
 namespace fusewright::cpu {
 namespace {

@@ -1,10 +1,11 @@
 // The CUDA backend: lowers each kernel, maps it onto threads, and prints it as CUDA C++.
 #include <charconv>
-#include <mutex>
 
 #include "driver/gpu.hpp"
 #include "emulator/emulator.hpp"
+#include "lowering/build/layout_chooser.hpp"
 #include "runtime/program.hpp"
+#include "runtime/weights.hpp"
 #include "schedule/price.hpp"
 
 namespace fusewright::cuda {
@@ -22,6 +23,23 @@ std::optional<int> number_after(std::string_view start, std::string_view name) {
   return is_valid ? std::optional(number) : std::nullopt;
 }
 
+// What a block can ask for, by NVIDIA's table of compute capabilities.
+int64_t shared_bytes_of(int architecture) {
+  if (architecture < 80) return 64 << 10;
+  if (architecture == 80 || architecture == 87) return 163 << 10;
+  return architecture >= 90 && architecture < 120 ? 227 << 10 : 99 << 10;
+}
+
+// As one step, so that no two of its buffers share memory: operands are restricted pointers.
+void add_storage(lowering::StoragePlanner& storage, Node node, Plan& plan) {
+  for (const Mapping& mapping : plan.mappings) {
+    if (mapping.parts.buffer != none)
+      plan.groups.emplace_back().stages.emplace_back().overwrites = mapping.parts.buffer;
+  }
+  for (lowering::ParallelLoop& group : plan.groups) group.phase = 0;
+  storage.add(node, plan.buffers, lowering::stages_of(plan.groups));
+}
+
 class CudaBackend : public Backend {
 public:
   static constexpr bool kTakesSymbolicExtents = true;
@@ -35,15 +53,25 @@ public:
     choices_.limits.cooperative &= options.get_bool("cooperative");
     choices_.deterministic = settings.get_bool("deterministic", false);
     // The order of a sum must then not depend on the size of the device.
-    if (choices_.deterministic) choices_.limits.multiprocessors = Limits().multiprocessors;
+    if (choices_.deterministic) {
+      choices_.limits.multiprocessors = Limits().multiprocessors;
+      choices_.limits.shared_bytes = std::min(choices_.limits.shared_bytes, shared_bytes_of(86));
+    }
     choices_.uses_cublas = options.get_bool("cublas") && !is_emulated_;
+    choices_.uses_tensor_cores = options.get_bool("tensor_cores");
+    choices_.splits_depth = options.get_bool("split_k");
+    choices_.uses_few_rows = options.get_bool("few_rows");
+    choices_.allows_tf32 = options.get_bool("tf32");
+    keeps_channels_last_ = options.get_bool("channels_last");
+    weights_.emplace(device_);
   }
 
   Target target() const override {
     return {.size = sizeof(Target),
             .cores = choices_.limits.multiprocessors,
             .vector_bytes = 16,
-            .on_chip_bytes = max_shared_bytes,
+            .on_chip_bytes =
+                choices_.has_tensor_cores() ? choices_.limits.shared_bytes : max_shared_bytes,
             .bytes_per_second = bytes_per_second,
             .launch_seconds = launch_seconds,
             .atomics = true,
@@ -51,7 +79,9 @@ public:
   }
 
   Price price(Graph body) const override {
-    const Plan plan = plan_kernel(body, choices_);
+    Choices choices = choices_;
+    choices.is_for_price = true;
+    const Plan plan = plan_kernel(body, {}, choices);
     const lowering::Cost cost = estimate(plan, choices_);
     Price price;
     price.seconds = cost.seconds;
@@ -73,15 +103,15 @@ public:
     program->is_emulated = is_emulated_;
     lowering::StoragePlanner storage(graph);
     std::unordered_map<std::string, size_t> functions_by_name;
+    lowering::LayoutChooser layouts;
     double work = 0;
     for (const Node node : graph.nodes("Fused")) {
-      Plan plan = plan_kernel(node.body(), choices_);
+      Plan plan = plan_kernel(
+          node.body(), keeps_channels_last_ ? layouts.choose(node) : lowering::Layouts(), choices_);
       program->positions[node] = program->kernels.size();
       const lowering::Cost cost = add_kernel(*program, plan, functions_by_name).cost;
       work += cost.flops + static_cast<double>(cost.bytes);
-      // As one step, so that no two of its buffers share memory: operands are restricted pointers.
-      for (lowering::ParallelLoop& group : plan.groups) group.phase = 0;
-      storage.add(node, plan.buffers, lowering::stages_of(plan.groups));
+      add_storage(storage, node, plan);
     }
     program->storage = storage.finish(arena_alignment);
     const bool needs_nvrtc = is_emulated_ ? !compiler_.dump_folder.empty() : device_ == nullptr;
@@ -100,11 +130,13 @@ private:
     const std::optional<int> ordinal = name == "gpu" ? 0 : number_after("gpu", name);
     if (name == "emulate") {
       is_emulated_ = true;
-      device_ = new_emulator(options.get_string("host_compiler"), compiler_.cache);
+      device_ = new_emulator(options.get_string("host_compiler"), compiler_.cache,
+                             options.get_bool("count_accesses"));
     } else if (architecture) {
       if (*architecture < oldest_architecture)
         fail(name, " is older than sm_", oldest_architecture);
       choices_.limits.architecture = *architecture;
+      choices_.limits.shared_bytes = shared_bytes_of(*architecture);
       why_no_device_ = text("`device: ", name, "` only compiles; to run, name a GPU or `emulate`");
     } else if (ordinal) {
       try {
@@ -120,11 +152,14 @@ private:
   }
 
   const Program::Kernel& add_kernel(Program& program, const Plan& plan,
-                                    std::unordered_map<std::string, size_t>& by_name) const {
+                                    std::unordered_map<std::string, size_t>& by_name) {
     Program::Kernel& kernel = program.kernels.emplace_back();
     kernel.schedule = plan.name();
     kernel.cost = estimate(plan, choices_);
     for (const Buffer& buffer : plan.buffers) kernel.buffer_bytes.push_back(buffer.bytes());
+    for (const auto& [id, packing] : plan.packings) {
+      if (device_ != nullptr) kernel.packed[id] = weights_->packed(packing);
+    }
     for (const Launch& launch : plan.launches) {
       Program::Call& call = kernel.calls.emplace_back(Program::Call{launch});
       if (const auto* gemm = std::get_if<Gemm>(&plan.mappings[launch.first_group].how)) {
@@ -142,19 +177,11 @@ private:
     return kernel;
   }
 
-  // All programs of a model share one copy of each weight.
   void upload_constants(Program& program) {
-    const std::lock_guard lock(uploading_);
-    std::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });
     for (const std::vector<lowering::Location>& locations : program.storage.buffers) {
       for (const lowering::Location& location : locations) {
         const Tensor& tensor = location.constant;
-        if (!tensor) continue;
-        Memory& memory = program.constants[tensor.id()];
-        memory = constants_[tensor.id()].lock();
-        if (memory != nullptr) continue;
-        constants_[tensor.id()] = memory = device_->allocate(tensor.bytes(), tensor.data());
-        tensor.evict();
+        if (tensor) program.constants[tensor.id()] = weights_->as_it_is(tensor);
       }
     }
   }
@@ -165,8 +192,8 @@ private:
   std::shared_ptr<StreamMemories> memories_;
   std::string why_no_device_;
   bool is_emulated_ = false;
-  std::mutex uploading_;
-  std::unordered_map<uint64_t, std::weak_ptr<char>> constants_;
+  bool keeps_channels_last_ = true;
+  std::optional<Weights> weights_;
 };
 
 }  // namespace
@@ -180,7 +207,13 @@ FUSEWRIGHT_PLUGIN(registry) {
         "such as sm_90"},
        {"dump", "", "A folder for each kernel's source, PTX and use of resources"},
        {"cublas", true, "Give large matrix products to cuBLAS"},
+       {"tensor_cores", true, "Generate products of half types for tensor cores"},
+       {"split_k", true, "Let several blocks share the depth of a product with few tiles"},
+       {"few_rows", true, "Read the weights once in a product of few rows"},
+       {"channels_last", true, "Keep images between convolutions with their channels last"},
+       {"tf32", false, "Let tensor cores take float32 operands, rounded to 11 significant bits"},
        {"cooperative", true, "Wait for all blocks inside a kernel, rather than launch another"},
        {"graphs", true, "Replay a CUDA graph, rather than launch each kernel"},
+       {"count_accesses", false, "Have the emulator count sectors and bank conflicts"},
        {"host_compiler", "c++", "The C++ compiler that the emulator uses"}});
 }

@@ -33,6 +33,7 @@ struct Driver {
   FW_IMPORT(cuModuleLoadData);
   FW_IMPORT(cuModuleUnload);
   FW_IMPORT(cuModuleGetFunction);
+  FW_IMPORT(cuFuncSetAttribute);
   FW_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
   FW_IMPORT(cuLaunchKernel);
   FW_IMPORT(cuLaunchCooperativeKernel);

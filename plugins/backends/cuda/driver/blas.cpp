@@ -79,12 +79,16 @@ void Blas::multiply(const Step& step, CUstream stream) const {
   const auto number = [&](size_t which) {
     return is_double ? static_cast<const void*>(&doubles[which]) : &singles[which];
   };
-  const auto& [batches, rows, columns, depth, left, right, result] = gemm;
+  const auto& [batches, rows, columns, depth, left, right, result, allows_tf32] = gemm;
+  const bool uses_tf32 = allows_tf32 && left.dtype == DType::Float32;
   (*api_)(api_->gemm, handle_.get(), turn(right), turn(left), columns, rows, depth, number(1),
           start(1, right), type_of(right), right.leading, right.batch_stride, start(0, left),
           type_of(left), left.leading, left.batch_stride, number(0), start(2, result),
           type_of(result), result.leading, result.batch_stride, batches,
-          is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+          is_double   ? CUBLAS_COMPUTE_64F
+          : uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                      : CUBLAS_COMPUTE_32F,
+          CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace fusewright::cuda

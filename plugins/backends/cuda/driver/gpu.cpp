@@ -41,7 +41,8 @@ public:
     limits_ = {.architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-               .cooperative = attribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) != 0};
+               .cooperative = attribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) != 0,
+               .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
     if (limits_.architecture < oldest_architecture) {
       fail("device ", ordinal, " is sm_", limits_.architecture, ", older than sm_",
            oldest_architecture);
@@ -118,6 +119,10 @@ private:
                           .threads = static_cast<unsigned>(function.threads),
                           .shared_bytes = static_cast<unsigned>(function.shared_bytes)};
     driver_(driver_.cuModuleGetFunction, &loaded.handle, module, function.name.c_str());
+    if (function.shared_bytes > max_shared_bytes) {
+      driver_(driver_.cuFuncSetAttribute, loaded.handle,
+              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function.shared_bytes);
+    }
     int blocks = 0;
     driver_(driver_.cuOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, loaded.handle,
             function.threads, loaded.shared_bytes);

@@ -109,7 +109,7 @@ std::string compile_one(const Nvrtc& api, const Compiler& compiler, const Functi
   // With a driver at hand, a hit in its own cache would leave the log without the resources.
   if (std::pair(major, minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
   const std::string source = text("// NVRTC ", major, '.', minor, ' ', joined(options, " "), "\n\n",
-                                  device_prelude(), function.text);
+                                  prelude_of({&function, 1}, false), function.text);
 
   const std::string stem = text(compiler.dump_folder, '/', function.name);
   const bool must_dump =
@@ -123,9 +123,12 @@ std::string compile_one(const Nvrtc& api, const Compiler& compiler, const Functi
       fail("cannot write '", stem, extension, "'");
   };
   if (must_dump) dump(".cu", source);
+  // A second block on each multiprocessor works while the first waits for its tiles.
+  if (function.uses_tensor_cores) options.emplace_back("--ptxas-options=--minnctapersm=2");
   std::optional<Compilation> compilation(std::in_place, api, function, source, options);
   // The assembler may spill a few registers to fit in more blocks. This tells it that one will do.
   if (!goal.is_ptx && compilation->log().find(" 0 bytes spill stores") == std::string::npos) {
+    if (function.uses_tensor_cores) options.pop_back();
     options.emplace_back("--ptxas-options=--minnctapersm=1");
     compilation.emplace(api, function, source, options);
   }

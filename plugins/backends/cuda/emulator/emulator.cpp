@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <mutex>
 
 #include "cache/files.hpp"
 #include "emulator/grid.hpp"
@@ -71,8 +72,8 @@ void run_compiler(std::vector<std::string> words, const Folder& folder) {
        cache::read_file(log).value_or("").substr(0, quoted_log_bytes));
 }
 
-std::string translation_unit(const std::vector<Function>& functions) {
-  std::string source = emulator_prelude();
+std::string translation_unit(const std::vector<Function>& functions, bool counts) {
+  std::string source = (counts ? "#define FW_COUNTS_ACCESSES\n" : "") + prelude_of(functions, true);
   for (const Function& function : functions) {
     std::vector<std::string> arguments(function.parameter_count());
     for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = text("Argument{all[", i, "]}");
@@ -86,8 +87,8 @@ std::string translation_unit(const std::vector<Function>& functions) {
 
 class EmulatedModule : public Module {
 public:
-  EmulatedModule(const std::vector<Function>& functions, const std::string& path)
-      : functions(functions) {
+  EmulatedModule(const std::vector<Function>& functions, const std::string& path, bool counts)
+      : functions(functions), counts_accesses(counts) {
     if (functions.empty()) return;
     library_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL), [](void* handle) {
       if (handle != nullptr) dlclose(handle);
@@ -101,9 +102,16 @@ public:
   }
 
   std::unique_ptr<Runner> new_runner() const override;
+  std::optional<AccessCounts> counts() const override {
+    const std::lock_guard lock(counting);
+    return latest_counts;
+  }
 
   const std::vector<Function>& functions;
   std::vector<Entry> entries;
+  bool counts_accesses;
+  mutable std::mutex counting;
+  mutable std::optional<AccessCounts> latest_counts;
 
 private:
   std::shared_ptr<void> library_;
@@ -116,9 +124,13 @@ public:
   void run(const Steps& steps, Stream) override {
     // What the last run left would hide a read of something that is not yet written.
     for (const Region region : steps.scratch) std::fill_n(region.address, region.bytes, poison);
+    AccessCounts counts;
     for (const Step& step : steps.list) {
-      grid_.launch(module_.entries[step.function], module_.functions[step.function], step);
+      grid_.launch(module_.entries[step.function], module_.functions[step.function], step,
+                   module_.counts_accesses ? &counts : nullptr);
     }
+    const std::lock_guard lock(module_.counting);
+    if (module_.counts_accesses) module_.latest_counts = counts;
   }
 
   void time(const Steps&, Stream, std::span<double>) override {
@@ -137,8 +149,8 @@ std::unique_ptr<Runner> EmulatedModule::new_runner() const {
 // Its memory is the host's, and its work is done by the time that it is enqueued.
 class Emulator : public Device {
 public:
-  Emulator(std::string compiler, cache::DiskCache cache)
-      : compiler_(std::move(compiler)), cache_(std::move(cache)) {}
+  Emulator(std::string compiler, cache::DiskCache cache, bool counts)
+      : compiler_(std::move(compiler)), cache_(std::move(cache)), counts_(counts) {}
 
   Limits limits() const override { return {}; }
 
@@ -165,9 +177,9 @@ public:
   void wait(Stream) override {}
 
   std::unique_ptr<Module> load(const std::vector<Function>& functions, double work) override {
-    if (functions.empty()) return std::make_unique<EmulatedModule>(functions, "");
-    const std::string source = translation_unit(functions);
-    const bool optimises = work > work_to_optimise * static_cast<double>(source.size());
+    if (functions.empty()) return std::make_unique<EmulatedModule>(functions, "", counts_);
+    const std::string source = translation_unit(functions, counts_);
+    const bool optimises = !counts_ && work > work_to_optimise * static_cast<double>(source.size());
     const std::vector<std::string> command{compiler_,
                                            "-std=c++17",
                                            optimises ? "-O1" : "-O0",
@@ -189,18 +201,20 @@ public:
       run_compiler(command, folder);
       if (const auto library = cache::read_file(folder.library())) cache_.store(key, *library);
     }
-    return std::make_unique<EmulatedModule>(functions, folder.library());
+    return std::make_unique<EmulatedModule>(functions, folder.library(), counts_);
   }
 
 private:
   std::string compiler_;
   cache::DiskCache cache_;
+  bool counts_;
 };
 
 }  // namespace
 
-std::shared_ptr<Device> new_emulator(std::string compiler, cache::DiskCache cache) {
-  return std::make_shared<Emulator>(std::move(compiler), std::move(cache));
+std::shared_ptr<Device> new_emulator(std::string compiler, cache::DiskCache cache,
+                                     bool counts_accesses) {
+  return std::make_shared<Emulator>(std::move(compiler), std::move(cache), counts_accesses);
 }
 
 }  // namespace fusewright::cuda

@@ -7,6 +7,7 @@
 namespace fusewright::cuda {
 
 // `compiler` is the name or the path of a C++ compiler that takes GCC's options.
-std::shared_ptr<Device> new_emulator(std::string compiler, cache::DiskCache cache);
+std::shared_ptr<Device> new_emulator(std::string compiler, cache::DiskCache cache,
+                                     bool counts_accesses);
 
 }  // namespace fusewright::cuda

@@ -9,6 +9,10 @@
 #include <deque>
 #include <numeric>
 
+#include "emulator/access_log.hpp"
+#include "emulator/async_copies.hpp"
+#include "emulator/warp_instructions.hpp"
+
 namespace fusewright::cuda {
 namespace {
 
@@ -46,7 +50,12 @@ class Grid::Machine : Hooks {
     std::vector<Chunk> shared;
     std::vector<int> ready;  // The last runs next.
     std::vector<int> polling;
-    std::vector<int> at_shuffle;  // A count for each warp.
+    std::vector<int> at_shuffle;   // A count for each warp.
+    std::vector<WarpCall*> calls;  // By thread, while it waits for its warp.
+    AsyncCopies copies;
+    AccessLog accesses;
+    bool has_vote = false;
+    bool last_vote = false;
     int at_barrier = 0;
     int unfinished = 0;
   };
@@ -54,16 +63,28 @@ class Grid::Machine : Hooks {
 public:
   Machine() {
     check_access = [](Hooks* self, const void* address, int bytes, int alignment) {
-      static_cast<Machine*>(self)->check(static_cast<const char*>(address), bytes, alignment);
+      static_cast<Machine*>(self)->check(static_cast<const char*>(address), bytes, alignment,
+                                         __builtin_return_address(0));
     };
-    block_barrier = [](Hooks* self) { static_cast<Machine*>(self)->meet_block(); };
+    block_barrier = [](Hooks* self, bool vote) {
+      return static_cast<Machine*>(self)->meet_block(vote);
+    };
     wait_for_blocks = [](Hooks* self) { static_cast<Machine*>(self)->poll(); };
     shuffle = [](Hooks* self, unsigned long long bits, int lane) {
       return static_cast<Machine*>(self)->exchange(bits, lane);
     };
+    warp_call = [](Hooks* self, WarpCall* call) {
+      static_cast<Machine*>(self)->call_together(call);
+    };
+    copy_async = [](Hooks* self, void* to, const void* from, int bytes) {
+      copies_of(self).start(self->thread.x, static_cast<char*>(to), from, bytes);
+    };
+    commit_copies = [](Hooks* self) { copies_of(self).commit(self->thread.x); };
+    wait_for_copies = [](Hooks* self, int newest) { copies_of(self).wait(self->thread.x, newest); };
   }
 
-  void launch(Entry entry, const Function& function, const Step& step) {
+  void launch(Entry entry, const Function& function, const Step& step, AccessCounts* counts) {
+    counts_ = counts;
     entry_ = entry;
     function_ = &function;
     step_ = &step;
@@ -79,10 +100,16 @@ public:
     for (auto next = order.begin(); next != order.end();) {
       for (Block& resident : blocks_) start(resident, *next++);
       finish_blocks();
+      if (counts == nullptr) continue;
+      for (Block& resident : blocks_) resident.accesses.count_into(*counts);
     }
   }
 
 private:
+  static AsyncCopies& copies_of(Hooks* self) {
+    return static_cast<Machine*>(self)->current_->copies;
+  }
+
   template <class Item>
   void reorder(std::vector<Item>& items) {
     for (size_t i = items.size(); i > 1; --i) {
@@ -98,6 +125,9 @@ private:
     fresh.shared.resize(ceil_div(function_->shared_bytes, sizeof(Chunk)));
     for (Chunk& chunk : fresh.shared) chunk.bytes.fill(static_cast<char>(poison));
     fresh.at_shuffle.assign(threads / warp_threads, 0);
+    fresh.calls.assign(threads, nullptr);
+    fresh.copies.reset(reinterpret_cast<char*>(fresh.shared.data()), function_->shared_bytes,
+                       threads);
     fresh.unfinished = threads;
     release_all(fresh);
   }
@@ -177,11 +207,32 @@ private:
   static void suspend(Fiber& fiber) { fiber.scheduler = std::move(fiber.scheduler).resume(); }
   Thread& running() { return current_->threads[thread.x]; }
 
-  void meet_block() {
+  bool meet_block(bool vote) {
     ++progress_;
+    current_->has_vote |= vote;
     if (++current_->at_barrier == function_->threads) {
       current_->at_barrier = 0;
+      current_->last_vote = std::exchange(current_->has_vote, false);
+      current_->copies.pass_barrier();
       release_all(*current_);
+    }
+    suspend(*running().fiber);
+    return current_->last_vote;
+  }
+
+  void call_together(WarpCall* call) {
+    const int warp = static_cast<int>(thread.x) / warp_threads;
+    current_->calls[thread.x] = call;
+    if (++current_->at_shuffle[warp] == warp_threads) {
+      const std::span<WarpCall*, warp_threads> lanes(&current_->calls[warp * warp_threads],
+                                                     warp_threads);
+      const auto agrees = [&](const WarpCall* other) { return other && other->kind == call->kind; };
+      if (!std::ranges::all_of(lanes, agrees))
+        fault("the lanes of a warp are at different instructions");
+      carry_out(lanes);
+      std::ranges::fill(lanes, nullptr);
+      current_->at_shuffle[warp] = 0;
+      release_warp(*current_, warp);
     }
     suspend(*running().fiber);
   }
@@ -203,14 +254,26 @@ private:
     return current_->threads[warp * warp_threads + lane].offers[slot];
   }
 
-  void check(const char* address, int bytes, int alignment) const {
+  // An access of no bytes is one that its lane leaves out.
+  void check(const char* address, int bytes, int alignment, const void* site) const {
     const auto place = reinterpret_cast<uintptr_t>(address);
+    if (bytes == 0) {
+      if (counts_ != nullptr) current_->accesses.add(site, thread.x, false, 0, 0);
+      return;
+    }
     if ((place & (alignment - 1)) != 0) fault(text("an access of ", bytes, " bytes is misaligned"));
     const auto holds = [&](Region region) {
       const uintptr_t offset = place - reinterpret_cast<uintptr_t>(region.address);
       return region.bytes >= bytes && offset <= static_cast<uintptr_t>(region.bytes - bytes);
     };
-    if (holds({shared, function_->shared_bytes})) return;
+    const bool is_shared = holds({shared, function_->shared_bytes});
+    if (counts_ != nullptr)
+      current_->accesses.add(site, thread.x, is_shared, is_shared ? address - shared : place,
+                             bytes);
+    if (is_shared) {
+      if (const char* hazard = current_->copies.hazard(thread.x, address, bytes)) fault(hazard);
+      return;
+    }
     const auto after = std::ranges::upper_bound(regions_, address, {}, &Region::address);
     if (after == regions_.begin() || !holds(after[-1])) fault("an access lies outside its buffers");
   }
@@ -223,6 +286,7 @@ private:
   Entry entry_ = nullptr;
   const Function* function_ = nullptr;
   const Step* step_ = nullptr;
+  AccessCounts* counts_ = nullptr;
   std::vector<Region> regions_;
   std::vector<Block> blocks_;
   Block* current_ = nullptr;
@@ -237,10 +301,10 @@ private:
 Grid::Grid() = default;
 Grid::~Grid() = default;
 
-void Grid::launch(Entry entry, const Function& function, const Step& step) {
+void Grid::launch(Entry entry, const Function& function, const Step& step, AccessCounts* counts) {
   if (machine_ == nullptr) machine_ = std::make_unique<Machine>();
   try {
-    machine_->launch(entry, function, step);
+    machine_->launch(entry, function, step, counts);
   } catch (...) {
     machine_.reset();
     throw;

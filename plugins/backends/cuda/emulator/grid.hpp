@@ -17,8 +17,8 @@ public:
   ~Grid();
 
   // Fails if a thread strays from the step's regions, or if the threads wait for ever.
-  // Each launch takes its blocks and warps in another order.
-  void launch(Entry entry, const Function& function, const Step& step);
+  // Each launch takes its blocks and warps in another order. `counts` may be null.
+  void launch(Entry entry, const Function& function, const Step& step, AccessCounts* counts);
 
 private:
   class Machine;

@@ -1,6 +1,10 @@
 // All that differs between a GPU and the emulator, for the host's compiler. It follows
 // emulator/hooks.hpp, and includes no header, since that would take longer than all the rest.
+#ifdef FW_COUNTS_ACCESSES  // Each access then calls the emulator from an address of its own.
+#define FW_INLINE static inline __attribute__((always_inline))
+#else
 #define FW_INLINE static inline
+#endif
 #define FW_KERNEL(threads) static void
 
 static thread_local fusewright::cuda::Hooks* fw_hooks;
@@ -33,7 +37,8 @@ FW_INLINE char* shared_memory() { return fw_hooks->shared; }
 FW_INLINE void check_access(const void* address, int bytes, int alignment) {
   fw_hooks->check_access(fw_hooks, address, bytes, alignment);
 }
-FW_INLINE void __syncthreads() { fw_hooks->block_barrier(fw_hooks); }
+FW_INLINE void __syncthreads() { fw_hooks->block_barrier(fw_hooks, false); }
+FW_INLINE bool __syncthreads_or(bool vote) { return fw_hooks->block_barrier(fw_hooks, vote); }
 FW_INLINE void __threadfence() {}
 
 // Only a thread that waits for other blocks reads in this way, so they get their turn.
@@ -80,3 +85,34 @@ FW_INLINE float float_of_half(unsigned short bits) { return __builtin_bit_cast(_
 FW_INLINE unsigned short half_of_float(float value) {
   return __builtin_bit_cast(unsigned short, (_Float16)value);
 }
+
+FW_INLINE unsigned tf32_of_float(unsigned bits) {
+  return (bits & 0x7F800000) == 0x7F800000 ? bits | (bits << 9 != 0) << 22 : (bits + 0x1000) & ~0x1FFF;
+}
+
+typedef fusewright::cuda::WarpCall WarpCall;
+#define FW_MMA(function, kind)                                                   \
+  FW_INLINE void function(float (&c)[4], const unsigned* a, const unsigned* b) { \
+    WarpCall call{WarpCall::kind, nullptr, nullptr, a, b, c};                    \
+    fw_hooks->warp_call(fw_hooks, &call);                                        \
+  }
+FW_MMA(mma_f16, MultiplyF16) FW_MMA(mma_bf16, MultiplyBf16) FW_MMA(mma_tf32, MultiplyTf32)
+
+#define FW_LDMATRIX(function, kind)                             \
+  FW_INLINE void function(unsigned (&to)[4], const void* row) { \
+    check_access(row, 16, 16);                                  \
+    WarpCall call{WarpCall::kind, row, to};                     \
+    fw_hooks->warp_call(fw_hooks, &call);                       \
+  }
+FW_LDMATRIX(load_matrices, Load) FW_LDMATRIX(load_transposed_matrices, LoadTransposed)
+
+template <int Bytes>
+FW_INLINE void copy_async(void* to, const void* from, bool is_inside) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16);
+  check_access(to, Bytes, Bytes);
+  check_access(from, is_inside ? Bytes : 0, Bytes);
+  fw_hooks->copy_async(fw_hooks, to, is_inside ? from : nullptr, Bytes);
+}
+FW_INLINE void commit_copies() { fw_hooks->commit_copies(fw_hooks); }
+template <int Newest>
+FW_INLINE void wait_for_copies() { fw_hooks->wait_for_copies(fw_hooks, Newest); }

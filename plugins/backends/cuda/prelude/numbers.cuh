@@ -111,6 +111,23 @@ FW_INLINE bool has_sign(double x) { return bit_cast<int64>(x) < 0; }
 template <class T> FW_INLINE T maximum(T a, T b) { return a != a || a > b || (a == b && has_sign(b)) ? a : b; }
 template <class T> FW_INLINE T minimum(T a, T b) { return a != a || a < b || (a == b && has_sign(a)) ? a : b; }
 
+#define FW_NATIVELY(T, name, wide) FW_INLINE T name(T a, T b) { return {name##_##T(a.bits, b.bits)}; }
+#define FW_IN_FLOAT32(T, name, wide) \
+  FW_INLINE T name(T a, T b) { const float x = widen(a), y = widen(b); return to_##T(wide); }
+#define FW_ARITHMETIC(T, HOW) \
+  HOW(T, add, x + y) HOW(T, subtract, x - y) HOW(T, multiply, x * y) \
+  HOW(T, maximum, maximum(x, y)) HOW(T, minimum, minimum(x, y))
+#ifdef FW_HAS_SM80_INSTRUCTIONS
+FW_ARITHMETIC(float16, FW_NATIVELY)
+#else
+FW_ARITHMETIC(float16, FW_IN_FLOAT32)
+#endif
+#ifdef FW_HAS_SM90_INSTRUCTIONS
+FW_ARITHMETIC(bfloat16, FW_NATIVELY)
+#else
+FW_ARITHMETIC(bfloat16, FW_IN_FLOAT32)
+#endif
+
 FW_INLINE float sigmoidf(float x) {
   const float small = expf(-fabsf(x));
   return (x < 0 ? small : 1) / (1 + small);

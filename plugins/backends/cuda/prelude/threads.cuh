@@ -39,6 +39,7 @@ struct Status {
   int64 bad_index;
   uint32 arrived;
   uint32 barriers_passed;
+  uint32 counters[1024];  // Of the blocks that have stored their part of a tile.
 };
 
 template <class T>

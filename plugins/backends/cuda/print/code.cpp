@@ -33,11 +33,11 @@ std::string Code::division(const char* function, const std::string& value, Exten
 
 std::string Code::quotient(const std::string& value, Extent divisor) {
   if (!divisor.number()) return division("quotient", value, divisor);
-  return divisor == 1 ? value : text(value, " / ", divisor.hint());
+  return divisor == 1 ? value : text("Index(Count(", value, ") / ", divisor.hint(), ')');
 }
 
 std::string Code::remainder(const std::string& value, Extent divisor) {
-  return divisor.number() ? text(value, " % ", divisor.hint())
+  return divisor.number() ? text("Index(Count(", value, ") % ", divisor.hint(), ')')
                           : division("left_over", value, divisor);
 }
 

@@ -18,7 +18,7 @@ class Code {
 public:
   // Digits, or the name of an argument.
   std::string number(Extent extent);
-  // Of a value that is not negative, and that binds as tightly as a product.
+  // Of a value that is not negative. Unsigned division takes fewer instructions.
   std::string quotient(const std::string& value, Extent divisor);
   std::string remainder(const std::string& value, Extent divisor);
   // A condition that `value` is below `end`. It is empty if steps of `tile` never pass the end.
@@ -34,12 +34,12 @@ public:
 
   // Prints `head`, and in braces what `body` prints.
   template <class Body>
-  void block(const std::string& head, const Body& body) {
+  void block(const std::string& head, const Body& body, const char* after = "") {
     add(head.empty() ? "{" : head + " {");
     ++depth_;
     body();
     --depth_;
-    add("}");
+    line('}', after);
   }
   // An empty condition always holds.
   template <class Body>

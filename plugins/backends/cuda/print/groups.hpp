@@ -11,11 +11,14 @@ struct GroupCode {
   const lowering::ParallelLoop& group;
   const std::vector<Buffer>& buffers;
   int threads;
+  const Parts& parts;
 };
 
 void print_rows(const GroupCode& out, const RowMapping& teams);
 void print_transpose(const GroupCode& out, const Transpose& transpose);
 void print_product(const GroupCode& out, const TiledProduct& product);
+void print_tensor_product(const GroupCode& out, const TensorProduct& product);
+void print_few_rows(const GroupCode& out, const FewRows& product);
 void print_sort(const GroupCode& out);
 
 }  // namespace fusewright::cuda

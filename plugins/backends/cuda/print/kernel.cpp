@@ -28,6 +28,9 @@ public:
     std::set<BufferId> operands;
     for (size_t i = launch_.first_group; i < launch_.end_group; ++i) {
       operands.merge(operands_of(i));
+      written_.insert(plan_.mappings[i].parts.buffer);
+      if (std::holds_alternative<TensorProduct>(plan_.mappings[i].how))
+        function_.uses_tensor_cores = true;
       for (const Stage& stage : plan_.groups[i].stages) {
         for (const BufferId id : stage.writes()) written_.insert(id);
       }
@@ -52,6 +55,7 @@ public:
 private:
   void print_body() {
     code_.line("typedef ", index_type_, " Index;");
+    code_.line("typedef u", index_type_, " Count;");
     const Code::Place top = code_.end();
     code_.line("const int thread = threadIdx.x;");
     for (size_t first = launch_.first_group; first < launch_.end_group;) {
@@ -75,6 +79,7 @@ private:
       for (const BufferId id : stage.reads()) used.insert(id);
       for (const BufferId id : stage.writes()) used.insert(id);
     }
+    if (const BufferId id = plan_.mappings[group].parts.buffer; id != none) used.insert(id);
     std::erase_if(used, [&](BufferId id) { return buffers_[id].kind == Buffer::Kind::OnChip; });
     return used;
   }
@@ -140,10 +145,14 @@ private:
         code_.line(declaration(id), " = (", buffers_[id].dtype, "*)load(operands + ", slot, ");");
       }
     }
-    const GroupCode out{code_, plan_.groups[position], buffers_, plan_.threads};
+    const GroupCode out{code_, plan_.groups[position], buffers_, plan_.threads,
+                        plan_.mappings[position].parts};
     const auto& how = plan_.mappings[position].how;
     if (const auto* teams = std::get_if<RowMapping>(&how)) return print_rows(out, *teams);
     if (const auto* product = std::get_if<TiledProduct>(&how)) return print_product(out, *product);
+    if (const auto* product = std::get_if<TensorProduct>(&how))
+      return print_tensor_product(out, *product);
+    if (const auto* product = std::get_if<FewRows>(&how)) return print_few_rows(out, *product);
     if (const auto* transpose = std::get_if<Transpose>(&how))
       return print_transpose(out, *transpose);
     print_sort(out);
@@ -166,16 +175,11 @@ Function print_function(const Plan& plan, const Launch& launch) {
   return FunctionPrinter(plan, launch, true).print();
 }
 
-const std::string& device_prelude() {
-  static const std::string all =
-      text(prelude::device, '\n', prelude::numbers, '\n', prelude::threads, '\n');
-  return all;
-}
-
-const std::string& emulator_prelude() {
-  static const std::string all =
-      text(prelude::hooks, prelude::emulator, prelude::numbers, prelude::threads);
-  return all;
+std::string prelude_of(std::span<const Function> functions, bool is_emulated) {
+  const bool multiplies = std::ranges::any_of(functions, &Function::uses_tensor_cores);
+  const std::string first = is_emulated ? text(prelude::hooks, prelude::emulator) : prelude::device;
+  return text(first, '\n', prelude::numbers, '\n', prelude::threads, '\n',
+              multiplies ? text(prelude::tensor_cores, '\n') : "");
 }
 
 uint64_t hash_of(std::string_view bytes) {

@@ -14,6 +14,7 @@ struct Function {
   std::vector<BufferId> operands{};
   std::vector<Number> numbers{};
   bool has_table = false;
+  bool uses_tensor_cores = false;
   int threads = 0;
   int64_t shared_bytes = 0;
 
@@ -23,8 +24,7 @@ struct Function {
 Function print_function(const Plan& plan, const Launch& launch);
 
 // What comes before the functions, for NVRTC or for the host's compiler.
-const std::string& device_prelude();
-const std::string& emulator_prelude();
+std::string prelude_of(std::span<const Function> functions, bool is_emulated);
 
 // Not proof against an adversary, but the same in every process.
 uint64_t hash_of(std::string_view bytes);

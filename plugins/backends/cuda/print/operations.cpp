@@ -92,6 +92,10 @@ std::string operation(Op op, DType from, DType to, std::vector<std::string> oper
   if (op == Op::Select) return text(operands[0], " ? ", operands[1], " : ", operands[2]);
   if (op == Op::Cast) return converted(operands[0], from, to);
   if (op == Op::BitCast) return text("bit_cast<", to, ">(", operands[0], ')');
+  // These round as they would by way of float32, and devices have instructions for them.
+  if (is_half(from) &&
+      (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Max || op == Op::Min))
+    return text(function_for(op, DType::Int32), '(', joined(operands), ')');
   if (is_half(from)) {
     for (std::string& operand : operands) operand = converted(operand, from, DType::Float32);
     const DType wide = is_half(to) ? DType::Float32 : to;

@@ -9,7 +9,8 @@ std::string buffer_name(const std::vector<Buffer>& buffers, BufferId id) {
   switch (buffers[id].kind) {
     case Buffer::Kind::Input: return text("in", id);
     case Buffer::Kind::Output: return text("out", id);
-    case Buffer::Kind::Constant: return text("constant", id);
+    case Buffer::Kind::Constant:
+    case Buffer::Kind::Prepared: return text("constant", id);
     case Buffer::Kind::OnChip: return text("stitched", id);
     default: return text("temporary", id);
   }
@@ -96,7 +97,7 @@ std::string Scope::expression(const Expr& expr) const {
       return multiply_add(expr.dtype, operands[0], operands[1], operands[2]);
     case Expr::Kind::Position: return index(expr.index);
     case Expr::Kind::Within:
-      return text("Word<Index>(", index(expr.index), ") < ", code_->number(expr.bound));
+      return text("Count(", index(expr.index), ") < ", code_->number(expr.bound));
     case Expr::Kind::Checked:
       return text("checked(", operands[0], ", ", code_->number(expr.bound), ", ",
                   expr.guard == none ? "true" : names_[expr.guard], ", status)");
@@ -134,14 +135,21 @@ void Scope::load_lanes(ExprId id) {
   names_[id] = text('v', id, ".at[lane]");
 }
 
+void Scope::load_ahead(const std::vector<ExprId>& exprs) {
+  hoist(exprs);
+  if (lanes_ == 1) return;
+  for (const ExprId id : exprs) {
+    const Expr& expr = stage_->body[id];
+    if (names_[id].empty() && expr.kind == Expr::Kind::Load && (expr.vars & unbound_) == 0)
+      load_lanes(id);
+  }
+}
+
 void Scope::each_lane(const std::vector<ExprId>& exprs,
                       const std::function<void(Scope&)>& body) const {
   Scope inner = *this;
-  inner.hoist(exprs);
+  inner.load_ahead(exprs);
   if (lanes_ == 1) return body(inner);
-  for (const ExprId id : exprs) {
-    if (inner[id].empty() && stage_->body[id].kind == Expr::Kind::Load) inner.load_lanes(id);
-  }
   inner.before_lanes_ = code_->end();
   code_->unrolled("lane", lanes_, [&] {
     for (const ExprId id : exprs) {

@@ -25,6 +25,8 @@ public:
 
   // Prints those of `exprs` that can be known here, and are the same in all lanes.
   void hoist(const std::vector<ExprId>& exprs);
+  // Likewise, and also the loads among them that can be made in vectors here.
+  void load_ahead(const std::vector<ExprId>& exprs);
   // Prints the rest of `exprs` in a loop over the lanes, and then what `body` prints.
   void each_lane(const std::vector<ExprId>& exprs, const std::function<void(Scope&)>& body) const;
   // The number of the lane, within that loop.

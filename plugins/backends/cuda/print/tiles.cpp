@@ -1,51 +1,11 @@
 // Groups in which a whole block works on one tile or line: transposes, products and sorts.
 #include "schedule/tiles.hpp"
 
-#include "print/groups.hpp"
 #include "print/operations.hpp"
-#include "print/scope.hpp"
-#include "schedule/access.hpp"
+#include "print/tile_parts.hpp"
 
 namespace fusewright::cuda {
 namespace {
-
-// Declares where this task's tile starts along two variables, and binds the others.
-void find_tile(Code& code, Scope& scope, const FusedLoop& rest, Extent slow_extent, int slow_size,
-               Extent fast_extent, int fast_size) {
-  const Extent slow = tiles_in(slow_extent, slow_size);
-  const Extent fast = tiles_in(fast_extent, fast_size);
-  code.line("const Index first_fast = ", code.remainder("task", fast), " * ", fast_size, ';');
-  code.line("const Index first_slow = ", code.remainder(code.quotient("task", fast), slow), " * ",
-            slow_size, ';');
-  if (!rest.vars.empty()) scope.bind(rest, code.quotient("task", slow * fast));
-}
-
-// Empty if tiles of `size` never reach past the end of `var`.
-std::string within(Code& code, const Stage& stage, AtomId var, int size) {
-  return code.below(text('i', var), stage.extent(var), size);
-}
-
-// Shares out `count` elements among the threads, which find theirs from `cell` on.
-void each_cell(const GroupCode& out, int count, int lanes, const std::function<void()>& body) {
-  const int stride = out.threads * lanes;
-  out.code.unrolled("round", ceil_div(count, stride), [&] {
-    out.code.line("const int cell = round * ", stride, " + thread * ", lanes, ';');
-    out.code.when(count % stride == 0 ? "" : text("cell < ", count), body);
-  });
-}
-
-void store_all(const Stage& stage, const Scope& scope) {
-  std::vector<ExprId> roots;
-  std::vector<const AffineExpr*> offsets;
-  for (const Statement& statement : stage.statements) {
-    roots.push_back(statement.value);
-    offsets.push_back(&statement.offset);
-  }
-  scope.each_lane(stage.body.reach(roots, offsets).exprs, [&](Scope& lane) {
-    for (const Statement& statement : stage.statements)
-      lane.store(statement, lane[statement.value]);
-  });
-}
 
 class ProductPrinter {
 public:
@@ -60,8 +20,8 @@ public:
   void print() {
     const TiledProduct::Side& slow = product_.slow;
     const TiledProduct::Side& fast = product_.fast;
-    find_tile(code_, scope_, product_.batch, stage_.extent(slow.var), width(slow),
-              stage_.extent(fast.var), width(fast));
+    find_tile(code_, scope_, "task", product_.batch, {"slow", stage_.extent(slow.var), width(slow)},
+              {"fast", stage_.extent(fast.var), width(fast)});
     code_.line("auto* slow_tile = (", dtype_, "*)shared_memory();");
     code_.line("auto* fast_tile = slow_tile + ", TiledProduct::tile_depth * tile_pitch(slow), ';');
     code_.line("const int own_slow = thread / ", TiledProduct::threads_a_side, " * ",
@@ -104,13 +64,11 @@ private:
   void fill(const TiledProduct::Side& side, const char* name) {
     const int depth = TiledProduct::tile_depth;
     const int pitch = tile_pitch(side);
-    each_cell(out_, depth * width(side), side.read_lanes, [&] {
+    const Cells cells = side.is_read_in_depth
+                            ? Cells{"along", width(side), "deep", depth, side.read_lanes}
+                            : Cells{"deep", depth, "along", width(side), side.read_lanes};
+    each_cell(out_, cells, [&] {
       Scope scope = scope_;
-      if (side.is_read_in_depth) {
-        code_.line("const int along = cell / ", depth, ", deep = cell % ", depth, ';');
-      } else {
-        code_.line("const int along = cell % ", width(side), ", deep = cell / ", width(side), ';');
-      }
       scope.bind(side.var, text("first_", name, " + along"));
       scope.bind(product_.depth, "(first + deep)");
       scope.vectorise(side.is_read_in_depth ? product_.depth.vars.back() : side.var,
@@ -181,8 +139,8 @@ void print_transpose(const GroupCode& out, const Transpose& transpose) {
   const Stage& stage = out.group.stages[0];
   const int side = transpose.side;
   Scope outer(code, stage, out.buffers);
-  find_tile(code, outer, transpose.rest, stage.extent(transpose.read_var), side,
-            stage.extent(transpose.write_var), side);
+  find_tile(code, outer, "task", transpose.rest, {"slow", stage.extent(transpose.read_var), side},
+            {"fast", stage.extent(transpose.write_var), side});
   int64_t offset = 0;
   for (const ExprId id : transpose.loads) {
     const DType dtype = stage.body[id].dtype;
@@ -193,10 +151,8 @@ void print_transpose(const GroupCode& out, const Transpose& transpose) {
   // A line of a square runs along the variable in which its operand is contiguous.
   const auto each_element = [&](bool reads, const std::function<void(Scope&)>& body) {
     const int lanes = reads ? transpose.read_lanes : transpose.write_lanes;
-    each_cell(out, side * side, lanes, [&] {
+    each_cell(out, {reads ? "fast" : "slow", side, reads ? "slow" : "fast", side, lanes}, [&] {
       Scope scope = outer;
-      code.line("const int slow = cell ", reads ? '%' : '/', ' ', side, ", fast = cell ",
-                reads ? '/' : '%', ' ', side, ';');
       scope.bind(transpose.read_var, "first_slow + slow");
       scope.bind(transpose.write_var, "first_fast + fast");
       scope.vectorise(reads ? transpose.read_var : transpose.write_var, lanes);

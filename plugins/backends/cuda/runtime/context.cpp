@@ -158,7 +158,10 @@ void Context::size_step(Step& step, const Program::Call& call, char*& table) {
   step.arguments.assign(1, std::bit_cast<long long>(status_.address));
   step.regions.clear();
   for (const BufferId id : call.operands) {
-    char* address = address_of(program_.storage.buffers[step.kernel][id]);
+    const Location& location = program_.storage.buffers[step.kernel][id];
+    char* address = location.kind == Location::Kind::Elsewhere
+                        ? program_.kernels[step.kernel].packed.at(id).get()
+                        : address_of(location);
     step.arguments.push_back(std::bit_cast<long long>(address));
     step.regions.push_back({address, program_.kernels[step.kernel].buffer_bytes[id].at(symbols_)});
   }

@@ -1,6 +1,7 @@
 // What the backend needs of a GPU, or of the emulator.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "print/kernel.hpp"
@@ -30,6 +31,7 @@ struct Status {
   Fault fault;
   uint32_t arrived = 0;
   uint32_t barriers_passed = 0;
+  std::array<uint32_t, status_counters> counters{};
 };
 
 // One launch, or one call of cuBLAS.
@@ -62,11 +64,18 @@ public:
   virtual void time(const Steps& steps, Stream stream, std::span<double> seconds) = 0;
 };
 
+struct AccessCounts {
+  int64_t global_sectors = 0;  // Of 32 bytes, once for each instruction of a warp that touches one.
+  int64_t bank_conflicts = 0;  // Passes over shared memory beyond the first.
+};
+
 // The compiled functions of one plan.
 class Module {
 public:
   virtual ~Module() = default;
   virtual std::unique_ptr<Runner> new_runner() const = 0;
+  // Of the latest run, where the emulator counts them.
+  virtual std::optional<AccessCounts> counts() const { return std::nullopt; }
 };
 
 class Device {

@@ -16,6 +16,10 @@ void Program::report(Node kernel, AttrsRef facts) const {
     facts.set("kernels", launches);
     facts.set("arena_bytes", storage.arena.hinted_bytes());
     if (is_emulated) facts.set("emulated", true);
+    if (const auto counts = module != nullptr ? module->counts() : std::nullopt) {
+      facts.set("global_sectors", counts->global_sectors);
+      facts.set("bank_conflicts", counts->bank_conflicts);
+    }
     return;
   }
   const Kernel& compiled = kernels[positions.at(kernel)];

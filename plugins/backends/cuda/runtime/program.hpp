@@ -20,6 +20,7 @@ struct Program : Executable {
   struct Kernel {
     std::vector<Call> calls{};
     Extents buffer_bytes{};
+    std::map<BufferId, Memory> packed{};
     std::string schedule{};
     lowering::Cost cost{};
   };

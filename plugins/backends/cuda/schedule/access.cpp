@@ -91,6 +91,18 @@ int lanes_along(const Stage& stage, AtomId var, const std::vector<Buffer>& buffe
   return 1;
 }
 
+int common_lanes(const Stage& stage, const std::vector<ExprId>& loads, AtomId var, int limit) {
+  for (int lanes = limit; lanes > 1; lanes /= 2) {
+    const auto fits = [&](ExprId id) {
+      const Expr& load = stage.body[id];
+      return bytes_of(load.dtype) * lanes <= 16 &&
+             is_vector(stage, load.index, load.guard, var, lanes);
+    };
+    if (divides(lanes, stage.extent(var)) && std::ranges::any_of(loads, fits)) return lanes;
+  }
+  return 1;
+}
+
 FusedLoop scalar_loop(const Stage& stage, Vars vars) {
   const Extent steps = extent_of(stage, vars);
   return {std::move(vars), 1, steps};

@@ -22,6 +22,9 @@ AtomId contiguous_var(const Stage& stage, const Vars& vars, const std::vector<Bu
 // As many as make the accesses along `var` 16 bytes wide, if its extent allows.
 int lanes_along(const Stage& stage, AtomId var, const std::vector<Buffer>& buffers);
 
+// The most lanes, up to `limit` and to 16 bytes, in which one of these loads is a vector.
+int common_lanes(const Stage& stage, const std::vector<ExprId>& loads, AtomId var, int limit);
+
 FusedLoop scalar_loop(const Stage& stage, Vars vars);
 // With the contiguous variable last, and in vectors where that helps.
 FusedLoop vector_loop(const Stage& stage, Vars vars, const std::vector<Buffer>& buffers);

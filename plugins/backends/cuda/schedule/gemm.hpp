@@ -23,6 +23,7 @@ struct GemmOf {
   Matrix left{};
   Matrix right{};
   Matrix result{};
+  bool allows_tf32 = false;
   bool operator==(const GemmOf&) const = default;
 };
 
@@ -43,7 +44,7 @@ inline GemmCall call_of(const Gemm& gemm, std::span<const int64_t> symbols) {
   };
   return {gemm.batches.at(symbols), gemm.rows.at(symbols), gemm.columns.at(symbols),
           gemm.depth.at(symbols),   sized(gemm.left),      sized(gemm.right),
-          sized(gemm.result)};
+          sized(gemm.result),       gemm.allows_tf32};
 }
 
 }  // namespace fusewright::cuda

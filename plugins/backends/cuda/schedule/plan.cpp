@@ -7,7 +7,12 @@
 #include "lowering/transform/coalesce.hpp"
 #include "lowering/transform/grouping.hpp"
 #include "schedule/access.hpp"
+#include "schedule/few_rows.hpp"
+#include "schedule/library.hpp"
+#include "schedule/packing.hpp"
 #include "schedule/rows.hpp"
+#include "schedule/rules.hpp"
+#include "schedule/tensor_cores.hpp"
 #include "schedule/tiles.hpp"
 
 namespace fusewright::cuda {
@@ -57,9 +62,11 @@ public:
 private:
   void add(Stage stage) {
     std::vector<Stage> after;
-    if (stage.product() && choices_.uses_cublas) {
+    if (stage.product()) {
+      if (std::optional<Packing> packing = pack_weights(stage, buffers_, choices_))
+        plan_.packings[std::ssize(buffers_) - 1] = std::move(*packing);
       lowering::coalesce(stage);
-      if (auto epilogue = split_off_epilogue(stage, buffers_))
+      if (auto epilogue = split_off_epilogue(stage, buffers_, choices_))
         after.push_back(std::move(*epilogue));
     } else if (stage.has(Kind::Reduce)) {
       Stage alone = stage;
@@ -164,10 +171,26 @@ private:
     groups_.insert(groups_.begin(), cleans.begin(), cleans.end());
   }
 
-  std::optional<Mapping> map_tiles(const ParallelLoop& group) const {
+  Mapping map_product(const Stage& stage) {
+    Choices choices = choices_;
+    choices.splits_depth &= counters_ + choices.limits.multiprocessors <= status_counters;
+    for (const auto map : {map_few_rows, map_library_product, map_tensor_product}) {
+      std::optional<Mapping> mapping = map(stage, buffers_, choices);
+      if (!mapping) continue;
+      Parts& parts = mapping->parts;
+      if (parts.count == 1) return std::move(*mapping);
+      parts.first_counter = std::exchange(counters_, counters_ + parts.counters);
+      parts.buffer = static_cast<BufferId>(buffers_.size());
+      buffers_.push_back({.elements = parts.floats});
+      return std::move(*mapping);
+    }
+    return map_tiled_product(stage);
+  }
+
+  std::optional<Mapping> map_tiles(const ParallelLoop& group) {
     const Stage& stage = group.stages[0];
     if (stage.sort()) return Mapping{Sort(), "sort", stage.sort()->outer * stage.sort()->inner};
-    if (stage.product()) return map_product(stage, choices_);
+    if (stage.product()) return map_product(stage);
     return group.stages.size() == 1 ? map_transpose(stage, buffers_) : std::nullopt;
   }
 
@@ -263,6 +286,7 @@ private:
   std::set<BufferId> totals_;          // The results of reductions that blocks share.
   std::map<BufferId, int64_t> parts_;  // How many blocks share each, by the buffer that they write.
   size_t clean_count_ = 0;             // The first groups.
+  int64_t counters_ = 0;               // Those of the Status that are taken.
   Plan plan_;
 };
 
@@ -285,9 +309,9 @@ std::string Plan::name() const {
   return joined.empty() ? "empty" : joined;
 }
 
-Plan plan_kernel(Graph graph, const Choices& choices) {
-  lowering::Rules rules;
-  lowering::Lowering lowering(graph, {}, rules);
+Plan plan_kernel(Graph graph, const lowering::Layouts& layouts, const Choices& choices) {
+  Rules rules(choices);
+  lowering::Lowering lowering(graph, layouts, rules);
   while (true) {
     lowering::Nests nests = lowering.build();
     Plan plan = Planner(std::move(nests.buffers), choices).plan(std::move(nests.stages));

@@ -7,7 +7,7 @@
 #include <map>
 #include <variant>
 
-#include "lowering/ir/stage.hpp"
+#include "lowering/build/decompose.hpp"
 #include "schedule/gemm.hpp"
 #include "schedule/tuning.hpp"
 
@@ -41,12 +41,27 @@ struct Limits {
   int architecture = 90;
   int64_t multiprocessors = 132;
   bool cooperative = true;
+  int64_t shared_bytes = 227 << 10;  // The most that a block can ask for.
 };
 
 struct Choices {
   Limits limits;
   bool deterministic = false;
   bool uses_cublas = false;
+  bool uses_tensor_cores = true;
+  bool splits_depth = true;
+  bool uses_few_rows = true;
+  bool allows_tf32 = false;
+  bool is_for_price = false;
+
+  bool has_tensor_cores() const { return uses_tensor_cores && limits.architecture >= 80; }
+  double tensor_flops_per_second() const {
+    return tensor_flops_per_multiprocessor_second * static_cast<double>(limits.multiprocessors);
+  }
+  // These two architectures have wider instructions than mma, which only the library uses.
+  double library_tensor_speed_up() const {
+    return limits.architecture / 10 == 9 || limits.architecture / 10 == 10 ? 1.8 : 1.15;
+  }
 
   // Enough threads to keep the memory system busy.
   int64_t full_threads() const { return limits.multiprocessors * 1024; }
@@ -112,13 +127,64 @@ struct TiledProduct {
   int lanes = 1;
 };
 
+// How a block fills a tile of one operand of the tensor cores.
+struct TileOperand {
+  AtomId var = none;
+  ExprId value = none;
+  int size = 16;
+  bool is_read_across = false;  // Neighbouring threads move along `var`, and not in depth.
+  bool is_across = false;       // So do the lines of the tile.
+  int lanes = 1;
+  // If cp.async can copy it: the load, and the conditions without which the value is zero.
+  // Otherwise it passes through registers.
+  ExprId load = none;
+  std::vector<ExprId> conditions{};
+};
+
+// A tile of a product for each block, by mma.
+struct TensorProduct {
+  DType dtype = DType::Float16;
+  FusedLoop batch;
+  FusedLoop depth;
+  TileOperand slow;
+  TileOperand fast;  // The result is contiguous along this one.
+  int lanes = 1;
+  int tile_depth = 0;
+  int warp_rows = 0;
+  int warp_columns = 0;
+  int stages = 2;
+};
+
+// A team of threads takes some columns of a product, for all its rows.
+struct FewRows {
+  FusedLoop batch{};
+  FusedLoop depth{};
+  // The innermost variable of the depth, if it only picks a field out of one element of the
+  // weights.
+  AtomId within_element = none;
+  int rows = 1;  // At most.
+  int columns = 1;
+  int team = warp_threads;
+};
+
 struct Sort {};
 
+// Several blocks share each tile. They store their parts, and the last to finish joins them.
+struct Parts {
+  Extent count = 1;
+  int64_t floats = 0;
+  int64_t counters = 0;
+  BufferId buffer = none;
+  int64_t first_counter = 0;  // In the Status.
+};
+constexpr int64_t status_counters = 1024;
+
 struct Mapping {
-  std::variant<RowMapping, Transpose, TiledProduct, Gemm, Sort> how;
+  std::variant<RowMapping, Transpose, TiledProduct, TensorProduct, FewRows, Gemm, Sort> how;
   std::string name{};
   Extent tasks = 1;
   int64_t shared_bytes = 0;
+  Parts parts{};
 };
 
 // Groups that run in one launch. If they are of several phases, it is cooperative.
@@ -130,8 +196,17 @@ struct Launch {
   bool is_cooperative = false;
 };
 
+// A copy of a constant as [batch][column][depth]. An element comes from the sum of three offsets.
+struct Packing {
+  Tensor source;
+  Ints batches{};
+  Ints columns{};
+  Ints depths{};
+};
+
 struct Plan {
   std::vector<Buffer> buffers;
+  std::map<BufferId, Packing> packings;        // Of the Prepared buffers.
   std::vector<lowering::ParallelLoop> groups;  // In the order of their phases.
   std::vector<Mapping> mappings;               // By group.
   std::vector<Launch> launches;
@@ -143,6 +218,6 @@ struct Plan {
 };
 
 // Throws a Declined error for a graph that cannot be one kernel.
-Plan plan_kernel(Graph graph, const Choices& choices);
+Plan plan_kernel(Graph graph, const lowering::Layouts& layouts, const Choices& choices);
 
 }  // namespace fusewright::cuda

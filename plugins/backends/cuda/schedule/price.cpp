@@ -20,7 +20,6 @@ double instructions(const Stage& stage) {
     if (can_hoist && expr.vars == 0) continue;
     each += expr.kind == Expr::Kind::Apply ? lowering::operation_cost(expr.op, expr.dtype) : 1;
   }
-  if (stage.product()) each += 2.0 * extent_of(stage, stage.product()->k).hint();
   return iterations * each;
 }
 
@@ -40,6 +39,32 @@ double wasted_bytes(const Stage& stage, const FusedLoop& neighbours,
               std::min(stage.iterations().hint(), buffer.elements.hint());
   });
   return wasted;
+}
+
+double hinted_multiply_adds(const Stage& stage) {
+  return static_cast<double>(stage.iterations().hint()) *
+         extent_of(stage, stage.product()->k).hint();
+}
+
+// If one multiprocessor did all of its multiplications, and filled all of its tiles.
+double product_seconds(const Stage& stage, const Mapping& mapping, const Choices& choices) {
+  const double flops = 2 * hinted_multiply_adds(stage);
+  const double plain = flops / instructions_per_multiprocessor_second;
+  const double on_tensor_cores = flops / tensor_flops_per_multiprocessor_second;
+  if (const auto* gemm = std::get_if<Gemm>(&mapping.how)) {
+    return is_half(gemm->left.dtype) ? on_tensor_cores / choices.library_tensor_speed_up()
+                                     : plain / library_speed_up;
+  }
+  const auto* tiles = std::get_if<TensorProduct>(&mapping.how);
+  if (tiles == nullptr) return plain;
+  double filling = 0;
+  for (const auto& [own, other] :
+       {std::pair(&tiles->slow, &tiles->fast), {&tiles->fast, &tiles->slow}}) {
+    const double each = own->load != none ? 8 : 8.0 + 4.0 * own->lanes;
+    filling += hinted_multiply_adds(stage) / other->size / own->lanes * each;
+  }
+  return on_tensor_cores * bytes_of(tiles->dtype) / 2 +
+         filling / instructions_per_multiprocessor_second;
 }
 
 struct Time {
@@ -65,10 +90,10 @@ Time time_of(const Plan& plan, size_t position, int64_t bytes, const Choices& ch
         wasted_bytes(group.stages[i], teams->is_across ? nest.row : nest.thread_loop, plan.buffers);
   }
   const auto multiprocessors = static_cast<double>(choices.limits.multiprocessors);
-  const double computing = work / instructions_per_multiprocessor_second;
-  if (std::holds_alternative<Gemm>(mapping.how)) {
-    return {computing / multiprocessors / library_speed_up + moved / bytes_per_second};
-  }
+  double computing = work / instructions_per_multiprocessor_second;
+  if (group.stages[0].product()) computing += product_seconds(group.stages[0], mapping, choices);
+  if (std::holds_alternative<Gemm>(mapping.how))
+    return {computing / multiprocessors + moved / bytes_per_second};
   return {computing / multiprocessors + moved / bytes_per_second,
           computing / std::max<double>(mapping.tasks.hint(), 1) + steps * step_seconds};
 }

@@ -7,19 +7,6 @@
 namespace fusewright::cuda {
 namespace {
 
-// The most lanes, up to `limit` and to 16 bytes, in which all these loads are vectors.
-int common_lanes(const Stage& stage, const std::vector<ExprId>& loads, AtomId var, int limit) {
-  for (int lanes = limit; lanes > 1; lanes /= 2) {
-    const auto fits = [&](ExprId id) {
-      const Expr& load = stage.body[id];
-      return bytes_of(load.dtype) * lanes <= 16 &&
-             is_vector(stage, load.index, load.guard, var, lanes);
-    };
-    if (divides(lanes, stage.extent(var)) && std::ranges::any_of(loads, fits)) return lanes;
-  }
-  return 1;
-}
-
 TiledProduct::Side side_of(const Stage& stage, AtomId var, ExprId operand) {
   TiledProduct::Side side{var, operand};
   side.thread_tile = power_of_two_for(
@@ -30,70 +17,6 @@ TiledProduct::Side side_of(const Stage& stage, AtomId var, ExprId operand) {
   side.read_lanes =
       common_lanes(stage, loads, side.is_read_in_depth ? stage.product()->k.back() : var, 8);
   return side;
-}
-
-// `major` and `minor` count the rows and the columns.
-std::optional<Gemm::Matrix> as_matrix(const Stage& stage, Gemm::Matrix matrix,
-                                      const AffineExpr& offset, const Vars& major,
-                                      const Vars& minor) {
-  AffineExpr rest = offset;
-  const auto take_stride = [&](const Vars& vars) {
-    const Extent stride = vars.empty() ? 0 : offset.scale_of(vars.back());
-    rest = rest - stage.body.space.count(vars) * stride;
-    return stride;
-  };
-  matrix.offset = offset.offset;
-  matrix.batch_stride = take_stride(stage.loops);
-  const Extent down = take_stride(major);
-  const Extent across = take_stride(minor);
-  matrix.is_transposed = across != 1;
-  matrix.leading = matrix.is_transposed ? across : down;
-  const bool is_plain =
-      rest.terms.empty() && surely_at_most(0, matrix.batch_stride) &&
-      (matrix.is_transposed ? down : across) == 1 &&
-      surely_at_most(extent_of(stage, matrix.is_transposed ? major : minor), matrix.leading) &&
-      holds(matrix.leading <= INT32_MAX);
-  return is_plain ? std::optional(matrix) : std::nullopt;
-}
-
-std::optional<Gemm::Matrix> as_operand(const Stage& stage,
-                                       const lowering::Product::Operand& operand, const Vars& major,
-                                       const Vars& minor) {
-  const Expr& load = stage.body[operand.narrow];
-  if (load.kind != Expr::Kind::Load || load.guard != none) return std::nullopt;
-  return as_matrix(stage, {load.buffer, load.dtype}, load.index, major, minor);
-}
-
-// Without its result.
-std::optional<Gemm> as_gemm(const Stage& stage) {
-  const lowering::Product& loops = *stage.product();
-  Gemm gemm{extent_of(stage, stage.loops), stage.extent(loops.m), stage.extent(loops.n),
-            extent_of(stage, loops.k)};
-  const Extents sizes{gemm.batches, gemm.rows, gemm.columns, gemm.depth};
-  double work = 1;
-  for (const Extent size : sizes) work *= static_cast<double>(typical(size));
-  if (work < min_library_work) return std::nullopt;
-  const auto left = as_operand(stage, loops.left, {loops.m}, loops.k);
-  const auto right = as_operand(stage, loops.right, loops.k, {loops.n});
-  if (!left || !right || left->dtype != right->dtype ||
-      !std::ranges::all_of(sizes, [](Extent size) { return holds(size <= INT32_MAX); })) {
-    return std::nullopt;
-  }
-  gemm.left = *left;
-  gemm.right = *right;
-  return gemm;
-}
-
-// The result, if all that the stage does is to store its product.
-std::optional<Gemm::Matrix> as_result(const Stage& stage, DType operands) {
-  if (stage.statements.size() != 1) return std::nullopt;
-  const Statement& store = stage.statements[0];
-  const Expr& value = stage.body[store.value];
-  const bool narrows = value.op == Op::Cast && value.dtype == operands;
-  if ((narrows ? value.operands[0] : store.value) != stage.product_result()) return std::nullopt;
-  const auto result = as_matrix(stage, {store.buffer, value.dtype}, store.offset,
-                                {stage.product()->m}, {stage.product()->n});
-  return result && !result->is_transposed ? result : std::nullopt;
 }
 
 }  // namespace
@@ -144,12 +67,7 @@ int tile_pitch(const TiledProduct::Side& side) {
   return side.thread_tile * TiledProduct::threads_a_side + 4;
 }
 
-Mapping map_product(const Stage& stage, const Choices& choices) {
-  std::optional<Gemm> gemm = choices.uses_cublas ? as_gemm(stage) : std::nullopt;
-  if (const auto result = gemm ? as_result(stage, gemm->left.dtype) : std::nullopt) {
-    gemm->result = *result;
-    return {*gemm, "cuBLAS"};
-  }
+Mapping map_tiled_product(const Stage& stage) {
   const lowering::Product& loops = *stage.product();
   TiledProduct how{scalar_loop(stage, stage.loops), scalar_loop(stage, loops.k),
                    side_of(stage, loops.m, loops.left.value),
@@ -166,28 +84,6 @@ Mapping map_product(const Stage& stage, const Choices& choices) {
     elements += TiledProduct::tile_depth * tile_pitch(side);
   }
   return {std::move(how), "tiled matmul", tasks, elements * bytes_of(loops.accumulator)};
-}
-
-std::optional<Stage> split_off_epilogue(Stage& stage, std::vector<Buffer>& buffers) {
-  const std::optional<Gemm> gemm = as_gemm(stage);
-  const ExprId product = stage.product_result();
-  if (!gemm || product == none || as_result(stage, gemm->left.dtype)) return std::nullopt;
-  const auto whole = static_cast<BufferId>(buffers.size());
-  buffers.push_back(
-      {.dtype = stage.body[product].dtype, .elements = gemm->batches * gemm->rows * gemm->columns});
-
-  Stage epilogue = stage;
-  epilogue.loops.insert(epilogue.loops.end(), {stage.product()->m, stage.product()->n});
-  epilogue.form = lowering::LoopNest();
-  const AffineExpr offset = stage.body.space.count(epilogue.loops);
-  epilogue.body[product].kind = Expr::Kind::Load;
-  epilogue.body[product].buffer = whole;
-  epilogue.body[product].index = offset;
-  epilogue.find_live();
-
-  stage.statements = {{.buffer = whole, .offset = offset, .value = product}};
-  stage.find_live();
-  return epilogue;
 }
 
 }  // namespace fusewright::cuda

@@ -1,4 +1,4 @@
-// Maps transposes and matrix products onto tiles in shared memory, or onto cuBLAS.
+// Maps transposes and matrix products onto tiles in shared memory.
 #pragma once
 
 #include "schedule/plan.hpp"
@@ -10,10 +10,7 @@ std::optional<Mapping> map_transpose(const Stage& stage, const std::vector<Buffe
 // Elements from one line of a square to the next. The padding spreads a column over all banks.
 int square_pitch(const Transpose& transpose, DType dtype);
 
-Mapping map_product(const Stage& stage, const Choices& choices);
+Mapping map_tiled_product(const Stage& stage);
 int tile_pitch(const TiledProduct::Side& side);
-
-// If cuBLAS would take the product but for its epilogue, moves that to a stage of its own.
-std::optional<Stage> split_off_epilogue(Stage& stage, std::vector<Buffer>& buffers);
 
 }  // namespace fusewright::cuda

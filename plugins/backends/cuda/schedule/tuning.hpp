@@ -15,6 +15,8 @@ constexpr double instructions_per_multiprocessor_second = 2e11;
 // One step of a thread's loop, with a few loads in flight.
 constexpr double step_seconds = 0.1e-6;
 constexpr double library_speed_up = 4;
+// By mma, in a half type.
+constexpr double tensor_flops_per_multiprocessor_second = 2.7e12;
 // To pass a value from one phase to the next, in operations on elements.
 constexpr double passing_cost_per_byte = 8;
 constexpr double passing_cost_per_buffer = 50000;
@@ -39,6 +41,14 @@ constexpr int64_t min_transposed_extent = 16;
 constexpr int max_thread_tile = 4;
 // Below this many multiply-adds, a fused epilogue saves more than the library's speed.
 constexpr double min_library_work = 1 << 24;
+
+constexpr int max_tensor_tile = 128;
+constexpr int64_t min_planned_symbolic_size = 256;
+constexpr int64_t min_depth_to_split = 2048;
+constexpr int64_t min_depth_a_part = 512;
+constexpr int64_t max_depth_parts = 16;
+// With tensor cores, a quarter of this.
+constexpr int64_t max_few_rows = 8;
 
 // Accuracy.
 // A float32 sum of more terms than this in one thread runs in float64.

@@ -132,10 +132,10 @@ Value convolution(Value x, Value w, AttrsView attrs, const SymbolicType& result,
   } else {
     // Depthwise: the inner loop runs across the channels, so the weights need theirs last too.
     weights = reshape(transpose(weights, {3, 2, 0, 1}), {taps, inputs, groups, outputs});
-    if (const Tensor tensor = w.constant(); tensor && w.dtype() == weights.dtype()) {
+    if (const Tensor tensor = w.constant(); tensor) {
       const Type grouped{w.dtype(), {groups, outputs, inputs, taps}};
       const Value flipped = transpose(graph.constant(tensor.view(grouped)), {3, 2, 0, 1});
-      weights = graph.constant(flipped.producer()->evaluate({tensor.view(grouped)})[0]);
+      weights = widened(graph.constant(flipped.producer()->evaluate({tensor.view(grouped)})[0]));
     }
     const Value rows = reshape(windows, joined<Extents>({pixels, {taps, groups, inputs, 1}}));
     const int64_t tap = spatial + 1;

@@ -1,8 +1,8 @@
-#include "schedule/layouts.hpp"
+#include "lowering/build/layout_chooser.hpp"
 
 #include <algorithm>
 
-namespace fusewright::cpu {
+namespace fusewright::lowering {
 namespace {
 
 // Outputs and views are row-major by contract.
@@ -45,4 +45,4 @@ Layouts LayoutChooser::choose(Node kernel) {
   return layouts;
 }
 
-}  // namespace fusewright::cpu
+}  // namespace fusewright::lowering

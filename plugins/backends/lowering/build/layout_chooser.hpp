@@ -3,9 +3,9 @@
 
 #include <unordered_set>
 
-#include "schedule/schedule.hpp"
+#include "lowering/build/decompose.hpp"
 
-namespace fusewright::cpu {
+namespace fusewright::lowering {
 
 class LayoutChooser {
 public:
@@ -16,4 +16,4 @@ private:
   std::unordered_set<Value> channels_last_;
 };
 
-}  // namespace fusewright::cpu
+}  // namespace fusewright::lowering
