@@ -146,14 +146,18 @@ Results code_book_product(Call& call) {
   const int64_t count = checked_mul(depth, columns), bytes = ceil_div(count, 2);
   const bool turned = call.flag("transB", true);
   const Value x = rows_of_length(call, turned ? depth : columns);
-  // Here the high half of a byte comes first.
-  const Value pairs =
-      slice_axis(unpacked_fields(packed_input(call, 1, {bytes, 1}), 4), 1, 1, 2, -1);
-  const Value codes = slice_axis(reshape(pairs, {2 * bytes}), 0, 0, count);
-  const Value book = float_list(call.graph(), bnb_code_book(call.get_int("quant_type")), x.dtype());
-  const Value scales = cast(input_as(call, 2, {ceil_div(count, size)}), x.dtype());
-  const Value numbers = gather(book, codes, 0);
-  const Value matrix = reshape(numbers * over_blocks(scales, 0, size, count), {columns, depth});
+  // One look-up serves a whole byte, whose high half comes first.
+  const std::vector<double> book = bnb_code_book(call.get_int("quant_type"));
+  std::vector<double> pairs;
+  for (const double high : book)
+    for (const double low : book) pairs.insert(pairs.end(), {high, low});
+  const Value table = reshape(float_list(call.graph(), pairs, x.dtype()), {256, 2});
+  const Value all = reshape(gather(table, packed_input(call, 1, {bytes}), 0), {2 * bytes});
+  const int64_t blocks = ceil_div(count, size), length = std::min(size, count);
+  const Value scales = cast(input_as(call, 2, {blocks, 1}), x.dtype());
+  const Value scaled = reshape(with_length(all, blocks * length), {blocks, length}) * scales;
+  const Value matrix =
+      reshape(with_length(reshape(scaled, {blocks * length}), count), {columns, depth});
   return as_result_for_rows(call, apply("MatMul", x, turned ? transpose(matrix, {1, 0}) : matrix));
 }
 
