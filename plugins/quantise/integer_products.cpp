@@ -36,14 +36,25 @@ rule stay_in_codes: {
 }
 )";
 
+constexpr double kLargestStep = UINT8_MAX;
 // So many products of two differences of bytes fit an int32.
-constexpr int64_t kLongestSum = INT32_MAX / (255 * 255);
+constexpr int64_t kLongestSum = INT32_MAX / (UINT8_MAX * UINT8_MAX);
 // Bounds each search through a value's producers.
 constexpr size_t kMostVisited = 64;
 
 bool is_byte(DType dtype) { return dtype == DType::Int8 || dtype == DType::UInt8; }
 
 bool is_single(Value value) { return hinted_elements(value) == 1; }
+
+bool is_view(Node node) {
+  return node.op() == "Reshape" || node.op() == "Transpose" || node.op() == "Slice" ||
+         node.op() == "Broadcast";
+}
+
+Value without_views(Value value) {
+  while (value.producer() && is_view(*value.producer())) value = value.producer()->input(0);
+  return value;
+}
 
 // The operand of the Cast that makes `value`; else null.
 Value before_cast(Value value) {
@@ -75,7 +86,36 @@ bool comes_from_constants(Value value) {
   return true;
 }
 
-// (codes - zero) * scale, for codes of 8 bits.
+struct Range {
+  double least = -HUGE_VAL;
+  double most = HUGE_VAL;
+
+  bool fits_differences_of_bytes() const { return least >= -kLargestStep && most <= kLargestStep; }
+};
+
+// Of an int32, as far as a few steps show it.
+Range range_of(Value value, int steps_left = 8) {
+  const std::optional<Node> node = value.producer();
+  if (!node || steps_left == 0) return {};
+  if (const std::optional<double> number = number_in(value)) return {*number, *number};
+  if (node->op() == "Sub") {
+    const Range a = range_of(node->input(0), steps_left - 1);
+    const Range b = range_of(node->input(1), steps_left - 1);
+    return {a.least - b.most, a.most - b.least};
+  }
+  if (is_view(*node)) return range_of(node->input(0), steps_left - 1);
+  const Value narrow = before_cast(value);
+  if (!narrow || !is_byte(narrow.dtype())) return {};
+  // Signed codes of 4 bits or fewer have a mask, and then their sign flipped.
+  const std::optional<Node> flip = narrow.producer("Xor");
+  const std::optional<Node> mask =
+      flip ? without_views(flip->input(0)).producer("And") : std::nullopt;
+  const auto is_nibble = [](Value bits) { return number_in(bits).value_or(UINT8_MAX) <= 15; };
+  if (narrow.dtype() == DType::Int8) return {INT8_MIN, INT8_MAX};
+  return {0, mask && is_nibble(mask->input(1)) && is_nibble(flip->input(1)) ? 15.0 : UINT8_MAX};
+}
+
+// (codes - zero) * scale, for codes of 8 bits or fewer.
 struct Dequantised {
   Value codes;
   Value zero;  // An int32, or null.
@@ -89,10 +129,12 @@ struct Dequantised {
 
 std::optional<Dequantised> dequantised(Value steps, Value scale) {
   const std::optional<Node> centring = steps.producer("Sub");
-  const Dequantised parts{before_cast(centring ? centring->input(0) : steps),
-                          centring ? centring->input(1) : Value(), scale};
-  if (!parts.codes || !is_byte(parts.codes.dtype()) || scale.dtype() != DType::Float32)
+  const Value wide = centring ? centring->input(0) : steps, narrow = before_cast(wide);
+  const bool has_bytes = narrow && is_byte(narrow.dtype());
+  if (scale.dtype() != DType::Float32 || !(has_bytes || range_of(wide).fits_differences_of_bytes()))
     return std::nullopt;
+  const Dequantised parts{has_bytes ? narrow : wide, centring ? centring->input(1) : Value(),
+                          scale};
   const auto fits = [&](Value parameter) {
     const Extents own = parameter.extents(), whole = parts.codes.extents();
     return own.size() <= whole.size() &&
@@ -142,20 +184,9 @@ Value dequantise_later(const Match& match) {
   return cast(cast(after.steps(), DType::Float32) * after.scale, match.result().dtype());
 }
 
-// Whether the zero point is one of a byte, as the bound on the sums assumes.
-bool has_byte_zero(const Dequantised& operand) {
-  Value zero = operand.zero;
-  while (zero && zero.producer() && zero.producer()->op_class() == OpClass::Movement)
-    zero = zero.producer()->input(0);
-  if (!zero) return true;
-  if (const Value narrow = before_cast(zero)) return narrow.dtype() == operand.codes.dtype();
-  const std::optional<double> number = number_in(zero);
-  return number && Tensor::scalar(operand.codes.dtype(), *number).get_float(0) == *number;
-}
-
 Decision can_multiply_codes(Node product, const Dequantised& a, const Dequantised& w) {
   if (!comes_from_constants(w.codes)) return refuse("its right operand is no constant");
-  if (!has_byte_zero(a) || !has_byte_zero(w)) return refuse("a zero point may be no byte");
+  if (!is_byte(a.codes.dtype())) return refuse("its left operand is not of 8 bits");
   const Extents weights = w.codes.extents();
   const Extents scales = with_rank(w.scale, w.codes.rank()).extents();
   const bool is_conv = product.op() == "Conv";
@@ -175,6 +206,8 @@ Value integer_product(const Match& match, PassContext context) {
   const std::optional<Dequantised> a = dequantised(match["a_steps"], match["a_scale"]);
   const std::optional<Dequantised> w = dequantised(match["w_steps"], match["w_scale"]);
   if (!a || !w || !is_float(match.result().dtype())) return {};
+  for (const char* steps : {"a_steps", "w_steps"})
+    if (!range_of(match[steps]).fits_differences_of_bytes()) return {};
   if (const Decision decision = can_multiply_codes(product, *a, *w); !decision) {
     context.remark(product, decision);
     return {};
@@ -265,11 +298,11 @@ private:
 
 Value stay_in_codes(const Match& match) {
   // Within these, no multiple of the step overflows or loses digits.
-  constexpr double kLeastStep = 1e-30, kLargestStep = 1e30;
+  constexpr double kLeastScale = 1e-30, kLargestScale = 1e30;
   const std::optional<double> step = number_in(match["step"]);
   const std::optional<double> zero = match.has("zero") ? number_in(match["zero"]) : 0;
   if (match["real"].dtype() != DType::Float32 || !step || !zero) return {};
-  if (!(*step > kLeastStep && *step < kLargestStep) || std::abs(*zero) > UINT8_MAX) return {};
+  if (!(*step > kLeastScale && *step < kLargestScale) || std::abs(*zero) > UINT8_MAX) return {};
   return CodeRebuilder(match.result().dtype(), *step, *zero).rebuild(match["real"]);
 }
 

@@ -53,8 +53,7 @@ bool stems_from_constant(Value value) {
 }
 
 // Whether the node starts to widen large weights or a table, or their scales or zero points. A
-// backend does that as it reads them, from tensors that all programs share. Filters of half types
-// are widened here, since a backend transforms them.
+// backend does that as it reads them, from tensors that all programs share.
 bool widens_weights(const Site& site, int64_t stored_bytes) {
   if (site.node.op_class() != OpClass::Elementwise || has_one_element(site.result)) return false;
   const DType stored = site.operand(0).dtype();
@@ -65,8 +64,8 @@ bool widens_weights(const Site& site, int64_t stored_bytes) {
     for (const Use& use : pending[next].uses()) {
       if (!use.node) continue;
       const std::string_view op = use.node.op();
-      const bool reads =
-          op == "MatMul" || (op == "Conv" && !is_half(stored)) || (op == "Gather" && use.slot == 0);
+      const bool reads = op == "MatMul" || (op == "Conv" && is_integer(pending[next].dtype())) ||
+                         (op == "Gather" && use.slot == 0);
       if (reads && is_large) return true;
       const bool unpacks = use.node.op_class() == OpClass::Elementwise || op == "Broadcast" ||
                            is_one_of(op, kViewOps);
@@ -136,6 +135,16 @@ Value fold_constants(const Site& site) {
   }
 }
 
+// A float convolution reads each weight many times, and is fastest if a backend can transform them.
+Value fold_filters(const Site& site) {
+  const Value filters = site.operand(1);
+  if (!is_float(site.dtype()) || !made_by(filters, "Mul Cast") || !has_fixed_shape(filters))
+    return {};
+  const Tensor whole = compute_constant(filters, kMaxFoldBytes);
+  if (!whole) return {};
+  return with_operands(site.node, {site.operand(0), site.node.graph().constant(whole)});
+}
+
 Value fold_empty(const Site& site) {
   if (!is_empty(site.result) || is_one_of(site.node.op(), "Constant Clean")) return {};
   if (has_fixed_shape(site.result)) return site.node.graph().constant(Tensor(site.result.type()));
@@ -167,6 +176,7 @@ Rules folding_rules() {
   return {
       {"empty_result", "", Holds::Always, fold_empty},
       {"fold_constants", "", Holds::Always, fold_constants},
+      {"fold_filters", "Conv", Holds::Always, fold_filters},
       {"splat_constant", "", Holds::Always, shrink_splat},
   };
 }

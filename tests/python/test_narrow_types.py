@@ -131,3 +131,16 @@ def test_folding_leaves_scales_and_zero_points_narrow():
     (y,) = model.run(None, {"x": np.ones((1, 192), np.float32)})
     np.testing.assert_array_equal(y[0], (w - zeros[0]).sum(0) * scales.astype(float))
     assert CONSTANT_BYTES.pop() == w.nbytes + scales.nbytes + zeros[0].nbytes
+
+
+def test_folding_dequantises_the_filters_of_a_float_convolution():
+    w = RANDOM.integers(-8, 8, (32, 16, 3)).astype(np.int8)
+    model = session(
+        """(float[1,16,3] x) => (float[1,32,1] y) <float scale = {0.5}> {
+        wide = DequantizeLinear(w, scale) y = Conv(x, wide) }""",
+        fusewright.Pipeline.parse("backend: reference\npasses: [simplify, count_constants]"),
+        w=w,
+    )
+    (y,) = model.run(None, {"x": np.ones((1, 16, 3), np.float32)})
+    np.testing.assert_array_equal(y.ravel(), w.sum((1, 2)) / 2)
+    assert CONSTANT_BYTES.pop() == 4 * w.size

@@ -1,5 +1,6 @@
 """The passes of the plugin `quantise`."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -102,6 +103,17 @@ def test_a_product_that_cannot_be_an_integer_one_stays(depth, weights, reason):
     np.testing.assert_allclose(y, 255 * 255 * (36 if "scales" in weights else depth), rtol=1e-4)
     assert ours.types_of("MatMul") == ["float32"]
     assert reason in str(ours.session.explain())
+
+
+def test_weights_of_4_bits_join_an_integer_product():
+    graph = """(uint8[n,64] x) => (float[n,33] y) { a = DequantizeLinear(x, scale, zero)
+        w = DequantizeLinear<axis=0>(q, scales, zeros) y = Gemm<transB=1>(a, w) }"""
+    q, zeros = RANDOM.integers(-8, 8, (33, 64)), RANDOM.integers(-8, 8, 33)
+    scales, x = f32(2.0 ** RANDOM.integers(-3, 3, 33)), codes(np.uint8, 5, 64)
+    narrow = {"q": q.astype(ml_dtypes.int4), "zeros": zeros.astype(ml_dtypes.int4)}
+    ours = Observed(model_of(graph, scale=f32(0.5), zero=np.uint8(99), scales=scales, **narrow))
+    np.testing.assert_array_equal(ours.run(x=x)[0], (x - 99.0) / 2 @ ((q.T - zeros) * scales))
+    assert ours.types_of("MatMul") == ["int32"]
 
 
 def test_a_table_is_dequantised_after_the_look_up():
