@@ -46,7 +46,7 @@ fw::OwnedGraph drawn_graph(const fw::Host& host, size_t nodes) {
 double least_seconds(const fw::Host& host, size_t nodes) {
   double least = 1e9;
   size_t fired = 0;
-  for (int round = 0; round < 3; ++round) {
+  for (int round = 0; round < 2; ++round) {
     const fw::OwnedGraph graph = drawn_graph(host, nodes);
     const auto start = std::chrono::steady_clock::now();
     fired = fw::Rules(hundred_rules()).apply(graph);

@@ -19,9 +19,42 @@ constexpr int kMostSweeps = 16;
 constexpr size_t kMostIdleRewrites = 64;
 constexpr size_t kMostNodesSearched = 4096;
 
-struct Tally {
-  explicit Tally(const Rule& rule) : matcher(rule) {}
+// A rule's first attempts are made in full, so that it has a near miss to report.
+constexpr size_t kFullAttempts = 1000;
 
+// A set of operators, which may hold others by chance.
+using OperatorBits = uint64_t;
+
+OperatorBits bit_of(std::string_view op) {
+  return OperatorBits{1} << std::hash<std::string_view>()(op) % 64;
+}
+
+// The operator that the term must be, if there is just one.
+const Term* required_call(const Rule& rule, const Term* term) {
+  while (term != nullptr && term->kind == Term::Kind::Variable)
+    term = rule.variables[*term->slot].definition;
+  return term != nullptr && term->kind == Term::Kind::Call && !term->is_optional ? term : nullptr;
+}
+
+OperatorBits required_producers(const Rule& rule) {
+  const Term* root = required_call(rule, rule.pattern[0]);
+  OperatorBits bits = 0;
+  for (size_t i = 0; root != nullptr && i < root->operands.size(); ++i) {
+    if (const Term* call = required_call(rule, root->operands[i])) bits |= bit_of(call->name);
+  }
+  return bits;
+}
+
+struct Tally {
+  explicit Tally(const Rule& rule) : producers(required_producers(rule)), matcher(rule) {}
+
+  // Most attempts would fail at an operand of the root, which this finds out at once.
+  bool is_worth_trying(OperatorBits found) {
+    return (producers & ~found) == 0 || ++doomed_attempts <= kFullAttempts;
+  }
+
+  OperatorBits producers;
+  size_t doomed_attempts = 0;
   Matcher matcher;
   bool may_be_inexact = false;
   bool is_stopped = false;
@@ -98,10 +131,11 @@ public:
 
   void apply(Graph graph) {
     graph.remove_dead();
-    for (const Node fused : graph.nodes("Fused")) {
-      if (!fused.labels().get_bool("skip", false)) apply(fused.body());
+    Nodes nodes = graph.nodes();
+    for (const Node node : nodes) {
+      if (node.handle()->body && !node.labels().get_bool("skip", false)) apply(node.body());
     }
-    for (int sweeps = 1; sweep(graph); ++sweeps) {
+    for (int sweeps = 1; sweep(graph, nodes); ++sweeps, nodes = graph.nodes()) {
       if (sweeps == kMostSweeps) return stop(swept_);
     }
   }
@@ -145,10 +179,10 @@ private:
   }
 
   // Says whether any rule fired.
-  bool sweep(Graph graph) {
+  bool sweep(Graph graph, const Nodes& nodes) {
     swept_.clear();
     first_new_id_ = graph.handle()->next_id;
-    for (const Node start : graph.nodes()) {
+    for (const Node start : nodes) {
       idle_.clear();
       for (pending_.assign(1, start); !pending_.empty();) {
         const Node node = pending_.back();
@@ -180,10 +214,15 @@ private:
   void visit(Node node) {
     const auto rules = by_op_.find(node.op());
     if (rules == by_op_.end()) return;
+    OperatorBits producers = 0;
+    for (const Link& operand : node.handle()->operands) {
+      if (const fw_node* producer = operand.value->producer)
+        producers |= bit_of(producer->operation.name);
+    }
     for (fw_value& result : node.handle()->results) {
       for (Tally* tally : rules->second) {
         if (result.uses.empty() || node.handle()->removed) break;
-        if (!tally->is_stopped)
+        if (!tally->is_stopped && tally->is_worth_trying(producers))
           tally->matcher.match_at(Value(&result), [&] { return fire(*tally); });
       }
     }
