@@ -211,16 +211,21 @@ class IOBinding:
             raise InputError("no output is bound: call bind_output")
         feeds = {name: array_of(value) for name, value in self._inputs.items()}
         given = {name: array_of(v) for name, v in self._outputs.items() if v is not None}
-        # A program may bind one buffer as a state's old and new value, which a run refuses.
-        buffers = {
-            name: buffer
-            for name, buffer in given.items()
-            if not any(np.may_share_memory(buffer, feed) for feed in feeds.values())
-        }
-        staged = {name: np.empty_like(given[name]) for name in given.keys() - buffers.keys()}
-        results = session.run(list(self._outputs), feeds, run_options, outputs=buffers | staged)
-        for name, result in staged.items():
-            given[name][...] = result
+        names = list(self._outputs)
+        try:
+            results = session.run(names, feeds, run_options, outputs=given)
+        except InputError:
+            # Only a cache can be written in place, but a program may bind any state to one buffer.
+            staged = {
+                name: np.empty_like(buffer)
+                for name, buffer in given.items()
+                if any(np.may_share_memory(buffer, feed) for feed in feeds.values())
+            }
+            if not staged:
+                raise
+            results = session.run(names, feeds, run_options, outputs=given | staged)
+            for name, result in staged.items():
+                given[name][...] = result
         self._results = [
             OrtValue(result) if bound is None else bound
             for bound, result in zip(self._outputs.values(), results, strict=True)

@@ -1,5 +1,7 @@
 #include "import/importer.hpp"
 
+#include <set>
+
 #include "import/call.hpp"
 #include "ops/table.hpp"
 
@@ -20,6 +22,24 @@ Attrs resolve_references(const Statement& statement, const Scope& scope) {
     if (passed.kind != 0) attrs.set(passed);
   }
   return attrs;
+}
+
+Value behind_reshapes(Value value) {
+  while (const std::optional<Node> view = value.producer("Reshape")) value = view->input(0);
+  return value;
+}
+
+// The input that `value` is, but for some rows. A caller may give the two one buffer, as for a
+// cache. Nothing else reads such an input, so a run that is repeated in place gives the same
+// results.
+std::optional<size_t> input_written_into(Value value) {
+  const std::optional<Node> scatter = behind_reshapes(value).producer("Scatter");
+  if (!scatter || scatter->attrs().get_string("kind") != "replace") return std::nullopt;
+  Value base = scatter->input(0);
+  while (base.use_count() == 1 && base.producer("Reshape")) base = base.producer()->input(0);
+  if (base.producer() || base.use_count() > 1 || base.extents() != value.extents())
+    return std::nullopt;
+  return base.index();
 }
 
 Items call_registered(Graph graph, const Statement& statement, const Attrs& attrs, Items inputs) {
@@ -59,6 +79,7 @@ void Importer::build() {
     evaluator_.add_input(arguments[port].tensor, port);
   }
   const Items results = run(model_.body, {.opset = model_.opset}, arguments);
+  std::set<size_t> caches;
   for (size_t i = 0; i < results.size(); ++i) {
     const Port& port = model_.outputs[i];
     const Value value = results[i].tensor;
@@ -66,7 +87,9 @@ void Importer::build() {
     if (port.dtype && value.dtype() != *port.dtype)
       fail("the output '", port.name, "' has the type ", value.dtype(), ", but is declared as ",
            *port.dtype);
-    graph_.add_output(port.name, value);
+    std::optional<size_t> updated = input_written_into(value);
+    if (updated && !caches.insert(*updated).second) updated.reset();
+    graph_.add_output(port.name, value, updated);
   }
   graph_.remove_dead();
 }
