@@ -67,9 +67,29 @@ public:
       const Verdict verdict = partition_.judge_legality(tree.parts);
       if (verdict.decision) partition_.merge(tree.parts, verdict);
     }
+    for (const fw::Node node : partition_.nodes()) {
+      if (node.op() == "Sort") merge_selection(node);
+    }
   }
 
 private:
+  static bool slices_a_sort(fw::Node node) {
+    return node.op() == "Slice" && node.input(0).producer("Sort");
+  }
+
+  // A backend need not sort what it can see that nobody reads.
+  void merge_selection(fw::Node sort) {
+    Kernels parts{partition_.kernel_of(sort)};
+    for (const fw::Value result : sort.outputs()) {
+      for (const fw::Use& use : result.uses()) {
+        Kernel* reader = use.node ? partition_.kernel_of(use.node) : nullptr;
+        if (reader == nullptr || !slices_a_sort(use.node)) return;
+        parts.push_back(reader);
+      }
+    }
+    if (parts.size() > 1) partition_.merge_if_faster(parts);
+  }
+
   SingleUseTree* sole_reader(fw::Node node) const {
     if (node.output_count() != 1) return nullptr;
     SingleUseTree* reader = nullptr;
@@ -86,6 +106,7 @@ private:
     if (tree.parts.front()->region != partition_.kernel_of(node)->region) return false;
     if (tree.weight + weight_of(node) > std::min(kMaxTreeNodes, partition_.options().max_nodes))
       return false;
+    if (slices_a_sort(node)) return false;
     if (is_reshape(node) || views_constant_.get(node) != 0) return true;
     if (is_view(node)) return tree.only_views || (node.op() == "Broadcast" && tree.elements >= 0);
     if (node.op_class() != fw::OpClass::Elementwise) return false;

@@ -178,15 +178,65 @@ inline const Case cases[] = {
     y = MatMul(p, v)
     output y)"},
   {"grouped_conv", "matmul", {19, 23, 10}, R"(
-    input x: float32[2, 6, $0, $1]
-    input weights: float32[12, 3, 3, 2]
+    input x: float32[2, 34, $0, $1]
+    input weights: float32[12, 17, 3, 2]
     y = Conv(x, weights) {groups: 2, strides: [2, 1], dilations: [1, 2], low: [2, 1], high: [1, 2]}
     output y)"},
-  {"depthwise_conv", "multiply-add", {19, 23, 20}, R"(
+  {"depthwise_conv", "jamming", {19, 23, 20}, R"(
     input x: float32[1, $2, $0, $1]
     input weights: float32[$2, 1, 3, 3]
     y = Conv(x, weights) {groups: $2, low: [1, 1], high: [1, 1]}
     output y)"},
+  {"narrow_groups", "jamming", {11, 23, 3}, R"(
+    input x: float32[$2, 6, $0, $1]
+    input weights: float32[10, 3, 3, 2]
+    y = Conv(x, weights) {groups: 2, strides: [1, 2], dilations: [2, 1], low: [2, 1], high: [2, 2]}
+    output y)"},
+  {"stem_and_depthwise", "unrolling", {13, 21, 19}, R"(
+    input x: float32[1, 3, $0, $1]
+    input weights: float32[$2, 3, 3, 3]
+    stem = Conv(x, weights) {strides: [2, 2], low: [1, 1], high: [1, 1]}
+    t = Tanh(stem)
+    taps = Slice(weights) {starts: [0, 1, 0, 0], shape: [$2, 1, 3, 3]}
+    d = Conv(t, taps) {groups: $2, low: [1, 1], high: [1, 1]}
+    gate = Reduce(d) {kind: sum, axes: [2, 3], keep_dims: true}
+    y = Mul(d, gate)
+    back = Transpose(weights) {perm: [1, 0, 2, 3]}
+    rgb = Conv(d, back) {low: [1, 1], high: [1, 1]}
+    output y
+    output rgb)"},
+  {"filter", "fused reduce", {3, 301, 37}, R"(
+    input x: float32[$0, 1, $1]
+    input weights: float32[1, 1, $2]
+    y = Conv(x, weights) {low: [30], high: [31]}
+    output y)"},
+  {"transposed_conv", "i3<40", {7, 9, 10}, R"(
+    input x: float32[2, 20, $0, $1]
+    input weights: float32[$2, 20, 4, 4]
+    y = Conv(x, weights) {input_dilations: [2, 2], low: [2, 2], high: [2, 2]}
+    output y)"},
+  {"uneven_phases", "fused reduce", {7, 9, 2}, R"(
+    input x: float32[$2, 4, $0, $1]
+    input weights: float32[6, 2, 5, 2]
+    y = Conv(x, weights) {groups: 2, input_dilations: [2, 3], low: [6, -1], high: [1, 3]}
+    output y)"},
+  {"selection", ", keeping 2", {3, 517, 5}, R"(
+    input x: float32[$0, $1, $2]
+    coarse = Round(x)
+    values, places = Sort(coarse) {axis: 1, descending: true}
+    best = Slice(values) {starts: [0, 0, 0], shape: [$0, 1, $2]}
+    second = Slice(places) {starts: [0, 1, 0], shape: [$0, 1, $2]}
+    output best
+    output second)"},
+  {"row_gathers", "jamming 8", {21, 203, 150}, R"(
+    input x: float32[$0, $1]
+    input which: int32[$2]
+    at = Iota() {dtype: int32, shape: [$1], axis: 0}
+    back = Neg(at)
+    y = Gather(x, back) {axis: 1}
+    z = Gather(x, which) {axis: 1}
+    output y
+    output z)"},
   {"winograd", "i0<36", {15, 18, 70}, R"(
     input x: float32[1, $2, $0, $1]
     input weights: float32[$2, $2, 3, 3]

@@ -49,3 +49,7 @@ set_target_properties(fusewright_cpu_compiler PROPERTIES
   INSTALL_RPATH $ORIGIN/../.. INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS fusewright_cpu_compiler LIBRARY DESTINATION lib/fusewright/cpu)
 add_dependencies(fusewright_cpu fusewright_cpu_compiler)
+
+# At -O2, GCC vectorises no loop of unknown length.
+set_source_files_properties(runtime/sort_words.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

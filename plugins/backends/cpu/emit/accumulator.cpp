@@ -70,6 +70,11 @@ void Accumulator::add(Val terms) const {
   keep(lowest_shifted_, "llvm.umin", bits + nan_shift);
 }
 
+void Accumulator::add_product(Val a, Val b) const {
+  Val next = multiply_add(*builder_, dtype_, a, b, load(*builder_, running_).value());
+  LLVMBuildStore(builder_->ir(), next, running_);
+}
+
 Val Accumulator::result() const {
   const Expr running = load(*builder_, running_);
   if (lowest_shifted_ == nullptr) {

@@ -16,6 +16,8 @@ public:
 
   // `terms` has the accumulator's type and lanes.
   void add(Val terms) const;
+  // For a sum: adds a * b, rounded once if the machine can.
+  void add_product(Val a, Val b) const;
   Val result() const;
 
 private:

@@ -1,16 +1,16 @@
 // The loads and stores of ValueEmitter. None touches an element outside its active lanes' span.
+#include <algorithm>
 #include <numeric>
 
 #include "emit/abi.hpp"
+#include "emit/gather.hpp"
 #include "emit/values.hpp"
 #include "ops/ops.hpp"
+#include "schedule/jam.hpp"
 
 namespace fusewright::cpu {
 
 namespace {
-
-// Up to this stride, one wide load and a shuffle beat a load for each lane.
-constexpr int64_t max_shuffled_stride = 2;
 
 Val no_alignment(Builder& builder) { return LLVMConstInt(builder.int_type(32), 1, 0); }
 
@@ -58,6 +58,8 @@ Val ValueEmitter::load_strided(DType dtype, Val first, Extent step) const {
     for (int lane = 0; lane < scope.active; ++lane) mask[lane] += lane * static_cast<int>(stride);
     return builder_.shuffle(run, nullptr, mask);
   }
+  if (stride > 0 && stride <= max_shuffled_stride && bytes_of(dtype) >= 4)
+    return load_masked(dtype, first, static_cast<int>(stride), live_lanes(nullptr, scope.lanes));
   Val vector = LLVMConstNull(with_lanes(element, scope.lanes));
   for (int lane = 0; lane < scope.active; ++lane) {
     Val item = control_.load(
@@ -66,6 +68,44 @@ Val ValueEmitter::load_strided(DType dtype, Val first, Extent step) const {
     vector = LLVMBuildInsertElement(builder_.ir(), vector, item, builder_.index(lane), "");
   }
   return vector;
+}
+
+Val ValueEmitter::load_masked(DType dtype, Val first, int stride, Val mask) const {
+  const int span = stride * scope.lanes;
+  std::vector<int> places(scope.lanes);
+  std::vector<int> owners(span, scope.lanes);
+  for (int lane = 0; lane < scope.lanes; ++lane) owners[places[lane] = lane * stride] = lane;
+  if (stride > 1) mask = builder_.shuffle(mask, LLVMConstNull(LLVMTypeOf(mask)), owners);
+  Ty type = with_lanes(memory_type(builder_, dtype, 1), span);
+  Val run = builder_.intrinsic("llvm.masked.load", {type, LLVMTypeOf(first)},
+                               {first, no_alignment(builder_), mask, LLVMConstNull(type)});
+  return stride > 1 ? builder_.shuffle(run, nullptr, places) : run;
+}
+
+Val ValueEmitter::gather(BufferId buffer, const AffineExpr& offset, Val guard) const {
+  const DType dtype = function_.kernel.buffers[buffer].dtype;
+  Ty element = memory_type(builder_, dtype, 1);
+  Val mask = live_lanes(guard, scope.lanes);
+  const auto by_lanes = [&] {
+    Ty type = with_lanes(element, scope.lanes);
+    Val where = address(buffer, index_in(offset, scope.lanes));
+    return builder_.intrinsic("llvm.masked.gather", {type, LLVMTypeOf(where)},
+                              {where, no_alignment(builder_), mask, LLVMConstNull(type)});
+  };
+  if (guard != nullptr || scope.lanes == 1 ||
+      !gathers_from_row(stage_.body, offset, stage_.vector_var) ||
+      !can_permute(builder_.machine(), element, scope.lanes)) {
+    return by_lanes();
+  }
+  const IndexSpace& space = stage_.body.space;
+  const Term term = *std::ranges::find_if(
+      offset.terms, [&](const Term& each) { return (space[each.atom].vars & varying_) != 0; });
+  Val positions = scope.exprs[space[term.atom].expr];
+  positions = control_.select(
+      mask, positions, builder_.shuffle(positions, nullptr, std::vector<int>(scope.lanes, 0)));
+  return permuted_gather(builder_, element,
+                         address(buffer, index(offset - AffineExpr::of(term.atom))),
+                         function_.extent(space[term.atom].extent), positions, by_lanes);
 }
 
 Val ValueEmitter::load(BufferId buffer, const AffineExpr& offset, Val guard) const {
@@ -85,12 +125,12 @@ Val ValueEmitter::load(BufferId buffer, const AffineExpr& offset, Val guard) con
     Val stored = *stride == 0 ? load_run(dtype, first, 1, 1) : load_strided(dtype, first, *stride);
     return from_memory(builder_, dtype, stored);
   }
-  Ty type = memory_type(builder_, dtype, scope.lanes);
-  Val where = address(buffer, index_in(offset, stride == 1 ? 1 : scope.lanes));
-  Val stored = builder_.intrinsic(
-      stride == 1 ? "llvm.masked.load" : "llvm.masked.gather", {type, LLVMTypeOf(where)},
-      {where, no_alignment(builder_), live_lanes(guard, scope.lanes), LLVMConstNull(type)});
-  return from_memory(builder_, dtype, stored);
+  const int64_t step = stride ? stride->number().value_or(0) : 0;
+  if (step < 1 || step > (bytes_of(dtype) >= 4 ? max_shuffled_stride : 1))
+    return from_memory(builder_, dtype, gather(buffer, offset, guard));
+  return from_memory(builder_, dtype,
+                     load_masked(dtype, address(buffer, index(offset)), static_cast<int>(step),
+                                 live_lanes(guard, scope.lanes)));
 }
 
 // Only whole cache lines can go round the caches cheaply.
@@ -111,7 +151,8 @@ void ValueEmitter::stream(Val stored, Val address) const {
                   [&] { LLVMSetVolatile(control_.store(stored, address), 1); });
 }
 
-void ValueEmitter::store(BufferId buffer, const AffineExpr& offset, Val value) const {
+void ValueEmitter::store(BufferId buffer, const AffineExpr& offset, Val value,
+                         bool may_stream) const {
   Val stored = to_memory(builder_, function_.kernel.buffers[buffer].dtype, value);
   const std::optional<Extent> stride = stride_of(offset);
   const int64_t bytes = scope.lanes * bytes_of(function_.kernel.buffers[buffer].dtype);
@@ -123,7 +164,7 @@ void ValueEmitter::store(BufferId buffer, const AffineExpr& offset, Val value) c
         stride == 1 ? "llvm.masked.store" : "llvm.masked.scatter",
         {LLVMTypeOf(stored), LLVMTypeOf(where)},
         {stored, where, no_alignment(builder_), first_lanes(scope.remaining, scope.lanes)});
-  } else if (stride == 1 && function_.kernel.non_temporal.contains(buffer) &&
+  } else if (stride == 1 && may_stream && function_.kernel.non_temporal.contains(buffer) &&
              scope.active == scope.lanes && bytes % 64 == 0) {
     stream(stored, address(buffer, index(offset)));
   } else if (stride == 1) {

@@ -8,6 +8,7 @@
 #include "emit/fission.hpp"
 #include "emit/matmul.hpp"
 #include "emit/transposing.hpp"
+#include "lowering/memory/copies.hpp"
 #include "ops/ops.hpp"
 
 namespace fusewright::cpu {
@@ -39,7 +40,7 @@ public:
         control_(function.builder),
         values_(function, stage),
         tile_(tile),
-        accumulators_(stage.statements.size()) {}
+        accumulators_(stage.statements.size() * stage.jam.copies) {}
 
   void emit() {
     Val rest = tile_.first;
@@ -101,23 +102,100 @@ private:
     });
   }
 
+  // The jammed variable stays unbound in the scope, since each copy has a value of its own.
+  void hoist_for_copies(Val first) {
+    values_.scope.vars[stage_.jam.var] = first;
+    const ValueEmitter::Scope shared = values_.scope;
+    hoisted_.clear();
+    for (int copy = 0; copy < copies_; ++copy) {
+      values_.scope.copy = copy;
+      values_.bind(stage_.jam.var, first);
+      values_.hoist();
+      hoisted_.push_back(std::exchange(values_.scope, shared).exprs);
+    }
+  }
+
+  // Blocks of copies. Results of reductions may be made twice, so their last block overlaps the one
+  // before it. What is left otherwise runs as one shorter block, or one by one.
+  void jam(const Span& span, const std::function<void()>& body) {
+    const ValueEmitter::Scope outside = values_.scope;
+    const int size = stage_.jam.copies;
+    const auto run = [&](Val offset, int copies) {
+      copies_ = copies;
+      hoist_for_copies(control_.add(span.first, offset));
+      body();
+      values_.scope = outside;
+    };
+    Val zero = builder_.index(0);
+    Val done = control_.subtract(span.count, control_.modulo(span.count, size));
+    const bool overlaps = stage_.has(Statement::Kind::Reduce);
+    if (overlaps) done = control_.select(control_.equal(done, 0), zero, span.count);
+    Val last = control_.add(span.count, -size);
+    control_.loop(zero, done, size,
+                  [&](Val offset) { run(overlaps ? control_.least(offset, last) : offset, size); });
+    const bool is_tiled = !stage_.outer.empty() && stage_.jam.var == stage_.outer.back();
+    if (is_tiled && group_.tile % size == 0 && fixed_remainder(span.total, size) == 0) return;
+    if (const auto left = constant_of(control_.subtract(span.count, done))) {
+      if (*left > 0) run(done, static_cast<int>(*left));
+    } else {
+      control_.loop(done, span.count, 1, [&](Val offset) { run(offset, 1); });
+    }
+  }
+
+  // Calls visit(statement) for the accumulators of that level, with each copy in scope.
+  void each_accumulator(size_t level, const std::function<void(size_t)>& visit) {
+    for (size_t i = 0; i < stage_.statements.size(); ++i) {
+      if (stage_.accumulator_level(stage_.statements[i]) != level) continue;
+      for (int64_t& copy = values_.scope.copy; copy < copies_; ++copy) visit(i);
+      values_.scope.copy = 0;
+    }
+  }
+
+  std::optional<Accumulator>& accumulator(size_t position) {
+    return accumulators_[values_.scope.copy * stage_.statements.size() + position];
+  }
+
   void nest(size_t level) {
     values_.hoist();
-    for (size_t i = 0; i < accumulators_.size(); ++i) {
-      if (stage_.accumulator_level(stage_.statements[i]) == level) open(i, level);
-    }
-    if (level == stage_.loops.size()) {
+    each_accumulator(level, [&](size_t i) { open(i, level); });
+    if (level == stage_.loops.size() && stage_.jam.var == none) {
       stage_.product() ? product() : statements();
+    } else if (level == stage_.loops.size() || stage_.loops[level] == stage_.jam.unrolled) {
+      jammed_statements();
     } else if (const AtomId var = stage_.loops[level]; var == stage_.transposed_var) {
       squares(var);
+    } else if (var == stage_.jam.var) {
+      jam(span_of(var), [&] { nest(level + 1); });
     } else if (var == stage_.vector_var && !stage_.fissioned.empty()) {
       strips(span_of(var));
     } else {
       each(var, span_of(var), [&] { nest(level + 1); });
     }
-    for (size_t i = 0; i < accumulators_.size(); ++i) {
-      if (stage_.accumulator_level(stage_.statements[i]) == level) close(i);
+    each_accumulator(level, [&](size_t i) { close(i); });
+  }
+
+  // LLVM merges the loads that the copies repeat, unless a store comes between them.
+  void jammed_statements() {
+    const Jam& jam = stage_.jam;
+    const ValueEmitter::Scope outside = values_.scope;
+    const int64_t steps = jam.unrolled == none ? 1 : stage_.extent(jam.unrolled).hint();
+    std::vector<ValueEmitter::Scope> waiting;
+    for (int64_t turn = 0; turn < copies_ * steps; ++turn) {
+      values_.scope.copy = jam.by_copy ? turn / steps : turn % copies_;
+      values_.scope.step = jam.by_copy ? turn % steps : turn / copies_;
+      values_.scope.unbound = 0;
+      for (ExprId id = 0; jam.var != none && id < stage_.body.size(); ++id) {
+        if (Val own = hoisted_[values_.scope.copy][id]) values_.scope.exprs[id] = own;
+      }
+      values_.hoist();
+      stage_.has(Statement::Kind::Store) ? waiting.push_back(values_.scope) : statements();
+      values_.scope = outside;
     }
+    for (const ValueEmitter::Scope& scope : waiting) {
+      values_.scope = scope;
+      statements();
+    }
+    values_.scope = outside;
   }
 
   Val convert(Val value, DType from, DType to) const {
@@ -133,12 +211,12 @@ private:
     const bool widens = std::ranges::count(stage_.wide_sums, position) > 0;
     const DType running = widens ? DType::Float64 : dtype;
     Val identity = convert(values_.scope.exprs[statement.identity], dtype, running);
-    accumulators_[position].emplace(builder_, statement.combine, running, identity, lanes,
-                                    /*folds=*/lanes > values_.scope.lanes);
+    accumulator(position).emplace(builder_, statement.combine, running, identity, lanes,
+                                  /*folds=*/lanes > values_.scope.lanes);
   }
 
-  Val result_of(size_t position) const {
-    const Accumulator& sum = *accumulators_[position];
+  Val result_of(size_t position) {
+    const Accumulator& sum = *accumulator(position);
     const BufferId buffer = stage_.statements[position].buffer;
     return convert(sum.result(), sum.dtype(), function_.kernel.buffers[buffer].dtype);
   }
@@ -157,7 +235,8 @@ private:
       value = elementwise(builder_, statement.combine, dtype, dtype,
                           {values_.load(statement.buffer, statement.offset), value});
     }
-    values_.store(statement.buffer, statement.offset, value);
+    values_.store(statement.buffer, statement.offset, value,
+                  /*may_stream=*/statement.kind != Statement::Kind::Update);
   }
 
   // Fissioned loops take turns, so that memory is busy during all of them. Turn 0 is the last
@@ -190,17 +269,33 @@ private:
     });
   }
 
+  // Lanes past the end of a loop must add nothing if they are parts of one result.
+  bool can_fuse(const Statement& statement, const Accumulator& sum) const {
+    const ValueEmitter::Scope& scope = values_.scope;
+    const bool is_whole = scope.active == scope.lanes && scope.remaining == nullptr;
+    const bool has_own_lanes = statement.kind == Statement::Kind::Reduce &&
+                               stage_.vector_var != none && !stage_.is_serial(stage_.vector_var);
+    return statement.sums_products && stage_.body[statement.value].op == Op::Mul &&
+           sum.dtype() == stage_.body[statement.value].dtype && sum.lanes() == scope.lanes &&
+           (is_whole || has_own_lanes);
+  }
+
   // Every load has been emitted by now, so an output may be the input that it updates.
   void statements() {
     prefetch(0);
-    for (size_t i = 0; i < accumulators_.size(); ++i) {
+    for (size_t i = 0; i < stage_.statements.size(); ++i) {
       const Statement& statement = stage_.statements[i];
       Val value = values_.widened(statement.value);
       if (stage_.accumulator_level(statement) == SIZE_MAX) {
         write(statement, value);
         continue;
       }
-      const Accumulator& sum = *accumulators_[i];
+      const Accumulator& sum = *accumulator(i);
+      if (can_fuse(statement, sum)) {
+        const std::vector<ExprId>& factors = stage_.body[statement.value].operands;
+        sum.add_product(values_.widened(factors[0]), values_.widened(factors[1]));
+        continue;
+      }
       const bool scans = statement.kind == Statement::Kind::Scan;
       if (scans && statement.exclusive) write(statement, result_of(i));
       value = convert(value, stage_.body[statement.value].dtype, sum.dtype());
@@ -289,7 +384,9 @@ private:
   Control control_;
   ValueEmitter values_;
   Tile tile_;
-  std::vector<std::optional<Accumulator>> accumulators_;
+  std::vector<std::optional<Accumulator>> accumulators_;  // By copy and statement.
+  int copies_ = 1;                                        // In the current block of the jam.
+  std::vector<std::vector<Val>> hoisted_;                 // By copy and expression.
 };
 
 }  // namespace
@@ -297,7 +394,12 @@ private:
 void emit_stage(const FunctionState& function, const TaskLoop& group, const ScheduledStage& stage,
                 Tile tile) {
   if (stage.attention()) return emit_attention(function, stage, tile.first);
-  NestEmitter(function, group, stage, tile).emit();
+  const auto emit = [&] { NestEmitter(function, group, stage, tile).emit(); };
+  const std::optional<PlainCopy> copy = plain_copy(stage);
+  if (!copy || function.kernel.buffers[copy->from].kind != Buffer::Kind::Input) return emit();
+  Val are_apart = LLVMBuildICmp(function.builder.ir(), LLVMIntNE, function.buffers[copy->from],
+                                function.buffers[copy->to], "");
+  Control(function.builder).when(are_apart, emit);
 }
 
 }  // namespace fusewright::cpu

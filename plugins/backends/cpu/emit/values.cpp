@@ -46,7 +46,14 @@ Val ValueEmitter::widened(ExprId expr) const { return spread(scope.exprs[expr], 
 Val ValueEmitter::index_in(const AffineExpr& index, int lanes) const {
   Val uniform = function_.extent(index.offset);
   Val varied = nullptr;
+  // It is added last, so that the copies of a jam share all else.
+  Extent shift = 0;
   for (const Term& term : index.terms) {
+    if (term.atom == stage_.jam.var) shift += term.scale * scope.copy;
+    if (term.atom == stage_.jam.unrolled) {
+      shift += term.scale * scope.step;
+      continue;
+    }
     const Atom& atom = stage_.body.space[term.atom];
     const int width = (atom.vars & varying_) != 0 ? lanes : 1;
     Val value = scope.vars[term.atom];
@@ -74,6 +81,7 @@ Val ValueEmitter::index_in(const AffineExpr& index, int lanes) const {
       varied = varied == nullptr ? value : control_.add(varied, value);
     }
   }
+  if (shift != 0) uniform = control_.add(uniform, function_.extent(shift));
   return varied == nullptr ? spread(uniform, lanes) : control_.add(varied, spread(uniform, lanes));
 }
 
@@ -155,6 +163,15 @@ Val ValueEmitter::checked(const Expr& expr, int lanes) const {
   return control_.select(valid, position, zero);
 }
 
+// A load gives zeros where its guard is false, which is all that the Select of a Pad asks.
+bool ValueEmitter::selects_guarded_zero(const Expr& expr) const {
+  if (expr.op != Op::Select) return false;
+  const Expr& kept = stage_.body[expr.operands[1]];
+  const Expr& fill = stage_.body[expr.operands[2]];
+  return kept.kind == Expr::Kind::Load && kept.guard == expr.operands[0] &&
+         fill.kind == Expr::Kind::Literal && fill.number == 0;
+}
+
 Val ValueEmitter::emit(const Expr& expr) {
   const int lanes = (expr.vars & varying_) != 0 ? scope.lanes : 1;
   std::vector<Val> operands;
@@ -170,6 +187,7 @@ Val ValueEmitter::emit(const Expr& expr) {
           load(expr.buffer, expr.index, expr.guard == none ? nullptr : scope.exprs[expr.guard]),
           lanes);
     case Expr::Kind::Apply:
+      if (selects_guarded_zero(expr)) return operands[1];
       if (expr.is_at_most_zero && expr.dtype == DType::Float32)
         return exp_of_nonpositive(builder_, operands[0]);
       return elementwise(builder_, expr.op, stage_.body[expr.operands.back()].dtype, expr.dtype,

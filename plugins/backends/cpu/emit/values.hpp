@@ -28,6 +28,9 @@ public:
     // In the tail of a loop whose length only a run knows, all lanes count as active. This is the
     // number of iterations left, at least 1, and a mask keeps the other lanes from memory.
     Val remaining = nullptr;
+    // What is added to the jammed variable, and the value of the unrolled one.
+    int64_t copy = 0;
+    int64_t step = 0;
   };
 
   ValueEmitter(const FunctionState& function, const ScheduledStage& stage);
@@ -47,7 +50,7 @@ public:
 
   // Both work on the active lanes, or on one element if `offset` is the same in all.
   Val load(BufferId buffer, const AffineExpr& offset, Val guard = nullptr) const;
-  void store(BufferId buffer, const AffineExpr& offset, Val value) const;
+  void store(BufferId buffer, const AffineExpr& offset, Val value, bool may_stream = true) const;
   // The first `count` lanes of `value`, followed by the scalar `filler` up to `lanes`.
   Val resize(Val value, int count, int lanes, Val filler = nullptr) const;
   // `count` consecutive elements in their memory type, as `lanes` lanes.
@@ -70,6 +73,9 @@ private:
   std::optional<Extent> stride_of(const AffineExpr& index) const;
   void stream(Val stored, Val address) const;
   Val load_strided(DType dtype, Val first, Extent step) const;
+  Val load_masked(DType dtype, Val first, int stride, Val mask) const;
+  Val gather(BufferId buffer, const AffineExpr& offset, Val guard) const;
+  bool selects_guarded_zero(const Expr& expr) const;
 
   const FunctionState& function_;
   const ScheduledStage& stage_;

@@ -93,7 +93,7 @@ private:
 
 void fission_loop(ScheduledStage& stage) {
   if (stage.vector_var == none || stage.transposed_var != none || stage.product() ||
-      stage.loops.back() != stage.vector_var ||
+      stage.jam.var != none || stage.loops.back() != stage.vector_var ||
       typical(stage.extent(stage.vector_var)) < int64_t{4} * stage.lanes ||
       strip_elements % stage.lanes != 0 || typical(stage.iterations()) < min_fissioned_iterations) {
     return;

@@ -12,6 +12,9 @@ std::string describe(const ScheduledStage& stage) {
   if (stage.tile_start != none) remarks += text("; tile at i", stage.tile_start);
   if (stage.vector_var != none) remarks += text("; ", stage.lanes, " lanes of i", stage.vector_var);
   if (stage.transposed_var != none) remarks += text("; transposing i", stage.transposed_var);
+  if (const Jam& jam = stage.jam; jam.var != none)
+    remarks += text("; jamming ", jam.copies, " of i", jam.var, jam.by_copy ? " in turn" : "");
+  if (stage.jam.unrolled != none) remarks += text("; unrolling i", stage.jam.unrolled);
   for (const size_t sum : stage.wide_sums) remarks += text("; statement ", sum, " sums in float64");
   std::string out = lowering::describe(stage, remarks);
   if (const Blocks& blocks = stage.blocks; stage.product()) {

@@ -126,7 +126,12 @@ void choose_non_temporal(Kernel& kernel, const Hardware& hardware,
   for (const TaskLoop& group : kernel.groups) {
     for (const ScheduledStage& stage : group.stages) {
       for (const BufferId id : stage.writes()) is_read.emplace(id, false);
-      for (const BufferId id : stage.reads()) is_read[id] = true;
+      for (const BufferId id : stage.reads()) {
+        const bool updates_little =
+            stage.has(Statement::Kind::Update) &&
+            stage.iterations().hint() < kernel.buffers[id].elements.hint() / 8;
+        is_read[id] |= !updates_little;
+      }
     }
   }
   int64_t bytes = 0;

@@ -1,10 +1,13 @@
 #include "schedule/schedule.hpp"
 
+#include "lowering/build/layout_chooser.hpp"
 #include "lowering/build/lower.hpp"
 #include "lowering/ir/describe.hpp"
 #include "schedule/blocking.hpp"
+#include "schedule/direct_convolution.hpp"
 #include "schedule/fission.hpp"
 #include "schedule/in_place.hpp"
+#include "schedule/jam.hpp"
 #include "schedule/memory_hints.hpp"
 #include "schedule/narrow_products.hpp"
 #include "schedule/packing.hpp"
@@ -23,7 +26,7 @@ public:
   std::optional<Value> rewrite_convolution(Node node, const Values& operands,
                                            Marks& marks) override {
     const int64_t tile = options_.winograd ? winograd_tile(node, options_.hardware) : 0;
-    if (tile == 0) return std::nullopt;
+    if (tile == 0) return convolve_directly(node, operands, marks, options_);
     return channels_first(
         winograd(padded_input(operands[0], node.attrs()), operands[1], tile, marks, packer_));
   }
@@ -33,6 +36,8 @@ public:
     return narrow ? narrow : product_in_place(left, right, options_.hardware);
   }
   bool fuses_attention() const override { return options_.attention; }
+
+  bool can_select() const override { return true; }
 
   // Register tiles load from plain memory. Packing computes the right operand on the way.
   OperandReads operand_reads(Node product, size_t operand) const override {
@@ -58,6 +63,13 @@ public:
     return space.separates(left, product.m) && space.lane_stride(left, product.k.back(), INT64_MAX);
   }
 
+  // Stores that take a cache line for each lane cost far more than a tiled transpose.
+  bool suits_epilogue(const Stage& stage, const AffineExpr& offset) const override {
+    const std::optional<Extent> stride =
+        stage.body.space.lane_stride(offset, stage.product()->n, 2);
+    return stride.value_or(1) == 1 || typical(stage.iterations()) < min_transposed_epilogue;
+  }
+
   const Packer& packer() const { return packer_; }
 
 private:
@@ -71,7 +83,10 @@ Kernel schedule_nests(Nests nests, const Packer& packer, const Hardware& hardwar
   for (BufferId id = 0; id < std::ssize(kernel.buffers); ++id) {
     if (kernel.buffers[id].kind == Buffer::Kind::Prepared) kernel.packings[id] = packer.packing(id);
   }
-  for (ParallelLoop& loop : group_stages(std::move(nests.stages), stitch_rule(hardware))) {
+  const auto whole = [&](const Stage& stage) {
+    return loops_for_jamming(stage, kernel.buffers, hardware);
+  };
+  for (ParallelLoop& loop : group_stages(std::move(nests.stages), stitch_rule(hardware), whole)) {
     TaskLoop& group = kernel.groups.emplace_back();
     group.phase = loop.phase;
     for (Stage& stage : loop.stages) {
@@ -94,7 +109,7 @@ double passing_cost(const Buffer& buffer, const Hardware& hardware) {
 
 Kernel schedule(Graph graph, const KernelOptions& options, std::string* steps) {
   CpuRules rules(options);
-  Lowering lowering(graph, options.layouts, rules);
+  Lowering lowering(graph, options.for_price ? likely_layouts(graph) : options.layouts, rules);
   Kernel kernel;
   const auto cost = [&](BufferId id) { return passing_cost(kernel.buffers[id], options.hardware); };
   do {

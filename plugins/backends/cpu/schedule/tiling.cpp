@@ -7,6 +7,7 @@
 #include "lowering/memory/memory_plan.hpp"
 #include "lowering/transform/coalesce.hpp"
 #include "schedule/attention.hpp"
+#include "schedule/jam.hpp"
 #include "schedule/vectorise.hpp"
 
 namespace fusewright::cpu {
@@ -21,8 +22,11 @@ int64_t power_of_two_below(int64_t limit) {
 
 // Operations on elements, roughly, before any schedule is chosen.
 Extent rough_work(const Stage& stage, const Hardware& hardware) {
-  // A sort gains nothing from vectors.
-  if (stage.sort()) return stage.iterations() * (50 * hardware.vector_bytes / 4);
+  // Only the search for the elements to keep gains from vectors.
+  if (const Sort* sort = stage.sort()) {
+    return stage.iterations() * 10 +
+           sort->outer * sort->kept * sort->inner * (30 * hardware.vector_bytes / 4);
+  }
   const bool can_hoist = !stage.product() && !stage.loops.empty();
   const VarSet innermost = can_hoist ? stage.body.space[stage.loops.back()].vars : ~VarSet{0};
   Extent each = 1;
@@ -137,6 +141,10 @@ private:
       if (stage.product()) continue;
       remaining = *exact_quotient(remaining, group.inner_extent);
       const int64_t rest = typical(remaining);
+      if (var == stage.jam.var) {
+        group.tile = jammed_tile(stage, wanted / rest, typical(group.rows), hardware_);
+        break;
+      }
       const bool is_blocked = var == stage.vector_var || var == stage.transposed_var;
       if (rest > wanted && !is_blocked) continue;
       group.tile =
@@ -168,6 +176,7 @@ private:
       contracts |= stage.product() != nullptr;
     }
     int64_t tile = contracts ? 1 : stitched_task_elements / longest;
+    for (const Stage& stage : group.stages) tile = std::max(tile, rows_for_jamming(stage));
     if (is_parallel) tile = std::min(tile, typical(group.rows) / (2 * hardware_.cores));
     group.tile = clamped(power_of_two_below(tile), group.inner_extent);
     keep_local(group);

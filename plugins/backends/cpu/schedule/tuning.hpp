@@ -36,6 +36,9 @@ constexpr int64_t max_unsplit_elements = 1 << 20;
 // Symbolic rows with more work than this in each are stitched only if there are enough of them now.
 constexpr double max_light_row_work = 16 * min_parallel_work;
 
+// Up to this stride, one wide load and a shuffle beat a load for each lane.
+constexpr int64_t max_shuffled_stride = 4;
+
 // Accuracy. Rounding errors grow with the terms that one accumulator takes.
 constexpr int64_t max_partial_terms = 1024;
 // A float32 sum of more terms than this in one lane runs in float64.
@@ -52,6 +55,8 @@ constexpr int64_t max_rows_without_packing = 12;
 constexpr int64_t min_streamed_row_bytes = 2048;
 constexpr int64_t streamed_rows = 8;
 constexpr int64_t max_streamed_block_n = 2048;
+// From this many elements, a transposed result is left to a stage of its own.
+constexpr int64_t min_transposed_epilogue = 16 << 10;
 // Copying the left operand pays only if several panels read the copy.
 constexpr int64_t min_columns_for_copying = 72;
 constexpr int64_t min_far_step_bytes = 256;

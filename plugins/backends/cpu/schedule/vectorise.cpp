@@ -4,10 +4,23 @@
 #include <bit>
 #include <cmath>
 
+#include "schedule/jam.hpp"
+
 namespace fusewright::cpu {
 namespace {
 
 constexpr int64_t square_side = 8;
+
+// By expression: whether a statement's value is made of it, rather than only an index.
+std::vector<char> data_of(const Stage& stage) {
+  std::vector<char> is_data(stage.body.size());
+  for (const Statement& statement : stage.statements) is_data[statement.value] = 1;
+  for (auto id = stage.live.exprs.rbegin(); id != stage.live.exprs.rend(); ++id) {
+    for (const ExprId operand : stage.body[*id].operands)
+      is_data[operand] = static_cast<char>(is_data[operand] | is_data[*id]);
+  }
+  return is_data;
+}
 
 // Scores one choice of vector loop, in instructions for each element of the nest.
 class VectorCost {
@@ -17,9 +30,13 @@ public:
       : stage_(stage), var_(var) {
     const VarSet varying = var == none ? ~VarSet{0} : stage.body.space[var].vars;
     int64_t widest = 1;
+    const std::vector<char> is_data = data_of(stage);
     for (const ExprId id : stage.live.exprs) {
       const Expr& expr = stage.body[id];
-      const bool counts = (expr.vars & varying) != 0 && expr.dtype != DType::Bool;
+      const bool counts =
+          (expr.vars & varying) != 0 && expr.dtype != DType::Bool && is_data[id] != 0;
+      if (expr.kind == Expr::Kind::Checked && (expr.vars & varying) != 0)
+        widest = std::max<int64_t>(widest, 4);
       if (counts)
         widest = std::max<int64_t>(widest, is_half(expr.dtype) ? 4 : bytes_of(expr.dtype));
     }
@@ -51,6 +68,10 @@ private:
       } else if (expr.kind == Expr::Kind::Load && can_transpose(expr)) {
         instructions += 5;
         transposed_loads.push_back(id);
+      } else if (expr.kind == Expr::Kind::Load && bytes_of(expr.dtype) == 4 &&
+                 gathers_from_row(stage_.body, expr.index, var_)) {
+        instructions += 8;
+        is_irregular = true;
       } else if (expr.kind == Expr::Kind::Load) {
         instructions += access(expr.index);
       } else {
@@ -59,7 +80,7 @@ private:
     }
     for (const Statement& statement : stage_.statements) {
       const bool is_final = statement.kind == Statement::Kind::Reduce;
-      instructions += is_final ? 1 : 1.5 * access(statement.offset);
+      instructions += is_final ? 1 : 1.5 * access(statement.offset, /*is_store=*/true);
     }
   }
 
@@ -70,11 +91,12 @@ private:
     return stride->number().value_or(INT32_MAX);
   }
 
-  double access(const AffineExpr& offset) {
+  double access(const AffineExpr& offset, bool is_store = false) {
     const std::optional<int64_t> stride = typical_stride(offset, native_lanes);
     if (stride && std::abs(*stride) <= 1) return *stride < 0 ? 2 : 1;
     is_irregular = true;
-    if (stride == 2) return 5;
+    if (stride && std::abs(*stride) <= (is_store ? 2 : max_shuffled_stride))
+      return 1 + 2.0 * std::abs(*stride);
     // Running down the columns spares a Gather its indices, but takes a cache line for each
     // element.
     const auto is_checked = [&](ExprId id) { return stage_.body[id].kind == Expr::Kind::Checked; };
@@ -91,7 +113,8 @@ private:
                              stage_.has(Statement::Kind::Reduce) ||
                              stage_.has(Statement::Kind::Scan);
     if (var_ == none || stage_.product() || stage_.serial != 0 || load.guard != none ||
-        accumulates || !stride || std::abs(*stride) <= 2 || !stage_.body.is_plain(load.index)) {
+        accumulates || !stride || std::abs(*stride) < square_side / 2 ||
+        !stage_.body.is_plain(load.index)) {
       return false;
     }
     for (const AtomId var : stage_.loops) {
@@ -151,7 +174,9 @@ void vectorise_epilogue(ScheduledStage& stage, const std::vector<Buffer>& buffer
 void order_loops(ScheduledStage& stage) {
   const bool serial_first = stage.has(Statement::Kind::Update);
   const auto rank = [&](AtomId var) {
-    const int late = var == stage.vector_var ? 2 : (var == stage.transposed_var ? 1 : 0);
+    const bool is_blocked = var == stage.transposed_var || var == stage.jam.var;
+    const int late = var == stage.vector_var ? 2 : (is_blocked ? 1 : 0);
+    if (var == stage.jam.unrolled) return 6;
     return (stage.is_serial(var) != serial_first ? 3 : 0) + late;
   };
   std::ranges::stable_sort(stage.loops, {}, rank);
@@ -176,6 +201,8 @@ void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<B
     terms *= stage.is_serial(var) ? typical(stage.extent(var)) : 1;
 
   double best = VectorCost(stage, buffers, hardware, none, 1).per_element + 1;
+  int64_t native_lanes = 1;
+  int64_t most_lanes = INT64_MAX;
   for (auto var = stage.loops.rbegin(); var != stage.loops.rend(); ++var) {
     const bool is_tiled = !stage.outer.empty() && *var == stage.outer.back();
     const int64_t trip = is_tiled ? group.tile : typical(stage.extent(*var));
@@ -187,18 +214,23 @@ void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<B
     auto lanes = static_cast<uint64_t>(cost.native_lanes * unrolling(stage, cost, hardware));
     if (cost.transposed_var != none) lanes = square_side;
     lanes = std::min(lanes, std::bit_ceil(static_cast<uint64_t>(trip)));
+    most_lanes = INT64_MAX;
     // Vectors start at multiples of their width, which lets digits of the variable be regular.
     if (is_tiled && stage.extent(*var) != group.inner_extent) {
       const int64_t factor = group.inner_extent.factor();
-      lanes = std::min<uint64_t>(lanes, factor & -factor);
+      most_lanes = factor & -factor;
     }
+    lanes = std::min<uint64_t>(lanes, most_lanes);
+    native_lanes = cost.native_lanes;
     stage.vector_var = lanes > 1 ? *var : none;
     stage.lanes = static_cast<int>(lanes);
     stage.transposed_var = lanes > 1 ? cost.transposed_var : none;
     stage.transposed_loads = cost.transposed_loads;
   }
-  order_loops(stage);
   stage.cycles = iterations * best / instructions_per_cycle;
+  choose_jam(stage, group, native_lanes, hardware);
+  stage.lanes = static_cast<int>(std::min<int64_t>(stage.lanes, most_lanes));
+  order_loops(stage);
 }
 
 void widen_long_sums(ScheduledStage& stage, const TaskLoop& group) {

@@ -14,7 +14,7 @@ constexpr int64_t max_written_out_terms = 25;
 constexpr size_t max_pieces_together = 4;
 
 bool reads_windows(Value value) {
-  for (int depth = 0; depth < 3 && value.producer(); ++depth) {
+  for (int depth = 0; depth < 4 && value.producer(); ++depth) {
     if (value.producer("Window")) return true;
     if (value.producer()->input_count() == 0) break;
     value = value.producer()->input(0);
@@ -29,6 +29,7 @@ bool is_short(Node reduce, const Marks& marks) {
   if (is_symbolic(all)) return false;
   const int64_t terms = all.hint();
   if (terms <= 1) return true;
+  if (marks.stored.contains(reduce)) return false;
   return terms <= max_written_out_terms &&
          (marks.sums_of_products.contains(reduce) || reads_windows(reduce.input(0)));
 }
@@ -66,6 +67,18 @@ Op op_of(Node node, Kind kind) {
   return name == "min" ? Op::Min : Op::None;
 }
 
+// Shortens the latest value if it is a result of a selection. A Slice of all that is left is then
+// no more than a Reshape.
+void apply_selection(std::vector<Operation>& values, const Marks& marks) {
+  Operation& op = values.back();
+  if (const auto kept = marks.selections.find(op.node); kept != marks.selections.end())
+    op.type.shape[op.attrs().get_int("axis")] = kept->second;
+  if (op.kind == Kind::Slice && op.type.shape == values[op.inputs[0]].type.shape &&
+      std::ranges::all_of(op.attrs().get_ints("steps"), [](int64_t step) { return step == 1; })) {
+    op.kind = Kind::Reshape;
+  }
+}
+
 }  // namespace
 
 Dataflow::Dataflow(Graph graph, const Marks& marks) {
@@ -95,6 +108,7 @@ Dataflow::Dataflow(Graph graph, const Marks& marks) {
                         .is_made_together = marks.made_together.contains(node),
                         .is_stored = marks.stored.contains(node)});
       if (kind == Kind::Attention) values.back().attention = &marks.attentions.at(node);
+      if (!marks.selections.empty()) apply_selection(values, marks);
     }
   }
   for (const Value output : graph.outputs()) {

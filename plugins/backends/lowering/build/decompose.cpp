@@ -1,11 +1,12 @@
 #include "lowering/build/decompose.hpp"
 
 #include <algorithm>
-#include <fusewright/build.hpp>
-#include <numeric>
 #include <unordered_map>
 
 #include "lowering/build/attention.hpp"
+#include "lowering/build/images.hpp"
+#include "lowering/build/moves.hpp"
+#include "lowering/build/phases.hpp"
 
 namespace fusewright::lowering {
 namespace {
@@ -14,28 +15,7 @@ namespace {
 constexpr int64_t min_tiled_columns = 4;
 constexpr int64_t max_few_rows = 16;
 
-Value widened(Value x) { return is_half(x.dtype()) ? cast(x, DType::Float32) : x; }
-
-Ints axes_between(int64_t first, int64_t end) {
-  Ints axes(end - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
-template <class List = Ints>
-List joined(std::initializer_list<std::type_identity_t<List>> lists) {
-  List all;
-  for (const List& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
-
 Extent elements_of(Value x) { return product_of(x.extents()); }
-
-Value channels_last(Value x) { return transpose(x, joined({{0}, axes_between(2, x.rank()), {1}})); }
-
-Value zeros(Graph graph, const SymbolicType& type) {
-  return broadcast(graph.constant(Tensor::scalar(type.dtype, 0)), type.shape);
-}
 
 Value with_unit_axis(Value x, int64_t axis) {
   Extents shape = x.extents();
@@ -143,8 +123,8 @@ Value convolution(Value x, Value w, AttrsView attrs, const SymbolicType& result,
         transpose(rows, joined({axes_between(0, tap + 1), {tap + 2, tap + 1, tap + 3}}));
     product = sum_of_products(aligned, weights, {tap, tap + 1}, marks);
   }
-  return cast(channels_first(reshape(product, joined<Extents>({pixels, {groups * outputs}}))),
-              result.dtype);
+  return channels_first(
+      cast(reshape(product, joined<Extents>({pixels, {groups * outputs}})), result.dtype));
 }
 
 // Finds the extreme, and then the first or last position that holds it.
@@ -177,6 +157,10 @@ bool is_rewritten(Node node) {
 }
 
 Value rewritten(Node node, const Values& in, Rules& rules, Marks& marks) {
+  if (node.op() == "Conv" && has_phases(node)) {
+    const auto rewrite = [&](Node plain) { return rewritten(plain, plain.inputs(), rules, marks); };
+    return channels_first(convolve_by_phases(node, in, marks, rewrite));
+  }
   if (node.op() == "Conv") {
     const std::optional<Value> own = rules.rewrite_convolution(node, in, marks);
     return own ? *own
@@ -224,25 +208,33 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
   };
   OwnedGraph graph(kernel.host());
   std::unordered_map<Value, Value> copies;
+  Images images;
+  const bool has_layouts = !layouts.inputs.empty() || !layouts.outputs.empty();
   for (const Value input : kernel.inputs()) {
     SymbolicType type = input.symbolic_type();
     const bool moved = is_channels_last(layouts.inputs, input.index());
     if (moved) std::rotate(type.shape.begin() + 1, type.shape.begin() + 2, type.shape.end());
     const Value copy = graph.add_input(text("input", input.index()), type);
-    copies[input] = moved ? channels_first(copy) : copy;
+    copies[input] = moved ? images.note(channels_first(copy)) : copy;
   }
   for (const Node node : nodes) {
     Values operands = node.inputs();
     for (Value& operand : operands) operand = copies.at(operand);
-    const Values results = is_rewritten(node) && !attentions.holds(node)
-                               ? Values{rewritten(node, operands, rules, marks)}
-                               : graph.add_node(node.op(), operands, node.attrs()).outputs();
-    for (size_t i = 0; i < results.size(); ++i) copies[node.output(i)] = results[i];
+    if (is_rewritten(node) && !attentions.holds(node)) {
+      const Value result = copies[node.output()] = rewritten(node, operands, rules, marks);
+      if (has_layouts && node.op() == "Conv") images.note(result);
+    } else if (const std::optional<Value> result =
+                   attentions.empty() ? images.restate(node, operands) : std::nullopt) {
+      copies[node.output()] = *result;
+    } else {
+      const Node copy = graph.add_node(node.op(), operands, node.attrs());
+      for (size_t i = 0; i < copy.output_count(); ++i) copies[node.output(i)] = copy.output(i);
+    }
   }
   for (size_t i = 0; i < kernel.output_count(); ++i) {
     const Value copy = copies.at(kernel.output(i));
     graph.add_output(text("output", i),
-                     is_channels_last(layouts.outputs, i) ? channels_last(copy) : copy);
+                     is_channels_last(layouts.outputs, i) ? images.with_channels_last(copy) : copy);
   }
   attentions.rewrite(copies, marks);
   graph.remove_dead();

@@ -15,6 +15,14 @@ bool wants_literal(Op op, DType dtype) {
          (op == Op::Div || op == Op::Rem || op == Op::ShiftLeft || op == Op::ShiftRight);
 }
 
+bool is_constant_zero(const Operation& scalar) {
+  if (scalar.kind != Kind::Constant) return false;
+  const Tensor tensor = scalar.attrs().get_tensor("value");
+  const Tensor bytes = tensor.view({DType::UInt8, {tensor.bytes()}});
+  return std::ranges::all_of(std::span(bytes.data<uint8_t>(), bytes.elements()),
+                             [](uint8_t byte) { return byte == 0; });
+}
+
 // x - max(x), as in a softmax.
 bool is_less_its_maximum(Value value) {
   const std::optional<Node> difference = value.producer("Sub");
@@ -159,7 +167,10 @@ ExprId ElementalBuilder::elementwise(ValueId value, PlaceId where, int part) {
 
 ExprId ElementalBuilder::pad(ValueId value, PlaceId where, int part) {
   const Operation& op = flow_[value];
-  const ExprId fill = read(op.inputs[1], Coordinates(), part);
+  // A backend may get a known zero from the guard of a load for nothing.
+  const ExprId fill = is_constant_zero(flow_[op.inputs[1]])
+                          ? body_.literal(part_type(op.type.dtype), 0)
+                          : read(op.inputs[1], Coordinates(), part);
   const Extents low = op.attrs().get_extents("low");
   const Extents& shape = flow_.shape(op.inputs[0]);
   Coordinates at = places_[where].at;

@@ -7,6 +7,9 @@
 
 namespace fusewright::lowering {
 
+// For a price: the layouts of a kernel that lies between two convolutions.
+Layouts likely_layouts(Graph kernel);
+
 class LayoutChooser {
 public:
   // The kernels of a plan must come in order.

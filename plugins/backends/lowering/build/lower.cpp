@@ -1,5 +1,8 @@
 #include "lowering/build/lower.hpp"
 
+#include <algorithm>
+
+#include "lowering/build/selection.hpp"
 #include "lowering/build/stage_builder.hpp"
 
 namespace fusewright::lowering {
@@ -7,12 +10,17 @@ namespace {
 
 constexpr int max_revisions = 4;
 
+Dataflow flow_of(Graph graph, const Rules& rules, Marks& marks) {
+  if (rules.can_select()) mark_selections(graph, marks);
+  return {graph, marks};
+}
+
 }  // namespace
 
 Lowering::Lowering(Graph kernel, const Layouts& layouts, Rules& rules)
     : rules_(rules),
       decomposed_(decompose(kernel, layouts, rules, marks_)),
-      flow_(decomposed_ ? Graph(decomposed_.handle()) : kernel, marks_),
+      flow_(flow_of(decomposed_ ? Graph(decomposed_.handle()) : kernel, rules, marks_)),
       advice_(flow_.size(), Advice::None) {}
 
 Nests Lowering::build() {
@@ -24,7 +32,9 @@ Nests Lowering::build() {
     for (const NestPlan& plan : plans_) builder.add(plan);
     if (builder.must_materialize.empty()) {
       buffer_of_ = builder.buffer_of;
-      return {builder.finish(), std::move(builder.buffers)};
+      Nests nests{builder.finish(), std::move(builder.buffers)};
+      if (trim_epilogues(nests)) continue;
+      return nests;
     }
     for (const ValueId value : builder.must_materialize) {
       if (advice_[value] == Advice::Materialize)
@@ -32,6 +42,21 @@ Nests Lowering::build() {
     }
     for (const ValueId value : builder.must_materialize) advice_[value] = Advice::Materialize;
   }
+}
+
+bool Lowering::trim_epilogues(const Nests& nests) {
+  bool has_changed = false;
+  for (const Stage& stage : nests.stages) {
+    if (!stage.product()) continue;
+    for (const Statement& statement : stage.statements) {
+      if (rules_.suits_epilogue(stage, statement.offset)) continue;
+      const auto value = std::ranges::find(buffer_of_, statement.buffer) - buffer_of_.begin();
+      if (places_[value].output == none || advice_[value] != Advice::None) continue;
+      advice_[value] = Advice::LeaveEpilogue;
+      has_changed = true;
+    }
+  }
+  return has_changed;
 }
 
 bool Lowering::revise(const std::vector<PhasedStage>& scheduled,

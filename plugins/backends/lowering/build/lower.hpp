@@ -1,5 +1,5 @@
-// From a kernel's graph to loop nests that have no schedule. docs/architecture.md follows one kernel
-// through the steps. A backend drives them:
+// From a kernel's graph to loop nests that have no schedule. docs/architecture.md follows one
+// kernel through the steps. A backend drives them:
 //
 //     Lowering lowering(graph, layouts, rules);
 //     do {
@@ -25,12 +25,15 @@ public:
   Nests build();
   // Only a schedule shows what it costs to pass a value through its buffer, in the units of
   // Placement::saving. True if some values are better computed again, in a new build().
-  bool revise(const std::vector<PhasedStage>& scheduled, const std::function<double(BufferId)>& passing_cost);
+  bool revise(const std::vector<PhasedStage>& scheduled,
+              const std::function<double(BufferId)>& passing_cost);
 
   // What steps 1 to 3 decided for the latest build().
   std::string describe() const;
 
 private:
+  bool trim_epilogues(const Nests& nests);
+
   Rules& rules_;
   Marks marks_;
   OwnedGraph decomposed_;

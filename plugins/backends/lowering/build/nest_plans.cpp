@@ -157,7 +157,7 @@ private:
 
   void add_store(ValueId value) {
     const std::vector<Leaf> leaves = leaves_of(value);
-    if (join_epilogue(value, leaves)) return;
+    if (places_[value].may_be_epilogue && join_epilogue(value, leaves)) return;
     join_or_start({.roots = {{value}}, .shape = flow_.shape(value)}, leaves);
   }
 

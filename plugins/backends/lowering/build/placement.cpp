@@ -82,6 +82,7 @@ private:
     const Operation& op = flow_[value];
     if (op.needs_loops() || op.is_stored || advice_[value] == Advice::Materialize) store(value);
     if (op.kind == Kind::Concat && op.inputs.size() > max_selected_operands) store(value);
+    places_[value].may_be_epilogue = advice_[value] != Advice::LeaveEpilogue;
     if (op.kind == Kind::Sort) store(op.inputs[0]);
     if (op.kind == Kind::Dots || op.kind == Kind::Attention) {
       const Extent rows = op.type.shape[op.type.shape.size() - 2];

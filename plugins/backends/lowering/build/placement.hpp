@@ -19,12 +19,13 @@ struct Placement {
   int output = none;
   // For MaterializedForReuse: the operations on elements that this saves.
   double saving = 0;
+  bool may_be_epilogue = true;
 
   bool is_materialized() const { return kind != Kind::Inline; }
 };
 
 // What an earlier attempt at the same kernel has learnt about a value.
-enum class Advice { None, Materialize, Recompute };
+enum class Advice { None, Materialize, Recompute, LeaveEpilogue };
 
 std::vector<Placement> place_values(const Dataflow& flow, const std::vector<Advice>& advice,
                                     const Rules& rules);

@@ -81,6 +81,10 @@ public:
   virtual OperandReader prepare_right(StageBuilder& /*builder*/, const ProductShape& /*product*/) {
     return {};
   }
+  // If not, the output stored at `offset` gets loops of its own, and the stages are built again.
+  virtual bool suits_epilogue(const Stage& /*stage*/, const AffineExpr& /*offset*/) const {
+    return true;
+  }
   // If not, the left operand of this product is materialized, and the stages are built again.
   virtual bool can_read_left(const Stage& /*stage*/) const { return true; }
 };

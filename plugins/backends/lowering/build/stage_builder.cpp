@@ -97,7 +97,8 @@ Statement StageBuilder::reduction(Stage& stage, ValueId value, Statement::Kind k
           .value = stage.body.cast(term, dtype),
           .combine = combine,
           .identity = stage.body.identity(combine, dtype),
-          .accumulates = flow_[value].accumulates};
+          .accumulates = flow_[value].accumulates,
+          .sums_products = flow_[value].sums_products && stage.body[term].op == Op::Mul};
 }
 
 void StageBuilder::reduce(Stage& stage, ElementalBuilder& elemental, const Root& root,
@@ -220,7 +221,7 @@ void StageBuilder::add_sort(ValueId value) {
                                      .values = buffer_of[value],
                                      .positions = buffer_of[value + 1],
                                      .outer = product_of(shape.first(axis)),
-                                     .length = shape[axis],
+                                     .length = flow_.shape(op.inputs[0])[axis],
                                      .inner = product_of(shape.subspan(axis + 1)),
                                      .descending = op.attrs().get_bool("descending"),
                                      .kept = shape[axis]};

@@ -11,9 +11,11 @@ public:
 
   void print(std::string_view remarks) {
     if (const Sort* sort = stage_.sort()) {
-      return line(
-          "sort b", sort->keys, " as ", spelled(Extents{sort->outer, sort->length, sort->inner}),
-          sort->descending ? " down" : " up", " into b", sort->values, ", b", sort->positions);
+      return line("sort b", sort->keys, " as ",
+                  spelled(Extents{sort->outer, sort->length, sort->inner}),
+                  sort->descending ? " down" : " up",
+                  sort->kept == sort->length ? "" : ", keeping " + spelled(sort->kept), " into b",
+                  sort->values, ", b", sort->positions);
     }
     out_ += text("  rows", loops(stage_.outer), "; for", loops(stage_.loops), remarks, '\n');
     if (stage_.product()) print(*stage_.product());
@@ -99,8 +101,9 @@ private:
   void print(const Statement& statement) {
     static constexpr const char* verbs[] = {"", "reduce ", "split ", "scan ", "update "};
     line('b', statement.buffer, '[', index(statement.offset),
-         "] = ", statement.exclusive ? "exclusive " : "", verbs[static_cast<int>(statement.kind)],
-         name_of(statement.combine), statement.combine == Op::None ? "%" : " %", statement.value,
+         "] = ", statement.exclusive ? "exclusive " : "", statement.sums_products ? "fused " : "",
+         verbs[static_cast<int>(statement.kind)], name_of(statement.combine),
+         statement.combine == Op::None ? "%" : " %", statement.value,
          statement.copy_stride == 0 ? "" : ", in copies of " + spelled(statement.copy_stride));
   }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lowering/memory/copies.hpp"
+
 namespace fusewright::lowering {
 namespace {
 
@@ -26,15 +28,20 @@ bool reads_just_before_writing(const Stage& stage, BufferId old, BufferId update
 
 bool can_share_memory(const std::vector<PhasedStage>& stages, BufferId old, BufferId updated,
                       bool have_one_type) {
+  const auto changes_nothing = [&](const Stage* stage) {
+    return plain_copy(*stage) == PlainCopy{old, updated};
+  };
   std::vector<const Stage*> writers;
   int first_phase = INT32_MAX;
   for (const auto& [stage, phase] : stages) {
-    if (!uses(stage->writes(), updated)) continue;
+    if (!uses(stage->writes(), updated) || changes_nothing(stage)) continue;
     writers.push_back(stage);
     first_phase = std::min(first_phase, phase);
   }
   return std::ranges::all_of(stages, [&](const PhasedStage& entry) {
-    if (entry.phase < first_phase || !uses(entry.stage->reads(), old)) return true;
+    if (entry.phase < first_phase || !uses(entry.stage->reads(), old) ||
+        changes_nothing(entry.stage))
+      return true;
     return have_one_type && writers == std::vector{entry.stage} &&
            reads_just_before_writing(*entry.stage, old, updated);
   });
@@ -49,6 +56,7 @@ StoragePlanner::StoragePlanner(Graph plan)
     locations_[input] = {Location::Kind::Input, static_cast<int64_t>(input.index())};
   }
   for (const Node node : plan.nodes()) {
+    for (const Value operand : node.inputs()) last_readers_[owner(operand)] = node;
     if (node.op() == "Reshape") viewed_[node.output()] = owner(node.input(0));
     if (node.op() == "Constant") {
       locations_[node.output()] = {Location::Kind::Constant, 0, node.output().constant()};
@@ -79,9 +87,36 @@ Location StoragePlanner::locate(Value value, int64_t step) {
   return entry->second;
 }
 
+// A result that starts as a copy of an operand takes over its memory, if nothing reads that later.
+void StoragePlanner::reuse_dead_operands(Node node, const std::vector<Buffer>& buffers,
+                                         const std::vector<PhasedStage>& stages) {
+  for (const PhasedStage& entry : stages) {
+    const std::optional<PlainCopy> copy = plain_copy(*entry.stage);
+    if (!copy) continue;
+    const Buffer& from = buffers[copy->from];
+    const Buffer& to = buffers[copy->to];
+    if (from.kind != Buffer::Kind::Input || to.kind != Buffer::Kind::Output ||
+        from.elements != to.elements) {
+      continue;
+    }
+    const Value old = owner(node.input(from.position));
+    const Value updated = node.output(to.position);
+    const auto is_old = [&](Value operand) { return owner(operand) == old; };
+    if (last_readers_.at(old) != node || locations_.contains(updated) ||
+        !locations_.contains(old) || locations_.at(old).kind != Location::Kind::Arena ||
+        std::ranges::count_if(node.inputs(), is_old) != 1 ||
+        !can_share_memory(stages, copy->from, copy->to, true)) {
+      continue;
+    }
+    locations_.emplace(updated, Location(locations_.at(old)));
+    last_readers_[old] = Node();
+  }
+}
+
 void StoragePlanner::add(Node node, const std::vector<Buffer>& buffers,
                          const std::vector<PhasedStage>& stages) {
   std::vector<Location>& locations = storage_.buffers.emplace_back(buffers.size());
+  reuse_dead_operands(node, buffers, stages);
   const auto touch = [&](BufferId id, int64_t step) {
     const Buffer& buffer = buffers[id];
     Location& location = locations[id];

@@ -50,12 +50,15 @@ private:
   Value owner(Value value) const;
   Location locate(Value value, int64_t step);
   Location reserve(Extent bytes, int64_t step);
+  void reuse_dead_operands(Node node, const std::vector<Buffer>& buffers,
+                           const std::vector<PhasedStage>& stages);
   void find_hazards(const std::vector<Buffer>& buffers, const std::vector<PhasedStage>& stages,
                     const std::vector<Location>& locations);
 
   Graph plan_;
   Storage storage_;
   std::unordered_map<Value, Value> viewed_;
+  std::unordered_map<Value, Node> last_readers_;
   std::unordered_map<Value, Location> locations_;
   std::vector<Lifetime> lifetimes_;
   int64_t step_ = 0;

@@ -41,8 +41,11 @@ Extent row_stride(IndexSpace& space, std::span<const AtomId> outer, const Affine
 
 class Grouper {
 public:
-  Grouper(std::vector<Stage> stages, const StitchRule& rule)
-      : stages_(std::move(stages)), rule_(rule) {}
+  Grouper(std::vector<Stage> stages, const StitchRule& rule, const WholeLoops& whole_loops)
+      : stages_(std::move(stages)), rule_(rule) {
+    for (const Stage& stage : stages_)
+      whole_.push_back(stage.serial | (whole_loops && stages_.size() > 1 ? whole_loops(stage) : 0));
+  }
 
   std::vector<ParallelLoop> group() {
     for (int stage = 0; stage < std::ssize(stages_); ++stage) add(stage);
@@ -131,7 +134,7 @@ private:
   }
 
   // No serial loop can count rows, and neither can loops that cut memory into short runs.
-  static bool can_be_outer(const Stage& stage, const Outer& outer) {
+  static bool can_be_outer(const Stage& stage, const Outer& outer, VarSet whole) {
     Extent after = stage.product() ? min_contiguous_run : 1;
     Extent before = 1;
     size_t seen = 0;
@@ -140,7 +143,7 @@ private:
         (seen == outer.size() ? after : before) *= stage.extent(var);
         continue;
       }
-      if (stage.is_serial(var)) return false;
+      if ((stage.body.space[var].vars & whole) != 0) return false;
       ++seen;
     }
     return seen == outer.size() && (before == 1 || typical(after) >= min_contiguous_run);
@@ -166,7 +169,7 @@ private:
         });
         if (!agrees) return false;
         if (!found.contains(member)) continue;
-        agrees = can_be_outer(stage, found[member]);
+        agrees = can_be_outer(stage, found[member], whole_[member]);
         Stage::each_access(stage, [&](BufferId buffer, const AffineExpr& offset) {
           if (!agrees || !passed.contains(buffer)) return;
           const Extent stride = row_stride(space, found[member], offset);
@@ -182,6 +185,7 @@ private:
 
   std::vector<Stage> stages_;
   const StitchRule& rule_;
+  std::vector<VarSet> whole_;  // By stage.
   std::map<BufferId, std::vector<int>> writers_;
   // These three are by stage; the last two count only for leaders.
   std::vector<int> leaders_;
@@ -191,8 +195,9 @@ private:
 
 }  // namespace
 
-std::vector<ParallelLoop> group_stages(std::vector<Stage> stages, const StitchRule& rule) {
-  return Grouper(std::move(stages), rule).group();
+std::vector<ParallelLoop> group_stages(std::vector<Stage> stages, const StitchRule& rule,
+                                       const WholeLoops& whole_loops) {
+  return Grouper(std::move(stages), rule, whole_loops).group();
 }
 
 }  // namespace fusewright::lowering

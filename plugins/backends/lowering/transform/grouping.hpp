@@ -18,8 +18,12 @@ namespace fusewright::lowering {
 using StitchRule =
     std::function<std::function<bool(Extent rows)>(const std::vector<const Stage*>& stages)>;
 
+// The loops of a stage that must not count rows, besides its serial ones.
+using WholeLoops = std::function<VarSet(const Stage&)>;
+
 // Gives the loops in the order of their phases. The stages of a group of several have their outer
 // variables set, unless all of it is one task.
-std::vector<ParallelLoop> group_stages(std::vector<Stage> stages, const StitchRule& rule);
+std::vector<ParallelLoop> group_stages(std::vector<Stage> stages, const StitchRule& rule,
+                                       const WholeLoops& whole_loops = {});
 
 }  // namespace fusewright::lowering

@@ -20,30 +20,43 @@ public:
     }
   }
 
-  // [N, C, positions..., taps...]. Along an axis where the window is far wider than the image, the
-  // taps are the image's elements, and those that a window does not cover are `fill`.
-  Value windows(Value x, Value fill) const {
+  // [N, C, positions..., taps...], sliding along the axes from `first` up to `end`. Along an axis
+  // where the window is far wider than the image, the taps are the image's elements, and those that
+  // a window does not cover are `fill`.
+  Value windows(Value x, Value fill, int64_t first, int64_t end) const {
     Extents low(x.rank());
     Extents high(x.rank());
-    Extents sizes = to_extents(sliding_.kernel);
-    Ints dilations = sliding_.dilations;
-    for (int64_t axis = 0; axis < sliding_.rank; ++axis) {
+    Extents sizes(sliding_.rank, 1);
+    Ints strides(sliding_.rank, 1);
+    Ints dilations(sliding_.rank, 1);
+    for (int64_t axis = first; axis < end; ++axis) {
+      strides[axis] = sliding_.strides[axis];
       if (is_wide(axis)) {
         sizes[axis] = sliding_.extents[axis];
-        dilations[axis] = 1;
         continue;
       }
+      sizes[axis] = sliding_.kernel[axis];
+      dilations[axis] = sliding_.dilations[axis];
       low[2 + axis] = sliding_.low[axis];
       high[2 + axis] = padding_at_end(axis);
     }
-    Value taps =
-        x.graph().add("Window", {pad(x, fill, low, high)},
-                      {{"sizes", sizes}, {"strides", sliding_.strides}, {"dilations", dilations}});
-    for (int64_t axis = 0; axis < sliding_.rank; ++axis) {
+    Value taps = x.graph().add("Window", {pad(x, fill, low, high)},
+                               {{"sizes", sizes}, {"strides", strides}, {"dilations", dilations}});
+    for (int64_t axis = first; axis < end; ++axis) {
       taps = is_wide(axis) ? select(covers(axis), taps, fill)
                            : slice_axis(taps, 2 + axis, 0, positions_[axis]);
     }
     return taps;
+  }
+
+  Value windows(Value x, Value fill) const { return windows(x, fill, 0, sliding_.rank); }
+
+  // `fill` changes no result of that kind, so the axes can take turns.
+  Value pool(const char* kind, Value x, Value fill) const {
+    if (!is_quicker_by_axes()) return combine(kind, windows(x, fill));
+    for (int64_t axis = 0; axis < sliding_.rank; ++axis)
+      x = combine(kind, windows(x, fill, axis, axis + 1));
+    return x;
   }
 
   Value combine(const char* kind, Value windows) const {
@@ -72,6 +85,18 @@ public:
 
 private:
   Value number(Extent extent) const { return call_.graph().extent_value(extent); }
+
+  // It counts the terms for each result, and a store and a load between two axes.
+  bool is_quicker_by_axes() const {
+    double whole = 1;
+    double by_axes = 0;
+    for (int64_t axis = 0; axis < sliding_.rank; ++axis) {
+      const auto taps = static_cast<double>(sliding_.kernel[axis]);
+      whole *= taps;
+      by_axes = by_axes * static_cast<double>(sliding_.strides[axis]) + taps + 2;
+    }
+    return by_axes < 0.75 * whole;
+  }
 
   Extent last_position(int64_t axis) const {
     const int64_t stride = sliding_.strides[axis];
@@ -139,7 +164,7 @@ private:
 Results average_pool(Call& call) {
   const Value x = widened(call.float_input(0));
   const Pooling pooling(call, x);
-  const Value sums = pooling.combine("sum", pooling.windows(x, scalar_like(x, 0)));
+  const Value sums = pooling.pool("sum", x, scalar_like(x, 0));
   return cast(sums / pooling.divisors(sums, call.flag("count_include_pad")), call.input(0).dtype());
 }
 
@@ -161,10 +186,11 @@ Results max_pool(Call& call) {
   const bool column_major = call.flag("storage_order");
   const Pooling pooling(call, x);
   // An integer type saturates to its lowest value.
-  const Value windows = pooling.windows(x, scalar_like(x, -HUGE_VAL));
-  const Value peaks = pooling.combine("max", windows);
-  if (!call.wants_output(1)) return peaks;
+  const Value lowest = scalar_like(x, -HUGE_VAL);
+  if (!call.wants_output(1)) return pooling.pool("max", x, lowest);
 
+  const Value windows = pooling.windows(x, lowest);
+  const Value peaks = pooling.combine("max", windows);
   const Extent count = product_of(x.extents());
   const Value nowhere = call.graph().extent_value(count);
   const Value positions = pooling.windows(reshape(iota(call.graph(), count), x.extents()), nowhere);
@@ -187,8 +213,7 @@ Value p_norm(Call& call, const Sum& sum) {
 
 Results lp_pool(Call& call) {
   return p_norm(call, [&](Value powers) {
-    const Pooling pooling(call, powers);
-    return pooling.combine("sum", pooling.windows(powers, scalar_like(powers, 0)));
+    return Pooling(call, powers).pool("sum", powers, scalar_like(powers, 0));
   });
 }
 
