@@ -3,6 +3,8 @@ project(Fusewright VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FUSEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEWRIGHT_PYTHON "Build the Python module, if its tools are there" ${PROJECT_IS_TOP_LEVEL})
+option(FUSEWRIGHT_RUNTIME_ONLY "Build only what runs saved programs" OFF)
+option(FUSEWRIGHT_STATIC_LLVM "Link the parts of LLVM that are used into the CPU's compiler" OFF)
 option(FUSEWRIGHT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -38,6 +40,9 @@ add_subdirectory(plugins)
 include(cmake/Install.cmake)  # Before the tests, whose plugins are not installed.
 if(FUSEWRIGHT_PYTHON)
   add_subdirectory(python)
+endif()
+if(FUSEWRIGHT_RUNTIME_ONLY)
+  return()
 endif()
 add_subdirectory(bench)
 if(FUSEWRIGHT_TESTS)

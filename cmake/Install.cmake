@@ -23,8 +23,21 @@ set_target_properties(fusewright fusewright_cli fusewright_manifest ${plugins} P
   BUILD_WITH_INSTALL_RPATH ON)
 
 install(DIRECTORY core/include/ DESTINATION include)
-install(DIRECTORY configs/ DESTINATION share/fusewright)
-install(DIRECTORY docs/ DESTINATION share/doc/fusewright)
+if(NOT FUSEWRIGHT_RUNTIME_ONLY)
+  install(DIRECTORY configs/ DESTINATION share/fusewright)
+  install(DIRECTORY docs/ DESTINATION share/doc/fusewright)
+
+  # The runtime takes the library's place, so it is installed only when asked for by name.
+  set(runtime COMPONENT runtime EXCLUDE_FROM_ALL)
+  install(TARGETS fusewright_runtime LIBRARY DESTINATION lib ${runtime})
+  install(DIRECTORY core/include/ DESTINATION include ${runtime})
+  foreach(plugin fusewright_cpu fusewright_onnx_host fusewright_sizing)
+    if(TARGET ${plugin})
+      install(TARGETS ${plugin} LIBRARY DESTINATION lib/fusewright ${runtime})
+      install(FILES $<TARGET_FILE:${plugin}>.manifest DESTINATION lib/fusewright ${runtime})
+    endif()
+  endforeach()
+endif()
 
 # The API only grows, so any later release serves.
 write_basic_package_version_file(FusewrightConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

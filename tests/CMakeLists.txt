@@ -19,6 +19,7 @@ function(fusewright_add_test name)
     endif()
   endforeach()
   add_test(NAME ${name} COMMAND ${target})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT FUSEWRIGHT_CACHE_DIR=)
 endfunction()
 
 # fusewright_add_test_plugin(NAME SOURCE...) builds a plugin that only tests can see.

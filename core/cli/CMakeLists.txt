@@ -18,7 +18,7 @@ add_library(fusewright_commands STATIC
   command_line.cpp job.cpp signals.cpp summary.cpp watcher.cpp
   check/blame.cpp check/conformance.cpp check/conformance_cases.cpp
   commands/bench.cpp commands/cases.cpp commands/plugins.cpp commands/run.cpp commands/schema.cpp
-  commands/check_rules.cpp commands/script_job.cpp commands/timing.cpp
+  commands/check_rules.cpp commands/compile.cpp commands/script_job.cpp commands/timing.cpp
   explain/drawing.cpp explain/explain.cpp explain/page.cpp
   tensor_files/inputs.cpp tensor_files/outputs.cpp)
 target_include_directories(fusewright_commands PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -29,6 +29,17 @@ public:
         ->check(CLI::Range(0.0, 1.0).description(""))
         ->needs("--check");
 
+    add_command("compile", "Save a model as machine code and weights, in one file",
+                compile_command);
+    add_model_and_pipeline();
+    command_->add_option("-o,--output", flags_.output_file, "The file, such as model.fwp")
+        ->type_name("FILE")
+        ->required();
+    list("--extent", "NAME=1,128,512", flags_.extents, "A free extent's least, typical and most")
+        ->check(has_equals_sign);
+    list("--isa", "NAME", flags_.isas, "One more instruction set; the first that fits is run");
+    add_inputs("An example (few models need one)");
+
     add_model_command("opt", "Run the passes only, and print or write the graph", opt_command);
     value("-o,--output", "FILE", flags_.output_file, "The extension picks the format");
 
@@ -84,21 +95,28 @@ private:
     list("--disable-pass", "NAME", flags_.disabled_passes, "Leave a pass out");
     count("--threads", flags_.threads, "The backend's threads");
     flag("--symbolic", flags_.symbolic, "Leave free extents symbolic, as a session does");
-    flag("--no-cache", flags_.no_cache, "Neither read nor write compiled kernels");
+    flag("--no-cache", flags_.no_cache, "Neither read nor write the cache of compiled code");
   }
 
-  void add_model_command(const char* name, const char* summary, Command command) {
-    add_command(name, summary, command);
+  void add_model_and_pipeline() {
     command_->add_option("MODEL", flags_.model, "The model's file")->type_name("")->required();
     value("--pipeline", "NAME|FILE", flags_.pipeline, "The passes and the backend (default: cpu)");
     add_pipeline_edits();
-    value("--stats", "FILE", flags_.stats, "Write times and the launch count as JSON");
+  }
 
-    group_ = "Inputs (seeded random ones, if no file is given)";
+  void add_inputs(const char* group) {
+    group_ = group;
     list("--input", "NAME=FILE", flags_.input_files, "One input")->check(has_equals_sign);
     value("--inputs", "DIR", flags_.inputs, "A folder or .npz file with all inputs");
     list("--shape", "INPUT=1x128", flags_.shapes, "An input's shape")->check(has_equals_sign);
     flag("--positional", flags_.positional, "Inputs and outputs go by position: 0.npy, 1.npy...");
+  }
+
+  void add_model_command(const char* name, const char* summary, Command command) {
+    add_command(name, summary, command);
+    add_model_and_pipeline();
+    value("--stats", "FILE", flags_.stats, "Write times and the launch count as JSON");
+    add_inputs("Inputs (seeded random ones, if no file is given)");
 
     group_ = "Debugging";
     list("--keep", "NAME", flags_.kept, "Make an intermediate value an output");

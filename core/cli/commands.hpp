@@ -34,6 +34,9 @@ struct Flags {
   bool positional = false;
   Words kept;
 
+  Words extents;
+  Words isas;
+
   std::string outputs;
   std::string output_file;
   std::string stats;
@@ -59,6 +62,7 @@ int run_command_line(const Flags::Words& words, const HostMaker& new_host);
 
 // Each throws on failure.
 void run_command(const Flags& flags);
+void compile_command(const Flags& flags);
 void opt_command(const Flags& flags);
 void bench_command(const Flags& flags);
 void explain_command(const Flags& given);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fusewright/saved.hpp>
 #include <fusewright/script.hpp>
 #include <ranges>
 
@@ -78,7 +79,8 @@ Job::Job(const Flags& flags, Scripts scripts)
   given_.emplace(FW_RUN_COUNTER, Tensor::scalar(DType::Int64, 0));
 
   const Stopwatch building;
-  if (scripts == Scripts::Allowed && !looks_at_one_graph(flags) && !print_script(model).empty()) {
+  if (scripts == Scripts::Allowed && !looks_at_one_graph(flags) &&
+      (is_saved(model) || !print_script(model).empty())) {
     scripted_model_ = model;
     compile_seconds_ += building.seconds();
     script_inputs_ = given.values;

@@ -26,7 +26,7 @@ public:
   // As it was read. It is null after compile(), unless --check still needs it.
   Graph graph() const { return graph_; }
 
-  // Only if its script is to be run, in which case there is no graph.
+  // Only if it is a saved program or its script is to be run, in which case there is no graph.
   const std::optional<Model>& scripted_model() const { return scripted_model_; }
   // For that model's ports: those of the files, or else seeded random ones.
   const Tensors& script_inputs() const { return script_inputs_; }

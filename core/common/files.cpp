@@ -1,6 +1,7 @@
 #include "common/files.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -69,6 +70,13 @@ Names files_in(const std::string& folder, std::string_view extension, bool recur
   return paths;
 }
 
+std::string stamp_of(const std::string& path) {
+  struct stat file{};
+  if (::stat(path.c_str(), &file) != 0) return "";
+  return text(file.st_ino, ' ', file.st_size, ' ', file.st_mtim.tv_sec, ' ', file.st_mtim.tv_nsec,
+              ' ', file.st_ctim.tv_sec, ' ', file.st_ctim.tv_nsec);
+}
+
 void require_file(const std::string& path, std::string_view role) {
   if (::access(path.c_str(), R_OK) != 0)
     fail("cannot read the ", role, " '", path, "': ", std::strerror(errno));
@@ -100,6 +108,10 @@ StagedFiles::~StagedFiles() {
 void StagedFiles::append(const std::string& name, std::string_view bytes) {
   if (descriptor_ < 0 || name != open_name_) open_file(name);
   if (!write_all(descriptor_, bytes)) fail_writing(name);
+}
+
+void StagedFiles::sync() {
+  if (::fdatasync(descriptor_) != 0) fail_writing(open_name_);
 }
 
 void StagedFiles::commit() {

@@ -18,6 +18,9 @@ std::string extension_of(const std::string& path);
 // The paths of the files with that extension, sorted. None if the folder cannot be read.
 Names files_in(const std::string& folder, std::string_view extension, bool recursive = false);
 
+// Changes whenever the file does. Empty if there is none.
+std::string stamp_of(const std::string& path);
+
 // Fails unless the path is a regular file that can be read. `role` names it in the message.
 void require_file(const std::string& path, std::string_view role);
 std::string read_file(const std::string& path, std::string_view role, size_t limit = -1);
@@ -32,6 +35,8 @@ public:
 
   // `name` must be a plain file name.
   void append(const std::string& name, std::string_view bytes);
+  // Waits until the file that was last appended to is on the disk.
+  void sync();
   void commit();
 
 private:

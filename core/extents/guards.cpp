@@ -185,6 +185,12 @@ void Symbols::freeze() {
   frozen_ = true;
 }
 
+void Symbols::restore(std::vector<Guard> guards) {
+  const std::lock_guard lock(mutex_);
+  learn().guards = std::move(guards);
+  frozen_ = true;
+}
+
 Asking::Asking(Symbols* symbols, std::string asker) : symbols_(symbols) {
   if (symbols_ == nullptr) return;
   const std::lock_guard lock(symbols_->mutex_);

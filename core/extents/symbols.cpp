@@ -231,9 +231,10 @@ Polynomial Symbols::extreme(fw_extent_op op, const Polynomial& a, const Polynomi
   return PolynomialOrder()(a, b) ? atom_of(op, b, a) : atom_of(op, a, b);
 }
 
-Polynomial Symbols::atom_of(fw_extent_op op, const Polynomial& a, const Polynomial& b) {
-  const fw_extent left = extent_of(a).c();
-  const fw_extent right = extent_of(b).c();
+const Atom& Symbols::atom_as_written(fw_extent_op op, Extent a, Extent b) {
+  const std::lock_guard lock(mutex_);
+  const fw_extent left = a.c();
+  const fw_extent right = b.c();
   const Atom*& atom = atoms_by_operands_[operation_key(op, left, right)];
   if (atom == nullptr) {
     atom = &atoms_.emplace_back(Atom{.id = atoms_.size(),
@@ -243,7 +244,13 @@ Polynomial Symbols::atom_of(fw_extent_op op, const Polynomial& a, const Polynomi
                                      .hint = apply_to_numbers(op, left.hint, right.hint),
                                      .size = 1 + size_of(left) + size_of(right)});
   }
-  return known_->replacements.contains(atom) ? rewritten(*atom) : polynomial_of(*atom);
+  return *atom;
+}
+
+Polynomial Symbols::atom_of(fw_extent_op op, const Polynomial& a, const Polynomial& b) {
+  const Extent left = extent_of(a);
+  const Atom& atom = atom_as_written(op, left, extent_of(b));
+  return known_->replacements.contains(&atom) ? rewritten(atom) : polynomial_of(atom);
 }
 
 Symbols* symbols_of(std::span<const Extent> extents) {

@@ -64,6 +64,7 @@ public:
   std::optional<Extent> divide_exactly(Extent a, Extent b);
   Extent normal(Extent extent);
   Extent extent_of(const Polynomial& p);
+  const Atom& atom_as_written(fw_extent_op op, Extent a, Extent b);
 
   // ---- bounds.cpp ----
   Interval bounds(Extent extent);
@@ -76,6 +77,8 @@ public:
   // From now on questions go by the hints and record nothing, so a program that has been compiled
   // can be read without being changed.
   void freeze();
+  // For a program that has been loaded: it has these guards, learns nothing of them, and is frozen.
+  void restore(std::vector<Guard> guards);
 
 private:
   friend class Asking;

@@ -18,6 +18,7 @@
 #include "ir/limits.hpp"
 #include "ir/recycling.hpp"
 #include "ir/tensor_link.hpp"
+#include "ir/thread_log.hpp"
 #include "primitives/lanes.hpp"
 
 namespace fusewright::core {
@@ -250,6 +251,7 @@ fw_error* fw_tensor_map(fw_type type, const char* path, uint64_t offset, fw_tens
     file.check_holds(checked, offset);
     const bool maps = checked.bytes() >= core::kSmallestMappedBytes;
     *tensor = new fw_tensor{checked, maps ? file.map(checked, offset) : file.copy(checked, offset)};
+    core::ThreadLog<core::MappedTensor>::note({path, fw::Tensor(*tensor)});
   });
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <unordered_set>
 
+#include "ir/thread_log.hpp"
+
 namespace {
 
 struct Warnings {
@@ -24,6 +26,7 @@ Warnings& warnings() {
 }  // namespace
 
 void fw_warn(const char* message) {
+  fusewright::core::ThreadLog<fusewright::core::GivenWarning>::note({message});
   std::unique_lock lock(warnings().mutex);
   if (!warnings().given.insert(std::hash<std::string_view>()(message)).second) return;
   const auto handler = warnings().handler;

@@ -54,7 +54,7 @@ void visit_entries(const Library& library, void (*sink)(void*, const fw_entry*),
 
 }  // namespace
 
-fw_host::fw_host() : paths_{host_library_folder() + "/fusewright"} {
+fw_host::fw_host() : paths_{plugin_folder()} {
   const char* listed = secure_getenv("FUSEWRIGHT_PLUGIN_PATH");
   for (const std::string& path : split(listed != nullptr ? listed : "", ':'))
     paths_.push_back(resolve_path(path));
@@ -75,6 +75,7 @@ void fw_host::add_plugin(const std::string& name,
   } catch (const Error& error) {
     fail("cannot add the plugin '", name, "': ", error.what());
   }
+  for (Definition& definition : library.definitions) definition.cacheable.reset();
   const std::lock_guard lock(mutex_);
   for (const auto& [key, definition] : library.by_key) {
     if (preferred_.contains(key)) fail(clash(key, *preferred_[key], library));
@@ -104,6 +105,13 @@ void fw_host::prefer(const std::string& key, const Library& library) {
 }
 
 const Definition* fw_host::try_find(Kind kind, std::string_view name, const Libraries& listed) {
+  const Definition* found = look_up(kind, name, listed);
+  if (found != nullptr && kind == Kind::Operator && !found->cacheable)
+    has_served_uncacheable_operator_ = true;
+  return found;
+}
+
+const Definition* fw_host::look_up(Kind kind, std::string_view name, const Libraries& listed) {
   const std::string key = key_of(kind, name);
   const std::lock_guard lock(mutex_);
   const Library* chosen = nullptr;
@@ -174,6 +182,23 @@ Libraries fw_host::load_all(Names& problems) {
   }
   for (const Library& library : in_process_) loaded.push_back(&library);
   return loaded;
+}
+
+std::optional<std::string> fw_host::identity() {
+  const std::lock_guard lock(mutex_);
+  index_new_paths();
+  std::optional<std::string> all = build_of_library();
+  for (const auto& [path, library] : libraries_) {
+    const std::optional<std::string> build =
+        library.recipes ? text(library.rules_hash) : build_of_library(path);
+    if (!all || !build) return std::nullopt;
+    *all += text('\n', path, ' ', *build);
+  }
+  for (const auto& [key, library] : preferred_) {
+    if (all && !key.starts_with(key_of(Kind::Pass, "")))
+      *all += text('\n', key, ' ', library->path);
+  }
+  return all;
 }
 
 Library& fw_host::library_at(const std::string& path) {

@@ -44,9 +44,16 @@ public:
   // Loads every library. `problems` receives a message for each that fails, and each clash.
   Libraries load_all(Names& problems);
 
+  // For the cache's key: the build of each library, and the names that win over theirs. None if a
+  // library has been replaced under this process.
+  std::optional<std::string> identity();
+  // Whether it has given anyone an operator that is not declared cacheable.
+  bool has_served_uncacheable_operator() const { return has_served_uncacheable_operator_; }
+
   std::atomic<size_t> references = 1;
 
 private:
+  const Definition* look_up(Kind kind, std::string_view name, const Libraries& listed);
   Library& library_at(const std::string& path);
   void index_new_paths();
   void index_library(const std::string& path);
@@ -61,5 +68,6 @@ private:
   std::vector<Library*> offered_;
   std::map<std::string, std::vector<Library*>> index_;
   std::map<std::string, const Library*> preferred_;
+  std::atomic<bool> has_served_uncacheable_operator_ = false;
   Names unusable_;  // Why each library without a manifest could not be asked for its names.
 };

@@ -7,6 +7,7 @@
 #include <boost/dll/shared_library.hpp>
 #include <cstring>
 #include <fstream>
+#include <mutex>
 
 #include "common/files.hpp"
 #include "rewrite/recipes.hpp"
@@ -36,6 +37,7 @@ void require_whole_library(const std::string& path) {
 decltype(&fw_plugin_entry) entry_of(const std::string& path) {
   namespace dll = boost::dll;
   require_whole_library(path);
+  build_of_library(path);
   dll::shared_library library;
   try {
     library.load(path, dll::load_mode::rtld_now | static_cast<dll::load_mode::type>(RTLD_NODELETE));
@@ -53,6 +55,15 @@ decltype(&fw_plugin_entry) entry_of(const std::string& path) {
   return &library.get<fw_error*(fw_registry*)>("fw_plugin_entry");
 }
 
+// Found once, since the path may be relative to a current directory that changes.
+const std::string& host_library_path() {
+  static const std::string path = resolve_path(boost::dll::this_line_location());
+  return path;
+}
+
+// While the file is surely the one that was loaded.
+[[maybe_unused]] const bool has_own_build = build_of_library().has_value();
+
 }  // namespace
 
 void load_library(Library& library) {
@@ -61,20 +72,28 @@ void load_library(Library& library) {
   try {
     if (extension_of(library.path) != ".rules")
       return register_plugin(library, entry_of(library.path));
+    const size_t hash = std::hash<std::string>()(read_file(library.path, "plugin"));
     std::shared_ptr<const void> recipes;
     register_plugin(library, [&](fw_registry* registry) {
       return detail::guarded([&] { recipes = register_recipes(registry, library.path); });
     });
     library.recipes = recipes;
+    library.rules_hash = hash;
+    for (Definition& recipe : library.definitions) recipe.cacheable.emplace();
   } catch (const Error& error) {
     fail("cannot load the plugin '", library.path, "': ", error.what());
   }
 }
 
-std::string host_library_folder() {
-  // Found once, since the path may be relative to a current directory that changes.
-  static const std::string folder = folder_of(resolve_path(boost::dll::this_line_location()));
-  return folder;
+std::string host_library_folder() { return folder_of(host_library_path()); }
+
+std::optional<std::string> build_of_library(const std::string& path) {
+  static std::mutex mutex;
+  static auto& first_stamps = *new std::map<std::string, std::string>;
+  const std::string stamp = stamp_of(path.empty() ? host_library_path() : path);
+  const std::lock_guard lock(mutex);
+  if (first_stamps.emplace(path, stamp).first->second != stamp) return std::nullopt;
+  return stamp;
 }
 
 }  // namespace fusewright::core

@@ -7,6 +7,7 @@
 struct fw_registry {
   fusewright::core::Library library;
   bool version_checked = false;
+  std::optional<fusewright::core::Cacheable> cacheable{};
 };
 
 namespace fusewright::core {
@@ -92,6 +93,8 @@ std::string Definition::title() const {
 void register_plugin(Library& library, const std::function<fw_error*(fw_registry*)>& entry) {
   fw_registry registry{.library = {.path = library.path, .loaded = true}};
   detail::check(entry(&registry));
+  for (Definition& definition : registry.library.definitions)
+    definition.cacheable = registry.cacheable;
   library = std::move(registry.library);
 }
 
@@ -197,5 +200,30 @@ fw_error* fw_registry_add_script_reader(fw_registry* registry, const char* forma
       return;
     }
     fail("it adds a script reader for the format '", format, "', which it has not added");
+  });
+}
+
+fw_error* fw_registry_add_backend_saving(fw_registry* registry,
+                                         const fw_backend_saving_def* saving) {
+  return detail::guarded([&] {
+    if (saving == nullptr ||
+        saving->size < offsetof(fw_backend_saving_def, identity) + sizeof(void*))
+      fail("the definition of a backend's saving does not start with its size");
+    const std::string name = saving->name != nullptr ? saving->name : "";
+    for (Definition& definition : registry->library.definitions) {
+      if (definition.kind != Kind::Backend || definition.name != name) continue;
+      require(saving->save && saving->load && saving->identity, definition,
+              "`save`, `load` and `identity` together");
+      std::memcpy(&definition.saving, saving, std::min(saving->size, sizeof definition.saving));
+      return;
+    }
+    fail("it adds saving for the backend '", name, "', which it has not added");
+  });
+}
+
+fw_error* fw_registry_declare_cacheable(fw_registry* registry, const char* const* file_options,
+                                        const char* const* bypass_options) {
+  return detail::guarded([&] {
+    registry->cacheable = Cacheable{copy_names(file_options), copy_names(bypass_options)};
   });
 }

@@ -69,6 +69,30 @@ std::shared_ptr<void> BackendInstance::compile(Graph plan) {
   return {executable, calls().free_executable};
 }
 
+void BackendInstance::require_saving() const {
+  if (!can_save()) decline("backend '", definition().name, "' cannot save or load its programs");
+}
+
+void BackendInstance::save(void* executable, fw_writer* writer) {
+  require_saving();
+  check(definition().saving.save(state(), executable, writer));
+}
+
+std::shared_ptr<void> BackendInstance::load(fw_reader* reader) {
+  require_saving();
+  void* executable = nullptr;
+  const std::lock_guard lock(compiling_);
+  check(definition().saving.load(state(), reader, &executable));
+  return {executable, calls().free_executable};
+}
+
+std::string BackendInstance::identity() {
+  require_saving();
+  std::string identity;
+  check(definition().saving.identity(state(), detail::append_text, &identity));
+  return identity;
+}
+
 Price PriceCache::price(Graph kernel) {
   const size_t key = std::hash<std::string>()(kernel_key(kernel));
   if (const auto known = prices_.find(key); known != prices_.end()) return known->second;

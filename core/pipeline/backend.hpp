@@ -25,6 +25,13 @@ public:
   Price price(Graph kernel);
   std::shared_ptr<void> compile(Graph plan);
 
+  bool can_save() const { return definition().saving.save != nullptr; }
+  // It declines if it cannot, as do the three below.
+  void require_saving() const;
+  void save(void* executable, fw_writer* writer);
+  std::shared_ptr<void> load(fw_reader* reader);
+  std::string identity();
+
 private:
   void* state();
 

@@ -23,6 +23,8 @@ public:
   // `symbols` may be null. Its guards are taken as they are now.
   InputPattern(std::vector<InputRule> rules, Symbols* symbols);
 
+  const std::vector<InputRule>& rules() const { return rules_; }
+  Symbols* symbols() const { return symbols_.get(); }  // May be null.
   // Whether it serves inputs of only one shape.
   bool is_exact() const { return hints_.empty(); }
   // Whether it serves the inputs; if so, `values` has those of the symbols. Once that has room for

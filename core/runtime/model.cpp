@@ -4,6 +4,7 @@
 
 #include "common/files.hpp"
 #include "ir/symbolic.hpp"
+#include "saved/saved_model.hpp"
 
 namespace fusewright::core {
 namespace {
@@ -29,6 +30,12 @@ OwnedGraph build_for(const OpenModel& model, fw_request request) {
 OpenModel::OpenModel(fw_host* host, const std::string& path, const char* format_name)
     : host_(share(host)), path_(path) {
   require_file(path, "model");
+  if (is_saved_file(path)) {
+    saved_ = std::make_shared<SavedModel>(path);
+    inputs_ = saved_->outline().inputs;
+    outputs_ = saved_->outline().outputs;
+    return;
+  }
   format_ = format_name != nullptr ? &host->find(Kind::Format, format_name)
                                    : &host->format_for(Kind::ModelExtension, path);
   const fw_format_def& format = format_->format;
@@ -37,9 +44,11 @@ OpenModel::OpenModel(fw_host* host, const std::string& path, const char* format_
     auto* model = static_cast<OpenModel*>(self);
     (is_output ? model->outputs_ : model->inputs_).push_back(detail::port_from_c(*port));
   };
-  void* reader = nullptr;
-  check(format.open(format.self, host, path.c_str(), add_port, this, &reader));
-  reader_.reset(reader, format.close);
+  source_.emplace(path, [&] {
+    void* reader = nullptr;
+    check(format.open(format.self, host, path.c_str(), add_port, this, &reader));
+    reader_.reset(reader, format.close);
+  });
 }
 
 OpenModel::OpenModel(Graph graph)
@@ -51,6 +60,7 @@ OpenModel::OpenModel(Graph graph)
 }
 
 OwnedGraph OpenModel::build(fw_request& request) const {
+  if (saved_) fail("'", path_, "' is a saved program, which can be run but has no graph");
   if (fixed_) {
     Extents values;
     for (const SymbolSource& source : find_symbol_sources(fixed_))
@@ -74,11 +84,15 @@ OwnedGraph OpenModel::build_by(decltype(fw_format_def::build) build, void* self,
 }
 
 const fw_script* OpenModel::script() const {
-  if (format_ == nullptr || format_->write_script == nullptr) return nullptr;
+  if (!saved_ && (format_ == nullptr || format_->write_script == nullptr)) return nullptr;
   const std::lock_guard lock(script_mutex_);
   if (!script_) {
     auto written = std::make_unique<fw_script>(host_.get(), inputs_.size(), outputs_.size());
-    check(format_->write_script(format_->script_self, reader_.get(), written.get()));
+    if (saved_) {
+      naming_the_file([&] { saved_->write_script(*written); });
+    } else {
+      check(format_->write_script(format_->script_self, reader_.get(), written.get()));
+    }
     naming_the_file([&] { written->finish(); });
     script_ = std::move(written);
   }
@@ -101,6 +115,8 @@ fw_error* fw_model_from_graph(const fw_graph* graph, fw_model** model) {
 }
 
 void fw_model_free(fw_model* model) { delete model; }
+
+bool fw_model_is_saved(const fw_model* model) { return model->opened->saved() != nullptr; }
 
 void fw_model_ports(const fw_model* model, fw_port_sink sink, void* self) {
   detail::send_ports(model->opened->inputs(), false, sink, self);

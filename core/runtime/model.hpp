@@ -6,8 +6,11 @@
 #include "loader/host.hpp"
 #include "runtime/request.hpp"
 #include "runtime/script.hpp"
+#include "saved/source_files.hpp"
 
 namespace fusewright::core {
+
+class SavedModel;
 
 class OpenModel {
 public:
@@ -16,6 +19,12 @@ public:
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
+  const std::string& path() const { return path_; }
+  // Null unless it is a saved file, which has programs in place of a graph.
+  const SavedModel* saved() const { return saved_.get(); }
+  // Null unless a format read it; and only then has it a source.
+  const Definition* format() const { return format_; }
+  const SourceFiles& source() const { return *source_; }
 
   // For a request that has been prepared with `inputs()`.
   OwnedGraph build(fw_request& request) const;
@@ -45,7 +54,9 @@ private:
   std::string path_;
   const Definition* format_ = nullptr;
   std::shared_ptr<void> reader_;
-  OwnedGraph fixed_;  // In place of a reader.
+  std::optional<SourceFiles> source_;
+  std::shared_ptr<const SavedModel> saved_;  // In place of a reader.
+  OwnedGraph fixed_;                         // Likewise.
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   mutable std::mutex script_mutex_;

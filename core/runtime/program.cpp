@@ -20,17 +20,22 @@ CompiledProgram::CompiledProgram(const fw_pipeline& pipeline, OwnedGraph graph,
     CompiledSegment& compiled = compiled_.emplace_back();
     if (segment.runner == Runner::HostFunction) {
       compiled.op = &plan_.host()->find(Kind::Operator, segment.opaque.op());
+      compiled.attrs = segment.opaque.attrs();
       continue;
     }
     compiled.backend = segment.runner == Runner::Backend ? pipeline.backend : pipeline.fallback;
     compiled.executable = compiled.backend->compile(segment.plan);
   }
   if (Symbols* symbols = symbols_of(plan_)) symbols->freeze();
+  for (const Value output : plan_.outputs()) output_types_.push_back(output.symbolic_type());
+  find_pattern();
+}
+
+void CompiledProgram::find_pattern() {
   std::vector<InputRule> rules;
   for (const Value input : plan_.inputs())
     rules.push_back({SymbolicType{input.dtype(), written_extents(input)}});
   pattern_ = InputPattern(std::move(rules), symbols_of(plan_));
-  for (const Value output : plan_.outputs()) output_types_.push_back(output.symbolic_type());
 }
 
 CompiledProgram::~CompiledProgram() = default;
@@ -64,7 +69,7 @@ void CompiledProgram::report(Node kernel, AttrsRef facts) const {
     launches += own.get_int("kernels", static_cast<int64_t>(kernels));
     if (whole) add(own);  // The facts of one segment among several say nothing of the whole.
   }
-  facts.set("kernels", launches);
+  facts.set("kernels", loaded_kernels_.value_or(launches));
 }
 
 std::optional<std::vector<Type>> CompiledProgram::output_types(TensorList inputs) const {
@@ -82,7 +87,7 @@ void CompiledProgram::run(TensorList inputs, std::span<fw_tensor*> outputs, doub
   const LentCaller caller(callers_);
   if (inputs.size() == plan_.input_count() && !pattern_.bind(inputs, caller->symbols))
     fail(pattern_.explain(inputs, [&](size_t input) { return plan_.input(input).name(); }));
-  run(inputs, outputs, seconds, *caller);
+  run(inputs, outputs, is_loaded() ? nullptr : seconds, *caller);
 }
 
 void CompiledProgram::run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds,

@@ -10,14 +10,6 @@ namespace {
 // Sizes of 0 and 1, and a few regimes, explain about a dozen programs.
 constexpr size_t kMissesWorthAWarning = 16;
 
-const ExtentRange* range_of(const ExtentRanges& ranges, const Port& port, size_t axis) {
-  if (ranges.empty() || (port.shape && (axis >= port.shape->size() || (*port.shape)[axis] >= 0)))
-    return nullptr;
-  auto found = ranges.find(text(port.name, '.', axis));
-  if (found == ranges.end()) found = ranges.find(extent_name(port, axis));
-  return found != ranges.end() ? &found->second : nullptr;
-}
-
 void guard_ranges(const ExtentRanges& ranges, const fw_request& request) {
   const Asking asking(request.symbols.get(), "the pipeline's `extents`");
   for (size_t i = 0; i < request.inputs.size(); ++i) {
@@ -34,6 +26,14 @@ void guard_ranges(const ExtentRanges& ranges, const fw_request& request) {
 }
 
 }  // namespace
+
+const ExtentRange* range_of(const ExtentRanges& ranges, const Port& port, size_t axis) {
+  if (ranges.empty() || (port.shape && (axis >= port.shape->size() || (*port.shape)[axis] >= 0)))
+    return nullptr;
+  auto found = ranges.find(text(port.name, '.', axis));
+  if (found == ranges.end()) found = ranges.find(extent_name(port, axis));
+  return found != ranges.end() ? &found->second : nullptr;
+}
 
 void check_extent_names(const fw_pipeline& pipeline, const std::vector<Port>& ports) {
   for (const auto& entry : pipeline.extents) {
@@ -54,13 +54,14 @@ void check_extent_names(const fw_pipeline& pipeline, const std::vector<Port>& po
   }
 }
 
-ProgramCache::ProgramCache(Shared& shared, std::vector<Port> ports, Build build)
-    : shared_(shared), ports_(std::move(ports)), build_(std::move(build)) {}
+ProgramCache::ProgramCache(Shared& shared, size_t part, std::vector<Port> ports, Build build)
+    : shared_(shared), part_(part), ports_(std::move(ports)), build_(std::move(build)) {}
 
 ProgramCache::EntryRef ProgramCache::find(TensorList inputs, Caller& caller, bool exact) {
   const std::lock_guard lock(recent_mutex_);
   const auto found = std::ranges::find_if(recent_, [&](const EntryRef& entry) {
-    return (!exact || entry->pattern.is_exact()) && entry->pattern.bind(inputs, caller.symbols);
+    return (!exact || (entry->pattern.is_exact() && !entry->program->is_loaded())) &&
+           entry->pattern.bind(inputs, caller.symbols);
   });
   if (found == recent_.end()) return nullptr;
   recent_.splice(recent_.begin(), recent_, found);
@@ -73,6 +74,13 @@ ProgramCache::EntryRef ProgramCache::find_or_compile(TensorList inputs, Caller& 
   // Shapes that are known keep running while another compiles.
   const std::lock_guard compiling(compile_mutex_);
   if (EntryRef known = find(inputs, caller, exact)) return known;
+  if (shared_.store != nullptr && !exact) {
+    if (const EntryRef stored = shared_.store->find(part_, ports_, inputs)) {
+      warn_if_restless(inputs);
+      stored->pattern.bind(inputs, caller.symbols);
+      return keep(stored);
+    }
+  }
   std::vector<fw_type> types;
   for (fw_tensor* input : inputs)
     types.push_back(input != nullptr ? fw_tensor_type(input) : fw_type{});
@@ -82,31 +90,49 @@ ProgramCache::EntryRef ProgramCache::find_or_compile(TensorList inputs, Caller& 
     if (EntryRef known = find(inputs, caller, exact)) return known;
   }
   if (!exact) warn_if_restless(inputs);
-  EntryRef made = compile(types, inputs, is_symbolic);
+  EntryRef made = compile(types, inputs, exact);
   if (!made->pattern.bind(inputs, caller.symbols)) {
     throw Error(ErrorKind::Internal, "a program does not serve the request that it was built for");
   }
   return made;
 }
 
-ProgramCache::EntryRef ProgramCache::compile(std::span<const fw_type> types, TensorList values,
-                                             bool is_symbolic) {
-  fw_request request{types, values, is_symbolic ? std::make_shared<Symbols>() : nullptr};
-  request.prepare(ports_);
+OwnedGraph ProgramCache::import(fw_request& request) const {
   guard_ranges(shared_.pipeline.extents, request);
   OwnedGraph graph = build_(request);
+  find_ports(graph, request);
+  return graph;
+}
+
+std::shared_ptr<ProgramCache::Entry> ProgramCache::compile_graph(fw_request& request,
+                                                                 OwnedGraph graph) const {
   auto made = std::make_shared<Entry>();
   made->ports = find_ports(graph, request);
-  if (is_symbolic && request.symbols->count() > 0) adopt_symbols(graph, request.symbols.get());
+  if (request.symbols && request.symbols->count() > 0) adopt_symbols(graph, request.symbols.get());
   made->program = std::make_shared<CompiledProgram>(shared_.pipeline, std::move(graph), nullptr);
   made->pattern = InputPattern(std::move(request.inputs), request.symbols.get());
   ++shared_.compilations;
+  return made;
+}
 
+ProgramCache::EntryRef ProgramCache::compile(std::span<const fw_type> types, TensorList values,
+                                             bool exact) {
+  const auto make = [&] {
+    const bool is_symbolic = !exact && shared_.pipeline.why_shapes_are_pinned().empty();
+    fw_request request{types, values, is_symbolic ? std::make_shared<Symbols>() : nullptr};
+    request.prepare(ports_);
+    return compile_graph(request, import(request));
+  };
+  const bool is_stored = shared_.store != nullptr && !exact;
+  return keep(is_stored ? shared_.store->compile(part_, types, make) : make());
+}
+
+ProgramCache::EntryRef ProgramCache::keep(const EntryRef& entry) {
   std::list<EntryRef> dropped;  // Freed after the lock, since that may take a while.
   const std::lock_guard lock(recent_mutex_);
-  recent_.push_front(made);
+  recent_.push_front(entry);
   if (recent_.size() > shared_.capacity) dropped.splice(dropped.end(), recent_, --recent_.end());
-  return made;
+  return entry;
 }
 
 // Builds for the typical sizes first, so that tiles and threads suit them and not whichever request
@@ -129,7 +155,7 @@ void ProgramCache::compile_typical(const std::vector<fw_type>& types, TensorList
   }
   if (std::ranges::equal(values, inputs) || !typical_tried_.insert(key).second) return;
   try {
-    compile(typical, values, true);
+    compile(typical, values, false);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Internal) throw;
     warn("the typical sizes of `extents` were not used: ", error.what());
@@ -137,7 +163,9 @@ void ProgramCache::compile_typical(const std::vector<fw_type>& types, TensorList
 }
 
 void ProgramCache::warn_if_restless(TensorList inputs) {
-  if (inputs.size() != ports_.size() || shared_.pipeline.pin_shapes.value_or(false)) return;
+  if (shared_.is_quiet || inputs.size() != ports_.size() ||
+      shared_.pipeline.pin_shapes.value_or(false))
+    return;
   const std::vector<EntryRef> kept = entries();
   if (kept.empty() || ++misses_ != kMissesWorthAWarning) return;
   std::string cause = shared_.pipeline.why_shapes_are_pinned();

@@ -38,9 +38,11 @@ Register result_of_type(const SymbolicType& type, const Ints& symbols, Spares& s
 
 }  // namespace
 
-ScriptFrame::ScriptFrame(const fw_script& script, std::deque<PartPrograms>& parts)
+ScriptFrame::ScriptFrame(const fw_script& script, std::deque<PartPrograms>& parts,
+                         ScriptWatcher* watcher)
     : steps_(script.steps()),
       parts_(parts),
+      watcher_(watcher),
       registers_(script.register_count() + 1),
       states_(steps_.size()) {
   for (size_t at = 0; at < steps_.size(); ++at) {
@@ -90,7 +92,11 @@ size_t ScriptFrame::execute(size_t at, Caller& caller, const Cancellation& cance
       set_number(step.outputs[0], DType::Int64, sequence_at(step, 0).length(), state.spares[0]);
       break;
     case FW_STEP_AT: set(step.outputs[0], {sequence_at(step, 0).at(number_at(step, 1))}); break;
-    case FW_STEP_IF: return truth_of(step.inputs[0]) ? at + 1 : step.partner + 1;
+    case FW_STEP_IF: {
+      const bool truth = truth_of(step.inputs[0]);
+      return (watcher_ != nullptr ? watcher_->branch(at, truth) : truth) ? at + 1
+                                                                         : step.partner + 1;
+    }
     case FW_STEP_ELSE: return step.partner + 1;
     case FW_STEP_LOOP: enter_loop(step, state); return next_trip(at, cancellation);
     case FW_STEP_END:
@@ -113,6 +119,7 @@ void ScriptFrame::run_part(const CheckedStep& step, StepState& state, Caller& ca
     operands_.push_back(operand.tensor.handle());
     operands_fixed_.push_back(operand.fixed);
   }
+  if (watcher_ != nullptr) watcher_->before_part(step, operands_, operands_fixed_);
   PartPrograms& part = parts_[step.part];
   const ProgramCache::EntryRef entry = part.find_or_compile(operands_, operands_fixed_, caller);
   const std::vector<SymbolicType>& types = entry->program->symbolic_outputs();
@@ -139,6 +146,7 @@ void ScriptFrame::call(const CheckedStep& step, StepState& state) {
       operands_fixed_.push_back(operand.fixed);
     }
   }
+  if (watcher_ != nullptr) watcher_->before_call(operands_);
   fw_results results{state.spares, staged_};
   const fw_sizing_operator_def& op = step.callee->sizing;
   check_plugin(
@@ -204,7 +212,8 @@ void ScriptFrame::enter_loop(const CheckedStep& loop, StepState& state) {
 size_t ScriptFrame::next_trip(size_t at, const Cancellation& cancellation) {
   const CheckedStep& loop = steps_[at];
   StepState& state = states_[at];
-  if (state.trip < state.limit && (loop.inputs[1] == FW_NO_REGISTER || truth_of(loop.inputs[1]))) {
+  if (state.trip < state.limit && (loop.inputs[1] == FW_NO_REGISTER || truth_of(loop.inputs[1])) &&
+      (watcher_ == nullptr || watcher_->allows_trip(loop, state.trip))) {
     cancellation.check();
     set_number(loop.outputs[0], DType::Int64, state.trip, state.spares[0]);
     for (size_t i = 0; i < loop.axes.size(); ++i) {

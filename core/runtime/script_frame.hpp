@@ -14,9 +14,22 @@ struct Cancellation {
   }
 };
 
+// Sees a script run, and may steer it.
+class ScriptWatcher {
+public:
+  virtual ~ScriptWatcher() = default;
+  virtual void before_part(const CheckedStep& step, TensorList operands,
+                           std::span<const FixedAxes> fixed) = 0;
+  // It may put others in their place.
+  virtual void before_call(std::span<fw_tensor*> operands) = 0;
+  // The way that the `if` at that step is to go.
+  virtual bool branch(size_t step, bool truth) = 0;
+  virtual bool allows_trip(const CheckedStep& loop, int64_t trip) = 0;
+};
+
 class ScriptFrame {
 public:
-  ScriptFrame(const fw_script& script, std::deque<PartPrograms>& parts);
+  ScriptFrame(const fw_script& script, std::deque<PartPrograms>& parts, ScriptWatcher* watcher);
 
   Register& operator[](fw_register index) { return registers_[index + 1]; }
   // Runs the steps up to `return`, whose registers it leaves to be read.
@@ -52,6 +65,7 @@ private:
 
   const std::vector<CheckedStep>& steps_;
   std::deque<PartPrograms>& parts_;
+  ScriptWatcher* watcher_;           // May be null.
   std::vector<Register> registers_;  // The first stands for FW_NO_REGISTER.
   std::vector<StepState> states_;
   // Room for the step that is running.

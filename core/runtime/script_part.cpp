@@ -3,11 +3,12 @@
 namespace fusewright::core {
 
 PartPrograms::PartPrograms(ProgramCache::Shared& shared, const OpenModel& model,
-                           const ScriptPart& part, std::vector<Port> ports)
-    : cache_(shared, std::move(ports), [this, &model, &part](fw_request& request) {
-        fix_extents(request);
-        return model.build(part, request);
-      }) {}
+                           const fw_script& script, size_t part, std::vector<Port> ports)
+    : cache_(shared, 1 + part, std::move(ports),
+             [this, &model, &script, part](fw_request& request) {
+               fix_extents(request);
+               return model.build(script.parts()[part], request);
+             }) {}
 
 ProgramCache::EntryRef PartPrograms::find_or_compile(TensorList inputs,
                                                      std::span<const FixedAxes> fixed,

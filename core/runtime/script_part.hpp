@@ -11,8 +11,8 @@ namespace fusewright::core {
 // if it has differed between compilations. So channels stay numbers, and what varies compiles once.
 class PartPrograms {
 public:
-  PartPrograms(ProgramCache::Shared& shared, const OpenModel& model, const ScriptPart& part,
-               std::vector<Port> ports);
+  PartPrograms(ProgramCache::Shared& shared, const OpenModel& model, const fw_script& script,
+               size_t part, std::vector<Port> ports);
 
   ProgramCache& cache() { return cache_; }
   // `fixed` has an entry for each input.

@@ -27,20 +27,24 @@ void copy_elements(const Tensor& from, fw_tensor* to) {
 
 }  // namespace
 
-ScriptRunner::ScriptRunner(ProgramCache::Shared& shared, const OpenModel& model,
-                           const fw_script& script)
-    : model_(model), script_(script) {
+std::vector<std::vector<Port>> ports_of_parts(const OpenModel& model, const fw_script& script) {
   std::vector<std::vector<Port>> ports;
   for (const ScriptPart& part : script.parts()) ports.push_back(part.inputs);
-  // Guards and the pipeline's `extents` go by the model's names for its extents.
   for (const CheckedStep& step : script.steps()) {
     for (size_t i = 0; step.kind == FW_STEP_PART && i < step.inputs.size(); ++i) {
       if (step.inputs[i] >= 0 && step.inputs[i] < std::ssize(model.inputs()))
         ports[step.part][i].dim_names = model.inputs()[step.inputs[i]].dim_names;
     }
   }
+  return ports;
+}
+
+ScriptRunner::ScriptRunner(ProgramCache::Shared& shared, const OpenModel& model,
+                           const fw_script& script, ScriptWatcher* watcher)
+    : model_(model), script_(script), watcher_(watcher) {
+  std::vector<std::vector<Port>> ports = ports_of_parts(model, script);
   for (size_t i = 0; i < ports.size(); ++i)
-    parts_.emplace_back(shared, model, script.parts()[i], std::move(ports[i]));
+    parts_.emplace_back(shared, model, script, i, std::move(ports[i]));
 }
 
 void ScriptRunner::run(TensorList inputs, std::span<fw_tensor*> outputs, Caller& caller,
@@ -51,7 +55,7 @@ void ScriptRunner::run(TensorList inputs, std::span<fw_tensor*> outputs, Caller&
   refuse_overlap(inputs, outputs);
   // A run that fails takes its frame with it.
   std::unique_ptr<ScriptFrame> frame = frames_.take();
-  if (!frame) frame = std::make_unique<ScriptFrame>(script_, parts_);
+  if (!frame) frame = std::make_unique<ScriptFrame>(script_, parts_, watcher_);
   bind_inputs(inputs, *frame);
   model_.naming_the_file([&] { frame->run(caller, cancellation); });
   deliver(*frame, outputs);

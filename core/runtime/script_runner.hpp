@@ -5,9 +5,13 @@
 
 namespace fusewright::core {
 
+// Guards and the pipeline's `extents` go by the model's names for its extents, which these have.
+std::vector<std::vector<Port>> ports_of_parts(const OpenModel& model, const fw_script& script);
+
 class ScriptRunner {
 public:
-  ScriptRunner(ProgramCache::Shared& shared, const OpenModel& model, const fw_script& script);
+  ScriptRunner(ProgramCache::Shared& shared, const OpenModel& model, const fw_script& script,
+               ScriptWatcher* watcher = nullptr);
 
   // As fw_session_run.
   void run(TensorList inputs, std::span<fw_tensor*> outputs, Caller& caller,
@@ -23,6 +27,7 @@ private:
 
   const OpenModel& model_;
   const fw_script& script_;
+  ScriptWatcher* watcher_;
   std::deque<PartPrograms> parts_;
   IdlePool<ScriptFrame> frames_;
 };

@@ -1,6 +1,11 @@
 // A model that compiles itself for the inputs that it meets.
+#include <cstring>
+
 #include "ir/tensor_link.hpp"
 #include "runtime/script_runner.hpp"
+#include "saved/cached_programs.hpp"
+#include "saved/saved_model.hpp"
+#include "saving/save.hpp"
 
 using namespace fusewright;
 using namespace fusewright::core;
@@ -11,10 +16,14 @@ struct fw_session {
   fw_session(const fw_pipeline& pipeline, const fw_model& opened, size_t capacity)
       : model(opened.opened),
         shared{pipeline, capacity > 0 ? capacity : kDefaultCapacity},
-        programs(shared, model->inputs(),
+        programs(shared, 0, model->inputs(),
                  [this](fw_request& request) { return model->build(request); }) {
     pipeline.check_order();
     check_extent_names(pipeline, model->inputs());
+    const SavedModel* saved = model->saved();
+    store = saved != nullptr ? saved->new_store(shared.pipeline) : new_cache_store(shared, *model);
+    shared.store = store.get();
+    shared.is_quiet = saved != nullptr;
   }
 
   // Null if one graph serves the model.
@@ -37,6 +46,7 @@ struct fw_session {
 
   std::shared_ptr<const OpenModel> model;
   ProgramCache::Shared shared;
+  std::unique_ptr<ProgramStore> store;
   ProgramCache programs;
   IdlePool<Caller> callers;
   std::mutex script_mutex;
@@ -82,6 +92,18 @@ fw_error* fw_session_run_until(fw_session* session, fw_tensor* const* inputs, si
 }
 
 size_t fw_session_compilations(const fw_session* session) { return session->shared.compilations; }
+
+size_t fw_session_cache_hits(const fw_session* session) { return session->shared.cache_hits; }
+
+fw_error* fw_session_save(const fw_session* session, const char* path,
+                          const fw_save_options* options, size_t* programs) {
+  return detail::guarded([&] {
+    fw_save_options known{};
+    if (options != nullptr) std::memcpy(&known, options, std::min(options->size, sizeof known));
+    const size_t count = save_model(session->shared.pipeline, *session->model, path, known);
+    if (programs != nullptr) *programs = count;
+  });
+}
 
 void fw_session_programs(fw_session* session, void (*sink)(void* self, fw_program* program),
                          void* self) {

@@ -201,10 +201,9 @@ void Workspace::run_segment(size_t index, TensorList inputs, TensorList outputs,
   }
   const auto start = std::chrono::steady_clock::now();
   const fw_operator_def& op = segment.op->op;
-  check_plugin(
-      op.compute(op.self, inputs.data(), inputs.size(),
-                 segments_.list[index].opaque.attrs().handle(), outputs.data(), outputs.size()),
-      *segment.op);
+  check_plugin(op.compute(op.self, inputs.data(), inputs.size(), segment.attrs.handle(),
+                          outputs.data(), outputs.size()),
+               *segment.op);
   if (seconds != nullptr)
     *seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }

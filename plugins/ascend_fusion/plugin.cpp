@@ -1,4 +1,6 @@
 // Buffer fusion for Ascend: chains of operators whose tiles stay in a core's unified buffer (UB).
+#include <fusewright/saved.hpp>
+
 #include "pattern.hpp"
 
 namespace fusewright::ascend_fusion {
@@ -58,6 +60,7 @@ void run_given_pattern(Graph graph, PassContext context) {
 }  // namespace fusewright::ascend_fusion
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   using namespace fusewright::ascend_fusion;
   add_all_built_in(registry, std::make_index_sequence<kBuiltIn.size()>());
   registry.add_pass({

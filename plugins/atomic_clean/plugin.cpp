@@ -1,8 +1,11 @@
+#include <fusewright/saved.hpp>
+
 #include "passes.hpp"
 
 namespace fw = fusewright;
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fw::declare_cacheable(registry);
   const fw::Option separate{
       "separate", false, "Make the Cleans in an earlier launch even where that is priced higher"};
   registry.add_pass({

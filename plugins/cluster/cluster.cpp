@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 #include <fusewright/plugin.hpp>
+#include <fusewright/saved.hpp>
 #include <ranges>
 #include <set>
 #include <unordered_map>
@@ -217,6 +218,7 @@ void cluster(fw::Graph graph, fw::PassContext context) {
 }  // namespace
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry, {}, {"dump"});
   const std::vector<std::string> none;
   registry.add_pass({
       .name = "cluster",

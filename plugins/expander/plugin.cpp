@@ -1,7 +1,10 @@
+#include <fusewright/saved.hpp>
+
 #include "external.hpp"
 #include "passes.hpp"
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry, {}, {"external"});
   using namespace fusewright::expander;
   const std::vector<std::string> none;
   registry.add_pass({

@@ -1,7 +1,10 @@
 // The big operators. Each is only its recipe, from which its types and its results follow.
+#include <fusewright/saved.hpp>
+
 #include "define.hpp"
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   using namespace fusewright::operators;
   register_activations(registry);
   register_arithmetic(registry);

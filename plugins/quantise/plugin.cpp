@@ -1,6 +1,9 @@
+#include <fusewright/saved.hpp>
+
 #include "passes.hpp"
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   using namespace fusewright::quantise;
   registry.add_pass({
       .name = "integer_products",

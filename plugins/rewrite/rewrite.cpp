@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <fstream>
 #include <fusewright/rewrite.hpp>
+#include <fusewright/saved.hpp>
 
 namespace {
 namespace fw = fusewright;
@@ -26,6 +27,7 @@ void rewrite(fw::Graph graph, fw::PassContext context) {
 }  // namespace
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fw::declare_cacheable(registry, {"files"});
   std::vector<fw::Option> options = fw::rule_options();
   options.emplace_back("rules", "", "The rules, as text");
   options.emplace_back("files", std::vector<std::string>(), "Files of rules, beside the pipeline");

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <fusewright/saved.hpp>
 
 #include "passes.hpp"
 #include "rewriter.hpp"
@@ -47,6 +48,7 @@ void run_table(Graph graph, PassContext context) {
 }  // namespace fusewright::simplify
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   using namespace fusewright::simplify;
   const std::vector<std::string> none;
   registry.add_pass({

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fusewright/saved.hpp>
 
 namespace fusewright::sizing {
 
@@ -56,6 +57,7 @@ void Rows::pick(const Ints& positions, SizedResults results) const {
 }  // namespace fusewright::sizing
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   namespace sizing = fusewright::sizing;
   const auto add = [&](const char* name, const char* summary, fusewright::SizingFunction compute) {
     fusewright::add_sizing_operator(registry, fusewright::text("sizing.", name), summary, compute);

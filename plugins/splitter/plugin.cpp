@@ -1,8 +1,11 @@
+#include <fusewright/saved.hpp>
+
 #include "passes.hpp"
 
 namespace fw = fusewright;
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   registry.add_pass({
       .name = "shape_ops_splitter",
       .summary = "Give each consumer of a shared shape operator a copy of its own",

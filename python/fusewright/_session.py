@@ -111,8 +111,8 @@ _Model = str | os.PathLike[str] | _Bytes | _Serializable | Graph
 class Session(_native.Session):
     """A model that compiles itself for the input shapes it meets. Any thread may run it.
 
-    `model` is a file, the bytes of an ONNX model, an onnx.ModelProto or a Graph. `options` are
-    those of Pipeline. It keeps the `capacity` most recently used programs.
+    `model` is a file, the bytes of an ONNX or a saved model, an onnx.ModelProto or a Graph.
+    `options` are those of Pipeline. It keeps the `capacity` most recently used programs.
 
     The other arguments are ONNX Runtime's, whose SessionOptions may also stand in the place of
     `pipeline`.
@@ -156,7 +156,8 @@ class Session(_native.Session):
 
     def _open_onnx(self, pipeline: Pipeline, path: Path, title: str, capacity: int) -> None:
         super().__init__(pipeline, str(path), "onnx", title, capacity)
-        self._metadata = read_metadata(path)
+        if not self._is_saved():
+            self._metadata = read_metadata(path)
 
     def _open_path(self, pipeline: Pipeline, path: str, capacity: int) -> None:
         title = os.fsencode(path).decode(errors="replace")
@@ -170,7 +171,7 @@ class Session(_native.Session):
                 self._open_onnx(pipeline, copy, title, capacity)
                 return
         super().__init__(pipeline, path, "", title, capacity)
-        if is_onnx:
+        if is_onnx and not self._is_saved():
             self._metadata = read_metadata(Path(path))
 
     def get_inputs(self) -> list[NodeArg]:
@@ -191,6 +192,24 @@ class Session(_native.Session):
         free extent is 1.
         """
         return Report(*self._explain(feeds))
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        isa: str | Sequence[str] = (),
+        examples: Sequence[Mapping[str, Any]] = (),
+    ) -> int:
+        """Compile all that the options' `extents` need, and write one file that a Session opens.
+
+        `isa` names instruction sets, of which the first that fits is run; without it, the code is
+        for this processor. `examples` are feeds that the file must serve, which few models need.
+        It gives the number of programs.
+        """
+        if isinstance(examples, Mapping):
+            raise TypeError("`examples` must be a list of feeds, not one of them")
+        names = [isa] if isinstance(isa, str) else isa
+        return self._save(path, [f"backend.isa={name}" for name in names], list(examples))
 
     # The rest is for programs that were written for ONNX Runtime.
 

@@ -1,4 +1,7 @@
 // The native half of Session: everything that a run does.
+#include <deque>
+#include <fusewright/saved.hpp>
+
 #include "arrays.hpp"
 #include "cancellation.hpp"
 #include "cli/explain/explanation.hpp"
@@ -150,6 +153,21 @@ public:
     }
   }
 
+  size_t save(const std::filesystem::path& path, const std::vector<std::string>& variants,
+              const nb::list& examples) const {
+    SaveOptions options{variants};
+    std::deque<Arguments> borrowed;
+    for (const nb::handle feeds : examples)
+      options.examples.push_back(borrowed.emplace_back(bind(feeds)).inputs);
+    try {
+      const Running running(this);
+      return compiler_work([&] { return fusewright::save(session_, path, options); });
+    } catch (const Error& error) {
+      throw retitled(error, path_, title_);
+    }
+  }
+
+  bool is_saved() const { return fusewright::is_saved(model_); }
   const Session& session() const { return session_; }
   nb::list inputs() const { return inputs_.describe(); }
   nb::list outputs() const { return outputs_.describe(); }
@@ -236,6 +254,11 @@ void bind_session(nb::module_& module) {
       .def_prop_ro(
           "compilations", [](const PythonSession& self) { return self.session().compilations(); },
           "How many programs it has compiled, those that it has dropped included.")
+      .def_prop_ro(
+          "cache_hits", [](const PythonSession& self) { return cache_hits(self.session()); },
+          "How many of those were read from the cache, rather than compiled anew.")
+      .def("_save", &PythonSession::save, "path"_a, "variants"_a, "examples"_a)
+      .def("_is_saved", &PythonSession::is_saved)
       .def(
           "guards", [](const PythonSession& self) { return self.session().guards(); },
           "For each program that it keeps, the conditions on the extents that it serves.")

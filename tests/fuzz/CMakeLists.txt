@@ -1,6 +1,6 @@
 # Every build replays corpus/, which holds the seeds and past findings.
 set(plugins fwir onnx kernel_json operators sizing expander quantise simplify cluster splitter atomic_clean
-  reference)
+  reference cpu)
 fusewright_add_test(fuzz_corpus corpus_test.cpp targets.cpp PLUGINS ${plugins})
 target_compile_definitions(test_fuzz_corpus PRIVATE CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")
 

@@ -26,7 +26,7 @@ TEST_P(Corpus, IsAcceptedOrRefusedByName) {
 
 INSTANTIATE_TEST_SUITE_P(Fuzz, Corpus,
                          ::testing::Values("fwir", "npy", "onnx", "kernel_json", "pipeline",
-                                           "rules"),
+                                           "rules", "saved"),
                          [](const auto& test) { return std::string(test.param); });
 
 }  // namespace

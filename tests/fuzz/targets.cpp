@@ -1,6 +1,10 @@
 #include "targets.hpp"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <algorithm>
+#include <cstring>
 #include <fusewright/rewrite.hpp>
 #include <fusewright/script.hpp>
 
@@ -114,6 +118,26 @@ output flat
   }
 }
 
+// The index gets its checksum first, or no change would ever get past that. The programs are loaded
+// but not run, since they are code.
+void read_saved(std::string bytes) {
+  constexpr size_t kTailBytes = 32;
+  if (bytes.size() >= kTailBytes) {
+    char* tail = bytes.data() + bytes.size() - kTailBytes;
+    uint64_t start = 0;
+    std::memcpy(&start, tail, sizeof start);
+    start = std::min<uint64_t>(start, tail - bytes.data());
+    const XXH128_hash_t hash = XXH3_128bits(&bytes[start], tail - &bytes[start]);
+    std::memcpy(tail + sizeof start, &hash, sizeof hash);
+  }
+  // A saved program may name a library to load, so none with a path gets through.
+  if (bytes.find(".so") != std::string::npos) fail("has a library");
+  const Model model(test::host(), scratch().write("model.fwp", bytes));
+  print_script(model);
+  static const Pipeline pipeline = test::pipeline("backend: cpu");
+  const Session session(pipeline, model);
+}
+
 }  // namespace
 
 bool feed(std::string_view target, std::string_view bytes) {
@@ -126,6 +150,8 @@ bool feed(std::string_view target, std::string_view bytes) {
       read_model("model.info", bytes);
     } else if (target == "rules") {
       read_rules(bytes);
+    } else if (target == "saved") {
+      read_saved(std::string(bytes));
     } else if (target == "npy") {
       read_tensors(bytes);
     } else {

@@ -47,6 +47,8 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="fusewright-kernels-")
     config.add_cleanup(cache.cleanup)
     os.environ["FUSEWRIGHT_CACHE_DIR"] = cache.name
+    # Kernels are shared, but no test is to get the programs of another.
+    os.environ["FUSEWRIGHT_CACHE_MIB"] = "0"
 
 
 @pytest.fixture(name="need")

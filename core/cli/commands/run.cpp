@@ -50,6 +50,7 @@ void run_script(Job& job, const Flags& flags) {
   for (int round = 1; round < flags.repeat; ++round) outputs = script.run();
   OutputNames names;
   for (const Port& port : job.scripted_model()->outputs()) names.push_back({port.name});
+  if (const Graph plan = script.only_plan()) names = output_names(plan);
   say(text(flags.model, ": ", script.headline()));
   print_outputs(names, outputs);
   job.write_stats(script.report());

@@ -1,4 +1,4 @@
-// What `run` and `bench` do with a model that has a script.
+// What `run` and `bench` do with a model that has a script, or that is a saved program.
 #pragma once
 
 #include "cli/job.hpp"
@@ -13,13 +13,18 @@ public:
   const Tensors& first_outputs() const { return first_outputs_; }
   Tensors run() const { return session_.run(inputs_); }
   std::string headline() const;
+  // Of the program that has run, if there is no script. It says which inputs are updated.
+  Graph only_plan() const { return only_plan_; }
   // `kernels`, with each program counted once, and whether a backend is `emulated` or `simulated`.
   Attrs report() const;
 
 private:
+  Stopwatch stopwatch_;
+  bool is_saved_;
   Session session_;
   Tensors inputs_;
   Tensors first_outputs_;
+  Graph only_plan_;
   double first_seconds_ = 0;
 };
 

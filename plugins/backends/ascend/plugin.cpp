@@ -1,4 +1,6 @@
 // A simulator of an Ascend NPU. It computes real results on the host, and drives no device.
+#include <fusewright/saved.hpp>
+
 #include "program.hpp"
 #include "tiling.hpp"
 
@@ -42,6 +44,7 @@ private:
 }  // namespace fusewright::ascend
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   fusewright::add_backend<fusewright::ascend::SimulatedAscend>(
       registry, "ascend", "A simulator of an Ascend NPU: real results and traffic, estimated times",
       {{"chip", "ascend910", "An installed chip description, or the path of one"}});

@@ -23,6 +23,13 @@ endif()
 find_path(FUSEWRIGHT_LLVM_INCLUDE_DIR llvm-c/LLJIT.h REQUIRED
   HINTS ${LLVM_ROOT}/include /usr/lib/llvm-19/include)
 find_library(FUSEWRIGHT_LLVM_LIBRARY LLVM-19 REQUIRED HINTS ${LLVM_ROOT}/lib /usr/lib/llvm-19/lib)
+if(FUSEWRIGHT_STATIC_LLVM)
+  execute_process(COMMAND ${FUSEWRIGHT_LLVM_INCLUDE_DIR}/../bin/llvm-config --link-static --libfiles
+    x86codegen x86asmparser aarch64codegen aarch64asmparser passes
+    OUTPUT_VARIABLE archives COMMAND_ERROR_IS_FATAL ANY)
+  separate_arguments(archives UNIX_COMMAND ${archives})
+  set(FUSEWRIGHT_LLVM_LIBRARY ${archives} z zstd -Wl,--gc-sections -Wl,--no-undefined)
+endif()
 
 file(GLOB jit_sources CONFIGURE_DEPENDS jit/*.cpp ops/*.cpp)
 add_library(fusewright_cpu_jit STATIC ${jit_sources})

@@ -6,6 +6,8 @@
 #include <mutex>
 
 #include "backend.hpp"
+#include "runtime/processor.hpp"
+#include "runtime/stored.hpp"
 
 namespace fusewright::cpu {
 namespace {
@@ -55,6 +57,16 @@ public:
     return std::make_unique<RunnableProgram>(compiler().compile(plan), threads_);
   }
 
+  void save(const Executable& executable, Writer writer) const {
+    write_program(writer, static_cast<const RunnableProgram&>(executable).program());
+  }
+  std::unique_ptr<Executable> load(Reader reader) const {
+    return std::make_unique<RunnableProgram>(read_program(reader), threads_);
+  }
+  std::string identity() const {
+    return text(processor_identity(), ' ', threads_.count, ' ', compiler_build);
+  }
+
 private:
   PlanCompiler& compiler() const {
     const std::lock_guard lock(starting_);
@@ -77,6 +89,7 @@ private:
 }  // namespace fusewright::cpu
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry, {}, {"dump_directory"});
   fusewright::add_backend<fusewright::cpu::CpuBackend>(
       registry, "cpu", "Vectorised kernels for all cores, compiled in process by LLVM",
       {{"threads", 0, "How many threads compile and run; 0 for one on each core"},
@@ -91,4 +104,5 @@ FUSEWRIGHT_PLUGIN(registry) {
         "Multiply bfloat16 with vdpbf16ps, which takes subnormal numbers for zero"},
        {"attention", true, "Run attention with an online softmax, which rounds differently"},
        {"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
+  fusewright::add_backend_saving<fusewright::cpu::CpuBackend>(registry, "cpu");
 }

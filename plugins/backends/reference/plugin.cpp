@@ -1,5 +1,7 @@
 // The reference backend: a plain interpreter that describes itself as a simple parallel device, so
 // that passes can be tested on the same target everywhere.
+#include <fusewright/saved.hpp>
+
 #include "reference.hpp"
 
 namespace reference {
@@ -34,6 +36,7 @@ private:
 }  // namespace reference
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   fusewright::add_backend<reference::ReferenceBackend>(
       registry, "reference", "A plain interpreter, which defines the right answer",
       {{"atomics", true, "Tell passes that many cores can add into one value"},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <fusewright/format.hpp>
+#include <fusewright/saved.hpp>
 #include <system_error>
 
 namespace {
@@ -79,6 +80,7 @@ void write_text(fw::Graph graph, fw::AttrsView options, fw::Files files) {
 }  // namespace
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fw::declare_cacheable(registry);
   static const fw::Format format{
       .name = "fwir",
       .summary = "Fusewright's own text form, which round-trips exactly",

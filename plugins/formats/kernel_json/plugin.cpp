@@ -3,6 +3,7 @@
 
 #include <cerrno>
 #include <fusewright/format.hpp>
+#include <fusewright/saved.hpp>
 #include <system_error>
 
 #include "export.hpp"
@@ -85,6 +86,7 @@ void write_model(Graph graph, AttrsView options, Files files) {
 }  // namespace fusewright::kernel_json
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   static const fusewright::Format format{
       .name = "kernel_json",
       .summary = "MindSpore's composite-kernel JSON",

@@ -1,3 +1,12 @@
+file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp)
+fusewright_add_plugin(onnx_host ${host_sources})
+target_include_directories(fusewright_onnx_host PRIVATE .)
+# GCC vectorises loops of unknown length only at this level.
+set_source_files_properties(host/recurrences.cpp PROPERTIES COMPILE_OPTIONS -O3)
+if(FUSEWRIGHT_RUNTIME_ONLY)
+  return()
+endif()
+
 find_package(Protobuf REQUIRED)
 
 protobuf_generate_cpp(schema_source schema_header schema.proto)
@@ -15,7 +24,6 @@ target_include_directories(fusewright_onnx_parts PUBLIC . PRIVATE ../..)
 target_link_libraries(fusewright_onnx_parts PUBLIC Fusewright::fusewright fusewright_onnx_schema)
 set_target_properties(fusewright_onnx_parts PROPERTIES UNITY_BUILD ON)
 
-fusewright_add_plugin(onnx plugin.cpp host/recurrences.cpp host/regions.cpp)
-# GCC vectorises loops of unknown length only at this level.
-set_source_files_properties(host/recurrences.cpp PROPERTIES COMPILE_OPTIONS -O3)
+fusewright_add_plugin(onnx plugin.cpp)
+add_dependencies(fusewright_onnx fusewright_onnx_host)
 target_link_libraries(fusewright_onnx PRIVATE fusewright_onnx_parts)

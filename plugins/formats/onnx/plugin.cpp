@@ -1,5 +1,6 @@
 // The ONNX format: models in and out, and tensors in .pb files.
-#include "host/host.hpp"
+#include <fusewright/saved.hpp>
+
 #include "import/importer.hpp"
 #include "import/survey.hpp"
 #include "read/read.hpp"
@@ -45,6 +46,7 @@ void read_script(const ModelReader& model, Script script) {
 }  // namespace fusewright::onnx
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry);
   static const fusewright::Format format{
       .name = "onnx",
       .summary = "ONNX models, and tensors in .pb files",
@@ -58,6 +60,4 @@ FUSEWRIGHT_PLUGIN(registry) {
   };
   fusewright::add_format(registry, format);
   fusewright::add_script_reader(registry, format, fusewright::onnx::read_script);
-  fusewright::onnx::register_region_operators(registry);
-  fusewright::onnx::register_recurrences(registry);
 }

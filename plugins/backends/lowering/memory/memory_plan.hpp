@@ -18,9 +18,24 @@ struct Lifetime {
 
 class MemoryPlan {
 public:
+  struct Block {
+    size_t buffer;
+    Extent bytes;
+    std::vector<size_t> above{};  // Buffers.
+  };
+
   MemoryPlan() = default;
   MemoryPlan(const std::vector<Lifetime>& lifetimes, int64_t alignment);
+  // From the parts of one that was saved.
+  static MemoryPlan stacked(std::vector<Block> blocks, int64_t alignment) {
+    MemoryPlan plan;
+    plan.blocks_ = std::move(blocks);
+    plan.alignment_ = alignment;
+    return plan;
+  }
 
+  const std::vector<Block>& blocks() const { return blocks_; }
+  int64_t alignment() const { return alignment_; }
   size_t size() const { return blocks_.size(); }
   // Gives each buffer an aligned offset, and returns the bytes in all. It allocates nothing.
   int64_t lay_out(std::span<const int64_t> symbols, std::span<int64_t> offsets) const;
@@ -28,12 +43,6 @@ public:
   int64_t hinted_bytes() const;
 
 private:
-  struct Block {
-    size_t buffer;
-    Extent bytes;
-    std::vector<size_t> above{};  // Buffers.
-  };
-
   template <class Size>
   int64_t stack(std::span<int64_t> offsets, const Size& size) const;
 
