@@ -244,7 +244,7 @@ public:
   Value rebuild(Value real) {
     if (const auto found = rebuilt_.find(real); found != rebuilt_.end()) return found->second;
     const std::optional<Node> node = real.producer();
-    if (!node || ++visited_ > kMostVisited) return {};
+    if (!node || node->labels().get_bool("skip", false) || ++visited_ > kMostVisited) return {};
     Value codes;
     if (const std::optional<double> number = number_in(real)) {
       codes = code_of(*number, real);

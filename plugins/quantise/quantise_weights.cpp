@@ -19,14 +19,17 @@ constexpr std::string_view kWeightRules = R"(
 rule product: {
   turned = Transpose?(Cast?(weights: float[_, _]))
   output MatMul(x, Cast?(turned))
-  where constant(weights)
+  where constant(weights), dtype(turned) == float
 }
 
 rule table: {
-  output Gather(Cast?(weights: float[_, _]), rows)
+  output Gather(Cast?(weights: float[_, _]), rows) {axis: 0}
   where constant(weights)
 }
 )";
+
+// Tables of shorter rows hold sines and cosines rather than embeddings.
+constexpr int64_t kShortestTableRow = 129;
 
 std::string percent(double error, double size) {
   std::ostringstream line;
@@ -115,7 +118,8 @@ private:
 
   Decision is_wanted(Node reader, Value weights, BlockFormat format, int64_t depth) const {
     if (format.bits == 0) return refuse("'table_bits' is 0");
-    if (depth < block_ || weights.elements() == 0 ||
+    if (depth < std::max(block_, reader.op() == "Gather" ? kShortestTableRow : 0) ||
+        weights.elements() == 0 ||
         weights.elements() < context_.options().get_int("least_elements"))
       return refuse("the weights '", weights.name(), "' are too small");
     std::vector<std::string> names = reader.sources();

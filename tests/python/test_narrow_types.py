@@ -144,3 +144,18 @@ def test_folding_dequantises_the_filters_of_a_float_convolution():
     (y,) = model.run(None, {"x": np.ones((1, 16, 3), np.float32)})
     np.testing.assert_array_equal(y.ravel(), w.sum((1, 2)) / 2)
     assert CONSTANT_BYTES.pop() == 4 * w.size
+
+
+def test_a_branch_that_depends_on_data_reads_narrow_weights():
+    w = RANDOM.integers(-8, 8, (6, 3))
+    model = session(
+        """(float[n,6] x) => (float[n,3] y) <float scale = {0.5}, float zero = {0}> {
+        sum = ReduceSum<keepdims=0>(x) bright = Greater(sum, zero)
+        y = If<
+          then_branch = yes () => (float a) { v = DequantizeLinear(w, scale) a = MatMul(x, v) },
+          else_branch = no () => (float b) { u = Cast<to=1>(w) b = MatMul(x, u) }>(bright) }""",
+        w=w.astype(ml_dtypes.int4),
+    )
+    for sign, factor in (1, 0.5), (-1, 1):
+        x = np.full((1000, 6), sign, np.float32)
+        np.testing.assert_array_equal(model.run(None, {"x": x})[0], x @ w * factor)

@@ -178,6 +178,19 @@ def test_tied_tables_and_programs_share_their_codes():
     assert {np.prod(shape) for shape in first} == {150 * 160, 128 * 160 // 2}
 
 
+def test_what_only_looks_like_weights_stays():
+    graph = """(float[1,130] x, int64[2] at)
+        => (float[1,130] y, float[130,2] z, float[2,128] s, float[1,130] rounded) {
+        whole = Cast<to=6>(w) real = Cast<to=1>(whole) y = MatMul(x, real)
+        z = Gather<axis=1>(w, at) s = Gather(sines, at) rounded = MatMul(x, w) }"""
+    w, sines, at = normal(130, 130), normal(200, 128), np.array([5, 7])
+    ours = quantised(model_of(graph, w=w, sines=sines))
+    y, z, s, rounded = ours.run(x=f32(np.ones((1, 130))), at=at)
+    for got, wanted in (y[0], np.trunc(w).sum(0)), (z, w[:, at]), (s, sines[at]):
+        np.testing.assert_array_equal(got, wanted)
+    assert 0.01 < distance(rounded, w.sum(0)) < 0.2
+
+
 def test_weights_that_are_kept_or_not_finite_stay():
     graph = (
         "(float[1,128] x) => (float[1,128] y, float[1,128] z) { y = MatMul(x, v) z = MatMul(x, w) }"

@@ -405,3 +405,21 @@ def test_rotary_embedding_in_sections(layout, streams):
         mrope_section=[4, 2, 2],
         mrope_layout=layout,
     )
+
+
+@pytest.mark.parametrize("room", [0, 12])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_grouped_attention_over_a_padded_prompt(room, dtype):
+    given = [
+        x.astype(dtype) if x.dtype.kind == "f" else x for x in [*step(7, room, [7, 4]), COS, SIN]
+    ]
+    settings = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
+    model = vendor_model("GroupQueryAttention", given, (7, 8), [True] * 3, settings)
+    ours, theirs = (run(each(model), given) for each in (fusewright.Session, runtime_session))
+    assert [(x.dtype, x.shape) for x in ours] == [(x.dtype, x.shape) for x in theirs]
+    for i, length in enumerate([7, 4]):
+        for got, wanted in zip(ours, theirs, strict=True):
+            atol = 1e-5 if dtype == np.float32 else 1e-2
+            np.testing.assert_allclose(
+                got[i, ..., :length, :], wanted[i, ..., :length, :], atol=atol
+            )

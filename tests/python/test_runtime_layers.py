@@ -1,10 +1,24 @@
 """ONNX Runtime's fused float operators."""
 
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from runtime_nodes import IS_RECENT, RANDOM, check, codes, f32, i32, normal, once, softmax
+from runtime_nodes import (
+    IS_RECENT,
+    RANDOM,
+    check,
+    codes,
+    f32,
+    i32,
+    normal,
+    once,
+    softmax,
+    vendor_model,
+)
 
 import fusewright
 
@@ -287,3 +301,16 @@ def test_what_is_left_out_is_refused_by_name():
         once("QuickGelu", [normal(2)], beta=1.0)
     with pytest.raises(fusewright.InputError, match=r"input 1 has the shape \[3\], not \[2\]"):
         once("BiasGelu", [normal(2), normal(3)])
+
+
+def test_a_plugin_may_still_define_an_operator_of_the_table(tmp_path):
+    (tmp_path / "mine.rules").write_text("recipe com.microsoft.Gelu(x: float) -> -x")
+    (tmp_path / "mine.yaml").write_text("extends: cpu\nplugins: [./mine.rules]")
+    (tmp_path / "model.onnx").write_bytes(vendor_model("Gelu", [f32([3])], (), [True], {}))
+    # An operator stays with its host, so this needs a process of its own.
+    script = """import fusewright
+session = fusewright.Session("model.onnx", "./mine.yaml")
+assert session.run(None, {"x0": [3]})[0] == -3"""
+    paths = os.pathsep.join(os.path.abspath(path) for path in sys.path)
+    environment = os.environ | {"PYTHONPATH": paths}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
