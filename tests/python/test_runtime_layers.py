@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -311,6 +312,6 @@ def test_a_plugin_may_still_define_an_operator_of_the_table(tmp_path):
     script = """import fusewright
 session = fusewright.Session("model.onnx", "./mine.yaml")
 assert session.run(None, {"x0": [3]})[0] == -3"""
-    paths = os.pathsep.join(os.path.abspath(path) for path in sys.path)
+    paths = os.pathsep.join(str(Path(path).resolve()) for path in sys.path)
     environment = os.environ | {"PYTHONPATH": paths}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
