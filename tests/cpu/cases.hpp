@@ -132,6 +132,17 @@ inline const Case cases[] = {
     input w: float32[$1, 531]
     y = MatMul(x, w)
     output y)"},
+  {"range_of_product", "split Max", {263, 21, 139}, R"(
+    input x: float32[$0, $1]
+    input weights: float32[$1, $2]
+    p = MatMul(x, weights)
+    y = Exp(p)
+    t = Transpose(y) {perm: [1, 0]}
+    high = Reduce(t) {kind: max, axes: [0, 1]}
+    low = Reduce(y) {kind: min, axes: [0, 1], keep_dims: true}
+    output y
+    output high
+    output low)"},
   {"integer_matmul", "reduce Add", {19, 77, 35}, R"(
     input x: int32[$0, $1]
     input w: int32[$1, $2]

@@ -258,6 +258,34 @@ TEST(NarrowProducts, ServeAnyNumberOfRowsWithOneProgram) {
   }
 }
 
+// An identity picks each weight out, so any bit that was lost would show.
+TEST(NarrowProducts, HalveFloatWeightsOnlyIfNothingIsLost) {
+  constexpr int64_t k = 64;
+  constexpr int64_t n = 1030;
+  const Tensor identity(Type{f32, {k, k}});
+  for (int64_t i = 0; i < k * k; ++i) identity.set_float(i, i % (k + 1) == 0 ? 1 : 0);
+  const std::tuple<DType, double, const char*> trials[] = {
+      {DType::BFloat16, 0x1p-100, "x bfloat16"},
+      {DType::Float16, -0x3p-24, "x float16"},
+      {DType::Float16, 0x3p-25, "(float32 by"},
+      {DType::Float16, 0x1p16, "(float32 by"},
+      {DType::BFloat16, 1 + 0x1p-23, "(float32 by"}};
+  for (const auto& [dtype, last, method] : trials) {
+    std::vector<double> numbers = values_of(random_tensor({dtype, {k, n}}));
+    numbers.back() = last;
+    const Tensor weights = tensor_of({f32, {k, n}}, numbers);
+    const OwnedGraph graph = parse("");
+    graph.add_output(
+        "y", graph.add("MatMul", {graph.add_input("x", identity.type()), graph.constant(weights)}));
+    const Session session(pipeline_for("native"), Model(graph.clone()));
+    EXPECT_EQ(values_of(session.run({identity})[0]), numbers) << last;
+    const Program program(pipeline_for("native"), graph);
+    const std::string schedule =
+        program.report(program.plan().nodes("Fused")[0]).get_string("schedule");
+    EXPECT_NE(schedule.find(method), std::string::npos) << last << ": " << schedule;
+  }
+}
+
 TEST(NarrowProducts, CompileForOtherProcessors) {
   for (const char* isa : {"neon", "neon_dotprod", "neon_i8mm"}) {
     const Pipeline pipeline = pipeline_for(isa);

@@ -1,5 +1,6 @@
 #include "emit/matmul.hpp"
 
+#include "emit/epilogue_fetcher.hpp"
 #include "emit/narrow_product.hpp"
 #include "ops/ops.hpp"
 
@@ -10,7 +11,7 @@ namespace {
 constexpr int unrolling = 4;
 constexpr int copied_steps = 8;  // They fill whole lines of the copy.
 
-// What is fixed in the function that multiplies some rows by one panel.
+// What is fixed in the function that multiplies one tile of rows by a panel.
 struct TileShape {
   DType dtype;
   int64_t rows;
@@ -33,7 +34,7 @@ struct TileShape {
   }
 };
 
-enum Parameter { Left, RowOffsets, Right, Result, Ahead, Depth, Tiles, Adds, LeftStep, AheadStep };
+enum Parameter { Left, RowOffsets, Right, Result, Ahead, Depth, Adds, LeftStep, AheadStep };
 
 class TileEmitter {
 public:
@@ -55,8 +56,7 @@ public:
     for (Val& sum : sums_) sum = builder_.stack_slot(vector_);
     ahead_ = builder_.stack_slot(builder_.pointer_type());
     control_.store(argument(Ahead), ahead_);
-    control_.loop(builder_.index(0), argument(Tiles), 1,
-                  [&](Val number) { tile(control_.times(number, shape_.rows)); });
+    tile();
     LLVMBuildRetVoid(builder_.ir());
   }
 
@@ -66,11 +66,11 @@ private:
     return control_.element(element_, address, builder_.index(elements));
   }
 
-  void tile(Val first_row) {
+  void tile() {
     Ty offset = builder_.int_type(64);
     std::vector<Val> rows(shape_.rows);
     for (int64_t row = 0; row < shape_.rows; ++row) {
-      Val entry = control_.element(offset, argument(RowOffsets), control_.add(first_row, row));
+      Val entry = control_.element(offset, argument(RowOffsets), builder_.index(row));
       rows[row] = control_.element(element_, argument(Left), control_.load(offset, entry));
     }
     for (Val sum : sums_) control_.store(LLVMConstNull(vector_), sum);
@@ -86,10 +86,8 @@ private:
     }
 
     // Adding each block's own sum to the result keeps long sums accurate.
-    Val corner = control_.element(element_, argument(Result),
-                                  control_.times(first_row, shape_.result_stride));
     const auto place = [&](int64_t i) {
-      return moved(corner, i / vectors_ * shape_.result_stride + i % vectors_ * lanes_);
+      return moved(argument(Result), i / vectors_ * shape_.result_stride + i % vectors_ * lanes_);
     };
     control_.when(control_.equal(argument(Adds), 1), [&] {
       for (int64_t i = 0; i < std::ssize(sums_); ++i) {
@@ -178,7 +176,8 @@ public:
         values_(values),
         block_(block),
         room_(function.kernel.buffers[blocks_.tile].elements.hint() / blocks_.block_n),
-        last_rows_(fixed_remainder(stage.extent(loops_.m), blocks_.tile_rows)) {}
+        last_rows_(fixed_remainder(stage.extent(loops_.m), blocks_.tile_rows)),
+        fetcher_(function, stage, values, block) {}
 
   void emit() {
     const ValueEmitter::Scope outside = values_.scope;
@@ -324,12 +323,12 @@ private:
       values_.bind(loops_.n, control_.add(block_.first_column, column));
       Val panel = values_.address(right_.buffer, values_.index(right_.index));
       Val ahead = next_panel(panel, column, depth, depth_done);
-      const auto multiply = [&](const TileShape& tile, Val first_row, Val tile_count,
+      const auto multiply = [&](const TileShape& tile, Val first_row, Val fetched,
                                 Val prefetch_step) {
         Val offsets = control_.element(builder_.int_type(64), row_offsets_, first_row);
         Val result = values_.address(
             blocks_.tile, control_.add(control_.times(first_row, blocks_.block_n), column));
-        std::vector<Val> arguments{left, offsets, panel, result, ahead, depth, tile_count, adds};
+        std::vector<Val> arguments{left, offsets, panel, result, fetched, depth, adds};
         if (!tile.has_fixed_steps()) {
           arguments.insert(
               arguments.end(),
@@ -338,11 +337,21 @@ private:
         call(tile, arguments);
       };
       if (stage_.extent(loops_.m).number().value_or(INT64_MAX) >= blocks_.tile_rows) {
-        multiply(shape, builder_.index(0), count, ahead_step);
+        Val share =
+            control_.times(control_.divide(depth, unrolling),
+                           shape.prefetch_step ? builder_.index(*shape.prefetch_step) : ahead_step);
+        fetcher_.start_panel(column);
+        control_.loop(builder_.index(0), count, 1, [&](Val number) {
+          Val first_row = control_.times(number, blocks_.tile_rows);
+          control_.when(control_.equal(depth_done, 0), [&] { fetcher_.fetch(first_row); });
+          multiply(shape, first_row,
+                   control_.element(builder_.int_type(8), ahead, control_.times(number, share)),
+                   ahead_step);
+        });
       }
       if (rest.rows == 0) return;
       control_.when(control_.less(covered, block_.rows),
-                    [&] { multiply(rest, covered, builder_.index(1), last_ahead_step); });
+                    [&] { multiply(rest, covered, ahead, last_ahead_step); });
     });
   }
 
@@ -369,6 +378,7 @@ private:
   int64_t room_;  // For rows.
   // The rows after the last whole tile, if that is the same in every run.
   std::optional<int64_t> last_rows_;
+  EpilogueFetcher fetcher_;
   Val row_offsets_ = nullptr;
 };
 

@@ -1,5 +1,6 @@
 #include "emit/narrow_product.hpp"
 
+#include "emit/epilogue_fetcher.hpp"
 #include "emit/narrow_tiles.hpp"
 #include "ops/ops.hpp"
 
@@ -54,7 +55,8 @@ public:
         values_(values),
         block_(block),
         last_rows_(fixed_remainder(stage.extent(product_.m), blocks_.tile_rows)),
-        copy_(values.address(blocks_.left_copy, builder_.index(0))) {}
+        copy_(values.address(blocks_.left_copy, builder_.index(0))),
+        fetcher_(function, stage, values, block) {}
 
   void emit() {
     // A last tile of unknown height repeats its last row, into room that the epilogue never reads.
@@ -73,6 +75,7 @@ public:
     const Expr& right = stage_.body[product_.right.value];
     control_.loop(builder_.index(0), block_.columns, format_.width, [&](Val column) {
       values_.bind(product_.n, control_.add(block_.first_column, column));
+      fetcher_.start_panel(column);
       multiply_panel(values_.address(right.buffer, values_.index(right.index)),
                      values_.address(blocks_.tile, column));
     });
@@ -194,8 +197,8 @@ private:
     const auto unpacked = [&] { multiply_unpacked(panel, result); };
     if (last_rows_) return unpacked();
     control_.either(control_.less(builder_.index(few_rows()), block_.rows), unpacked, [&] {
-      multiply_tiles(builder_, {format_, few_rows(), blocks_.block_n, NarrowTile::Fetches::Ahead},
-                     copy_, panel, result, builder_.index(1), flag(false));
+      multiply_tile(builder_, {format_, few_rows(), blocks_.block_n, NarrowTile::Fetches::Ahead},
+                    {copy_, panel, result, flag(false)});
     });
   }
 
@@ -230,20 +233,29 @@ private:
     const Fetches lone = is_near ? Fetches::Nothing : Fetches::Ahead;
     Val count =
         control_.divide(control_.add(block_.rows, last_rows_ ? 0 : height - rest - 1), height);
+    const auto operands_at = [&](Val row) {
+      return TileOperands{byte(left, control_.times(row, format.row_bytes)), panel,
+                          byte(result, control_.times(row, 4 * blocks_.block_n)), adds};
+    };
     if (most >= height) {
       const Fetches fetches = is_near || most < 2 * height ? lone : Fetches::NextPanel;
-      control_.when(control_.less(builder_.index(0), count), [&] {
-        multiply_tiles(builder_, {format, height, blocks_.block_n, fetches}, left, panel, result,
-                       count, adds);
+      Val step =
+          control_.divide_up(builder_.index(format.bytes_for_each_line()),
+                             control_.select(control_.equal(count, 0), builder_.index(1), count));
+      control_.loop(builder_.index(0), count, 1, [&](Val number) {
+        Val row = control_.times(number, height);
+        control_.when(LLVMBuildNot(builder_.ir(), adds, ""), [&] { fetcher_.fetch(row); });
+        Val share = control_.times(control_.times(number, step), format.groups() * format.lines());
+        TileOperands operands = operands_at(row);
+        operands.ahead = byte(panel, control_.add(share, format.panel_bytes()));
+        operands.ahead_step = step;
+        multiply_tile(builder_, {format, height, blocks_.block_n, fetches}, operands);
       });
     }
     if (rest == 0) return;
     Val covered = control_.times(count, height);
     control_.when(control_.less(covered, block_.rows), [&] {
-      multiply_tiles(builder_, {format, rest, blocks_.block_n, lone},
-                     byte(left, control_.times(covered, format.row_bytes)), panel,
-                     byte(result, control_.times(covered, 4 * blocks_.block_n)), builder_.index(1),
-                     adds);
+      multiply_tile(builder_, {format, rest, blocks_.block_n, lone}, operands_at(covered));
     });
   }
 
@@ -259,6 +271,7 @@ private:
   // The rows after the last whole tile, if that is the same in every run.
   std::optional<int64_t> last_rows_;
   Val copy_;
+  EpilogueFetcher fetcher_;
 };
 
 }  // namespace

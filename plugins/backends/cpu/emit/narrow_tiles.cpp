@@ -8,7 +8,6 @@
 namespace fusewright::cpu {
 namespace {
 
-using lowering::ceil_div;
 using Sums = NarrowFormat::Sums;
 
 // Reads one group of a panel, a vector of columns at a time.
@@ -107,11 +106,6 @@ private:
   Val group_;
 };
 
-// What a line takes of its panel, with its share of the header.
-int64_t bytes_for_each_line(const NarrowFormat& format) {
-  return ceil_div(format.group_bytes(), format.lines());
-}
-
 void emit_once(Builder& builder, const std::string& symbol, const std::vector<Val>& arguments,
                const std::function<void(Val)>& body) {
   if (LLVMGetNamedFunction(builder.module(), symbol.c_str()) == nullptr) {
@@ -130,7 +124,7 @@ void emit_once(Builder& builder, const std::string& symbol, const std::vector<Va
 
 class NarrowTileEmitter {
 public:
-  enum Parameter { Left, Panel, Result, Count, Adds };
+  enum Parameter { Left, Panel, Result, Adds, Ahead, AheadStep };
 
   NarrowTileEmitter(Builder& builder, const NarrowTile& tile, Val function)
       : builder_(builder),
@@ -149,23 +143,17 @@ public:
     for (Val& sum : sums_) sum = builder_.stack_slot(sum_type_);
     if (tile_.fetches == NarrowTile::Fetches::NextPanel) {
       ahead_ = builder_.stack_slot(builder_.pointer_type());
-      control_.store(byte(argument(Panel), format_.panel_bytes()), ahead_);
-      ahead_step_ =
-          control_.divide_up(builder_.index(bytes_for_each_line(format_)), argument(Count));
+      control_.store(argument(Ahead), ahead_);
     }
-    control_.loop(builder_.index(0), argument(Count), 1, [&](Val number) {
-      left_ = byte(argument(Left), number, tile_.rows * format_.row_bytes);
-      result_ = byte(argument(Result), number, tile_.rows * tile_.result_stride * 4);
-      if (format_.sums != Sums::Integers) {
-        control_.when(LLVMBuildNot(builder_.ir(), argument(Adds), ""), [&] {
-          each_sum([&](int64_t row, int64_t vector, Val) {
-            control_.store(LLVMConstNull(floats_), result(row, vector));
-          });
+    if (format_.sums != Sums::Integers) {
+      control_.when(LLVMBuildNot(builder_.ir(), argument(Adds), ""), [&] {
+        each_sum([&](int64_t row, int64_t vector, Val) {
+          control_.store(LLVMConstNull(floats_), result(row, vector));
         });
-      }
-      control_.loop(builder_.index(0), builder_.index(format_.groups()), 1,
-                    [&](Val group) { multiply_group(group); });
-    });
+      });
+    }
+    control_.loop(builder_.index(0), builder_.index(format_.groups()), 1,
+                  [&](Val group) { multiply_group(group); });
   }
 
 private:
@@ -175,7 +163,7 @@ private:
   }
   Val byte(Val address, int64_t offset) const { return byte(address, builder_.index(offset), 1); }
   Val result(int64_t row, int64_t vector) const {
-    return byte(result_, (row * tile_.result_stride + vector * lanes_) * 4);
+    return byte(argument(Result), (row * tile_.result_stride + vector * lanes_) * 4);
   }
   // The 32 bits at that place in a row of the left operand, in every lane.
   Expr spread(Ty vector, Val first_row, int64_t row, int64_t offset) const {
@@ -191,8 +179,8 @@ private:
   void multiply_group(Val number) {
     const GroupReader group(builder_, format_,
                             byte(argument(Panel), number, format_.group_bytes()));
-    Val terms = byte(byte(left_, format_.terms_offset()), number, 8);
-    Val elements = byte(left_, number, format_.group * bytes_of(format_.left));
+    Val terms = byte(byte(argument(Left), format_.terms_offset()), number, 8);
+    Val elements = byte(argument(Left), number, format_.group * bytes_of(format_.left));
     each_sum([&](int64_t row, int64_t vector, Val sum) {
       control_.store(first_sum(group, terms, row, vector), sum);
     });
@@ -207,13 +195,13 @@ private:
 
   void fetch(const GroupReader& group, Val line) const {
     if (tile_.fetches == NarrowTile::Fetches::Ahead)
-      group.fetch(byte(line, weights_distance), bytes_for_each_line(format_), 1);
+      group.fetch(byte(line, weights_distance), format_.bytes_for_each_line(), 1);
     if (tile_.fetches != NarrowTile::Fetches::NextPanel) return;
     // The processor itself fetches the neighbours of these lines.
     Val ahead = control_.load(builder_.pointer_type(), ahead_);
     control_.prefetch(ahead, 2);
-    control_.prefetch(byte(ahead, control_.divide(ahead_step_, 2), 1), 2);
-    control_.store(byte(ahead, ahead_step_, 1), ahead_);
+    control_.prefetch(byte(ahead, control_.divide(argument(AheadStep), 2), 1), 2);
+    control_.store(byte(ahead, argument(AheadStep), 1), ahead_);
   }
 
   // Zero points leave the inner loop: their terms are where the sums start.
@@ -290,20 +278,20 @@ private:
   Ty floats_;
   Ty sum_type_;
   std::vector<Val> sums_;
-  Val left_ = nullptr;
-  Val result_ = nullptr;
+
   Val ahead_ = nullptr;
-  Val ahead_step_ = nullptr;
 };
 
 }  // namespace
 
-void multiply_tiles(Builder& builder, const NarrowTile& tile, Val left, Val panel, Val result,
-                    Val count, Val adds) {
+void multiply_tile(Builder& builder, const NarrowTile& tile, const TileOperands& operands) {
+  std::vector<Val> arguments{operands.left, operands.panel, operands.result, operands.adds};
+  if (tile.fetches == NarrowTile::Fetches::NextPanel)
+    arguments.insert(arguments.end(), {operands.ahead, operands.ahead_step});
   const std::string symbol =
       text("tiles ", Ints{tile.rows, tile.result_stride, static_cast<int64_t>(tile.fetches)}, ' ',
            tile.format.describe());
-  emit_once(builder, symbol, {left, panel, result, count, adds},
+  emit_once(builder, symbol, arguments,
             [&](Val function) { NarrowTileEmitter(builder, tile, function).emit(); });
 }
 
@@ -315,7 +303,7 @@ void unpack_groups(Builder& builder, const NarrowFormat& format, int64_t groups,
   Ty type = register_type(builder, DType::Float32, lanes);
   const auto unpack_line = [&](const GroupReader& group, Val line, Val out) {
     group.fetch(group.byte(line, builder.index(groups * format.group_bytes())),
-                bytes_for_each_line(format), 2);
+                format.bytes_for_each_line(), 2);
     for (int64_t i = 0; i < format.codes_in_word() * vectors; ++i) {
       control.store(group.weights(line, i / vectors, i % vectors),
                     control.element(type, out, builder.index(i)));

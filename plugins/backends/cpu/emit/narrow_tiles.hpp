@@ -17,10 +17,19 @@ struct NarrowTile {
   Fetches fetches = Fetches::Nothing;
 };
 
-// Multiplies `count` tiles of copied rows by a panel. Float results are added to what is there if
-// the i1 `adds` says so.
-void multiply_tiles(Builder& builder, const NarrowTile& tile, Val left, Val panel, Val result,
-                    Val count, Val adds);
+struct TileOperands {
+  Val left;
+  Val panel;
+  Val result;
+  // An i1: whether float results are added to what is there.
+  Val adds;
+  // For Fetches::NextPanel: where this tile's share starts, and its bytes for each line.
+  Val ahead = nullptr;
+  Val ahead_step = nullptr;
+};
+
+// Multiplies one tile of copied rows by a panel.
+void multiply_tile(Builder& builder, const NarrowTile& tile, const TileOperands& operands);
 
 // Writes the weights of so many groups as rows of float32.
 void unpack_groups(Builder& builder, const NarrowFormat& format, int64_t groups, Val first,

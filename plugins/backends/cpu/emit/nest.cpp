@@ -205,6 +205,7 @@ private:
   void open(size_t position, size_t level) {
     const Statement& statement = stage_.statements[position];
     const bool is_outside_vectors =
+        stage_.product() != nullptr ||
         std::ranges::count(std::span(stage_.loops).subspan(level), stage_.vector_var) > 0;
     const int lanes = is_outside_vectors ? stage_.lanes : values_.scope.lanes;
     const DType dtype = stage_.body[statement.value].dtype;

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "schedule/exact_halves.hpp"
+
 namespace fusewright::cpu {
 namespace {
 
@@ -35,6 +37,13 @@ public:
   const uint8_t* bytes() const { return bytes_; }
   const uint8_t* address(int64_t row, int64_t column) const {
     return bytes_ + (row_start(row) + columns_[column]) / 8;
+  }
+
+  // Of a field of halves.
+  uint16_t half(const uint8_t* at) const {
+    if (!field_.halved) return read<uint16_t>(at);
+    const auto bits = read<uint32_t>(at);
+    return field_.halved == DType::BFloat16 ? bits >> 16 : exact_float16(bits);
   }
 
   double number(int64_t row, int64_t column) const {
@@ -139,7 +148,7 @@ private:
       const uint8_t* from = codes_.bytes() + codes_.row_start(top + row) / 8;
       for (int64_t column = 0; column < columns_; ++column) {
         write(lines, first + column * column_step,
-              read<uint16_t>(from + codes_.column_step(column) / 8));
+              codes_.half(from + codes_.column_step(column) / 8));
       }
     }
   }
@@ -149,9 +158,11 @@ private:
   }
 
   void pack_scales(int64_t row, char* header) const {
-    const int64_t size = scales_ ? bytes_of(*format_.scales) : 0;
-    for (int64_t column = 0; scales_ && column < columns_; ++column)
-      std::memcpy(header + column * size, scales_->address(row, column), size);
+    for (int64_t column = 0; scales_ && column < columns_; ++column) {
+      const uint8_t* scale = scales_->address(row, column);
+      is_half(*format_.scales) ? write(header, column, scales_->half(scale))
+                               : write(header, column, read<uint32_t>(scale));
+    }
     char* zeros = header + format_.zeros_offset();
     for (int64_t column = 0; zeros_ && column < columns_; ++column) {
       const double zero = zero_at(row, column);

@@ -6,6 +6,8 @@
 
 namespace fusewright::cpu {
 
+bool suits_in_place(Value left, Value right);
+
 // Nothing for any other product. The columns after the last whole panel get a MatMul of their own.
 std::optional<Value> product_in_place(Value left, Value right, const Hardware& hardware);
 

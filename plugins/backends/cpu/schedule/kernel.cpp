@@ -24,6 +24,8 @@ std::string describe(const ScheduledStage& stage) {
                 blocks.left_copy == none ? "" : text(", left copied to b", blocks.left_copy),
                 blocks.unpacked == none ? "" : text(", unpacked to b", blocks.unpacked), "; ",
                 blocks.method, '\n');
+    for (const auto& [buffer, offset] : blocks.fetched)
+      out += text("    tiles fetch b", buffer, '[', lowering::describe(stage, offset), "]\n");
     if (blocks.narrow) out += text("    ", blocks.narrow->describe(), '\n');
   }
   if (const KeyBlocks& blocks = stage.key_blocks; stage.attention()) {

@@ -66,6 +66,8 @@ struct Blocks {
   std::optional<NarrowFormat> narrow{};
   // If many rows meet narrow weights as floats, `block_k` rows of a panel are unpacked here.
   BufferId unpacked = none;
+  // Accesses of the epilogue whose lines are fetched while the tiles multiply.
+  std::vector<std::pair<BufferId, AffineExpr>> fetched{};
   // The operands' types and the instruction, and its multiply-adds in a cycle.
   std::string method{};
   double speed = 1;

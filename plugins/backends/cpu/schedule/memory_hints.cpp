@@ -7,8 +7,6 @@
 namespace fusewright::cpu {
 namespace {
 
-constexpr int64_t page = 4096;
-
 bool is_worth_fetching(const Buffer& buffer, const ScheduledStage& stage,
                        const Hardware& hardware) {
   return buffer.kind != Buffer::Kind::OnChip && buffer.bytes().hint() >= hardware.l2_bytes &&
@@ -106,16 +104,19 @@ void prefetch_ahead(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
   }
 }
 
-// Rows of a block that lie pages apart are too short for the processor to see a stream in.
 void prefetch_epilogue(ScheduledStage& stage, const Kernel& kernel, const Hardware& hardware) {
-  const std::vector<Buffer>& buffers = kernel.buffers;
+  const Product& product = *stage.product();
+  const IndexSpace& space = stage.body.space;
+  auto& fetched = stage.blocks.fetched;
+  if (stage.extent(product.m).number().value_or(INT64_MAX) < 2 * stage.blocks.tile_rows) return;
   ScheduledStage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
-    const Buffer& buffer = buffers[id];
-    const Extent row = offset.scale_of(stage.product()->m);
-    if (row.hint() * bytes_of(buffer.dtype) >= page &&
-        buffer.bytes().hint() >= 4 * hardware.l2_bytes && !kernel.non_temporal.contains(id) &&
-        offset.scale_of(stage.vector_var) == 1 && stage.body.is_plain(offset)) {
-      stage.prefetches.emplace_back(id, offset + row * prefetched_rows);
+    const Buffer& buffer = kernel.buffers[id];
+    const bool is_large = buffer.bytes().number().value_or(INT64_MAX) >= hardware.l2_bytes / 2;
+    if (is_large && buffer.kind != Buffer::Kind::OnChip && !kernel.non_temporal.contains(id) &&
+        (space.vars(offset) & space[product.m].vars) != 0 && space.separates(offset, product.m) &&
+        space.lane_stride(offset, product.n, cache_line / 4) == 1 && stage.body.is_plain(offset) &&
+        fetched.size() < max_fetched_streams) {
+      fetched.emplace_back(id, offset);
     }
   });
 }

@@ -52,6 +52,8 @@ struct NarrowFormat {
   int64_t line_bytes() const { return 4 * width; }
   int64_t zeros_offset() const { return scales ? width * bytes_of(*scales) : 0; }
   int64_t group_bytes() const { return header_bytes + lines() * line_bytes(); }
+  // With its share of the header.
+  int64_t bytes_for_each_line() const { return lowering::ceil_div(group_bytes(), lines()); }
   int64_t panel_bytes() const { return groups() * group_bytes(); }
   int64_t terms_offset() const { return lowering::round_up(groups() * group * bytes_of(left), 4); }
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "schedule/blocking.hpp"
+#include "schedule/exact_halves.hpp"
 #include "schedule/narrow_weights.hpp"
 
 namespace fusewright::cpu {
@@ -175,7 +176,7 @@ int64_t group_within(int64_t run, int64_t limit, const NarrowFormat& format) {
 
 void describe_codes(NarrowWeights& weights) {
   NarrowFormat& format = weights.format;
-  if (format.bits == 16) format.codes = weights.codes.source.dtype();
+  if (format.bits == 16) format.codes = weights.codes.dtype();
   format.rounded = weights.rounded;
   if (format.sums == Sums::Integers) {
     if (format.bits == 8) format.codes = DType::Int8;
@@ -183,7 +184,7 @@ void describe_codes(NarrowWeights& weights) {
     if (weights.zeros || weights.zero != (format.bits == 8 ? 128 : 0)) format.zeros = DType::Int32;
     return;
   }
-  if (weights.scales) format.scales = weights.scales->source.dtype();
+  if (weights.scales) format.scales = weights.scales->dtype();
   if (format.step() == 1 && format.bits == 8 && !weights.zeros && weights.zero == 128) {
     format.codes = DType::Int8;
   } else if (!weights.zeros) {
@@ -298,6 +299,14 @@ std::optional<Value> float_left(Value left, NarrowWeights& weights, const Hardwa
 
 }  // namespace
 
+bool may_be_narrow(Value right) {
+  const Value source = behind_views(right);
+  if (const Tensor tensor = source.constant())
+    return tensor.dtype() == DType::Float32 && tensor.elements() >= min_halved_elements &&
+           exact_half_type(tensor);
+  return source.producer() && source.producer()->op_class() == OpClass::Elementwise;
+}
+
 std::optional<Value> narrow_product(Value left, Value right, Marks& marks, Packer& packer) {
   const Hardware& hardware = packer.hardware();
   const DType dtype = left.dtype();
@@ -305,7 +314,10 @@ std::optional<Value> narrow_product(Value left, Value right, Marks& marks, Packe
       product_of(right.extents()) == 0 || typical(right.extent(-1)) < min_columns) {
     return std::nullopt;
   }
-  std::optional<NarrowWeights> weights = find_narrow_weights(right, !packer.is_for_price());
+  const Extent rows = *exact_quotient(product_of(left.extents()), left.extent(-1));
+  const bool may_halve = rows.number().value_or(0) <= max_rows_for_halving && !reads_windows(left);
+  std::optional<NarrowWeights> weights =
+      find_narrow_weights(right, !packer.is_for_price(), may_halve);
   std::optional<Value> operand;
   if (weights) {
     weights->format = {.bits = weights->codes.bits,

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "lowering/build/elemental.hpp"
+#include "schedule/exact_halves.hpp"
 #include "schedule/packing.hpp"
 
 namespace fusewright::cpu {
@@ -15,6 +16,7 @@ namespace {
 // Folding widens constants of bytes up to this size.
 constexpr int64_t max_folded_elements = 4096;
 constexpr int64_t max_shifts = 32;
+constexpr int64_t min_halved_scales = 1024;
 constexpr double max_constant_zero = 1 << 15;
 constexpr int max_nesting = 16;
 
@@ -113,14 +115,16 @@ public:
     root_ = behind_views(space_, {right, at});
   }
 
-  std::optional<NarrowWeights> find() {
+  std::optional<NarrowWeights> find(bool may_halve) {
     Place place = root_;
     const DType dtype = place.value.dtype();
     if (dtype == DType::Int32) return weights_of(place, {});
     if (place.is("Cast") && is_half(place.node().input(0).dtype())) place = operand(place, 0);
     const DType rounded = place.value.dtype();
     if (place.is("Constant")) {
-      const std::optional<Field> halves = is_half(rounded) ? whole_field(place) : std::nullopt;
+      const bool halves_it = may_halve && halved(place, min_halved_elements);
+      const std::optional<Field> halves =
+          is_half(rounded) || halves_it ? float_field(place, min_halved_elements) : std::nullopt;
       return halves ? std::optional(NarrowWeights{*halves}) : std::nullopt;
     }
     if (place.is("Cast") && place.node().input(0).dtype() == DType::Float32)
@@ -166,7 +170,21 @@ private:
   std::optional<Field> scales_of(Place place) {
     if (place.is("Cast") && place.value.dtype() == DType::Float32) place = operand(place, 0);
     const DType dtype = place.value.dtype();
-    return dtype == DType::Float32 || is_half(dtype) ? whole_field(place) : std::nullopt;
+    return dtype == DType::Float32 || is_half(dtype) ? float_field(place, min_halved_scales)
+                                                     : std::nullopt;
+  }
+
+  static std::optional<DType> halved(const Place& place, int64_t least) {
+    const Tensor tensor = place.value.constant();
+    const bool is_worth = tensor.dtype() == DType::Float32 && tensor.elements() >= least;
+    return is_worth ? exact_half_type(tensor) : std::nullopt;
+  }
+
+  std::optional<Field> float_field(const Place& place, int64_t least_to_halve) {
+    std::optional<Field> found = whole_field(place);
+    if (found) found->halved = halved(place, least_to_halve);
+    if (found && found->halved) found->bits = 16;
+    return found;
   }
 
   std::optional<Centred> centred(const Place& place, int nesting) {
@@ -294,9 +312,9 @@ bool is_plain_view(Node node) {
   return op == "Reshape" || op == "Transpose" || op == "Broadcast" || op == "Slice";
 }
 
-std::optional<NarrowWeights> find_narrow_weights(Value right, bool with_lists) {
+std::optional<NarrowWeights> find_narrow_weights(Value right, bool with_lists, bool may_halve) {
   if (!all_numbers(right.extents())) return std::nullopt;
-  return Finder(right, with_lists).find();
+  return Finder(right, with_lists).find(may_halve);
 }
 
 int64_t run_along_last_axis(Value value) {

@@ -21,7 +21,10 @@ struct Field {
   Ints batches{};
   Ints rows{};
   Ints columns{};
+  // A half type that holds all of a float32 source exactly, and in which it is packed.
+  std::optional<DType> halved{};
 
+  DType dtype() const { return halved.value_or(source.dtype()); }
   bool is_code() const { return !is_float(source.dtype()) && bits <= 8; }
 };
 
@@ -35,8 +38,9 @@ struct NarrowWeights {
   NarrowFormat format{};  // The caller's to choose.
 };
 
-// Without `with_lists`, the fields do not say where their bits lie.
-std::optional<NarrowWeights> find_narrow_weights(Value right, bool with_lists);
+// Without `with_lists`, the fields do not say where their bits lie. With `may_halve`, a large
+// float32 constant counts if a half type holds it.
+std::optional<NarrowWeights> find_narrow_weights(Value right, bool with_lists, bool may_halve);
 
 // Field::run for the last axis of a value that is broadcast and viewed; 1 if there are no runs.
 int64_t run_along_last_axis(Value value);

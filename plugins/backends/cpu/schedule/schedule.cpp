@@ -38,6 +38,11 @@ public:
   bool fuses_attention() const override { return options_.attention; }
 
   bool can_select() const override { return true; }
+  bool may_rewrite_product(Node product) const override {
+    return may_be_narrow(product.input(1)) || suits_in_place(product.input(0), product.input(1));
+  }
+
+  bool finds_extremes_in_epilogue() const override { return true; }
 
   // Register tiles load from plain memory. Packing computes the right operand on the way.
   OperandReads operand_reads(Node product, size_t operand) const override {

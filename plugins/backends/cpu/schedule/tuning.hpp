@@ -68,6 +68,9 @@ constexpr int64_t max_rows_unpacked_in_registers = 4;
 constexpr int64_t max_unpacked_rows = 128;
 // With fewer rows, it does not pay to pack an input in pairs of bfloat16.
 constexpr int64_t min_rows_for_pairs = 8;
+// Float32 weights are kept in 16 bits, if that loses nothing, from this size up and for these rows.
+constexpr int64_t min_halved_elements = 1 << 16;
+constexpr int64_t max_rows_for_halving = 128;
 // With fewer channels, bytes are padded beforehand, so that a window's row is one run.
 constexpr int64_t min_padded_channels = 64;
 // How far ahead of itself a lone tile fetches its weights, in bytes.
@@ -98,7 +101,7 @@ constexpr int64_t min_fissioned_iterations = 4096;
 
 // Memory hints.
 constexpr int max_streams = 2;  // In one loop. More of them wait for write-combining buffers.
-constexpr int64_t prefetched_rows = 4;
+constexpr size_t max_fetched_streams = 3;    // Of one epilogue.
 constexpr int64_t prefetch_distance = 2048;  // In bytes.
 
 }  // namespace fusewright::cpu

@@ -13,7 +13,6 @@ namespace {
 
 // Narrower products waste most of a tile.
 constexpr int64_t min_tiled_columns = 4;
-constexpr int64_t max_few_rows = 16;
 
 Extent elements_of(Value x) { return product_of(x.extents()); }
 
@@ -33,15 +32,6 @@ bool is_moved_constant(Value value) {
   while (value.producer() && value.producer()->input_count() == 1)
     value = value.producer()->input(0);
   return value.producer("Constant").has_value();
-}
-
-// A backend may have one for weights that are widened, or for few rows.
-bool may_have_own_form(Node product) {
-  Value right = product.input(1);
-  while (right.producer() && right.producer()->op_class() == OpClass::Movement)
-    right = right.producer()->input(0);
-  if (!right.producer()) return typical(product.input(0).extent(-2)) <= max_few_rows;
-  return right.producer()->op_class() == OpClass::Elementwise;
 }
 
 bool suits_tiles(Value a, Value b) {
@@ -150,9 +140,10 @@ Value accumulation(Value start, Value x, AttrsView attrs, Marks& marks) {
   return cast(start.producer("Clean") ? sum : widened(start) + sum, start.dtype());
 }
 
-bool is_rewritten(Node node) {
+bool is_rewritten(Node node, const Rules& rules) {
   const std::string_view op = node.op();
-  if (op == "MatMul") return !suits_tiles(node.input(0), node.input(1)) || may_have_own_form(node);
+  if (op == "MatMul")
+    return !suits_tiles(node.input(0), node.input(1)) || rules.may_rewrite_product(node);
   return op == "Conv" || op == "ArgReduce" || op == "Accumulate";
 }
 
@@ -200,7 +191,7 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
   const Nodes nodes = kernel.nodes();
   const Attentions attentions(nodes, rules);
   if (layouts.inputs.empty() && layouts.outputs.empty() && attentions.empty() &&
-      std::ranges::none_of(nodes, is_rewritten)) {
+      std::ranges::none_of(nodes, [&](Node node) { return is_rewritten(node, rules); })) {
     return {};
   }
   const auto is_channels_last = [](const std::vector<Layout>& list, size_t position) {
@@ -220,7 +211,7 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
   for (const Node node : nodes) {
     Values operands = node.inputs();
     for (Value& operand : operands) operand = copies.at(operand);
-    if (is_rewritten(node) && !attentions.holds(node)) {
+    if (is_rewritten(node, rules) && !attentions.holds(node)) {
       const Value result = copies[node.output()] = rewritten(node, operands, rules, marks);
       if (has_layouts && node.op() == "Conv") images.note(result);
     } else if (const std::optional<Value> result =

@@ -105,7 +105,7 @@ private:
     return fits ? &*root : nullptr;
   }
 
-  bool join_epilogue(ValueId value, const std::vector<Leaf>& leaves) {
+  bool join_epilogue(Root joining, const std::vector<Leaf>& leaves) {
     const int plan = latest_source(leaves);
     if (plan == none || plans_[plan].kind != NestPlan::Kind::MatMul) return false;
     std::optional<std::vector<ValueId>> agreed;
@@ -118,8 +118,9 @@ private:
       if (agreed && *agreed != path) return false;
       agreed = std::move(path);
     }
-    plans_[plan].roots.push_back({value, Statement::Kind::Store, *agreed});
-    made_in_[value] = plan;
+    joining.transposes = *agreed;
+    made_in_[joining.value] = plan;
+    plans_[plan].roots.push_back(std::move(joining));
     return true;
   }
 
@@ -157,7 +158,7 @@ private:
 
   void add_store(ValueId value) {
     const std::vector<Leaf> leaves = leaves_of(value);
-    if (places_[value].may_be_epilogue && join_epilogue(value, leaves)) return;
+    if (places_[value].may_be_epilogue && join_epilogue({value}, leaves)) return;
     join_or_start({.roots = {{value}}, .shape = flow_.shape(value)}, leaves);
   }
 
@@ -168,8 +169,12 @@ private:
         rules_.split_reduction(shape, axes, running_type(flow_[value].type.dtype));
     const Root root = split ? Root{value, Statement::Kind::SplitReduce, {}, *split}
                             : Root{value, Statement::Kind::Reduce};
-    join_or_start({NestPlan::Kind::Loops, {root}, shape, true, split ? Ints() : axes},
-                  leaves_of(value));
+    const std::vector<Leaf> leaves = leaves_of(value);
+    const bool is_range = split && flow_.elements(value) == 1 &&
+                          (flow_[value].op == Op::Max || flow_[value].op == Op::Min) &&
+                          rules_.finds_extremes_in_epilogue();
+    if (!is_range || !join_epilogue(root, leaves))
+      join_or_start({NestPlan::Kind::Loops, {root}, shape, true, split ? Ints() : axes}, leaves);
     if (split) start(NestPlan::Kind::Merge, {value, Statement::Kind::Reduce, {}, *split});
   }
 

@@ -16,7 +16,7 @@ Product::Operand operand_of(const Body& body, ExprId value) {
 }  // namespace
 
 void StageBuilder::add_epilogue(Stage& stage, ElementalBuilder& elemental, const NestPlan& plan,
-                                ExprId product, const Coordinates& at) const {
+                                ExprId product, const Coordinates& at) {
   const ValueId result = plan.roots[0].value;
   stage.statements.push_back(
       {.buffer = buffer_of[result], .offset = offset_in(stage, result, at), .value = product});
@@ -33,8 +33,10 @@ void StageBuilder::add_epilogue(Stage& stage, ElementalBuilder& elemental, const
       }
       reached = transpose;
     }
-    store(stage, elemental, root.value,
-          stage.body.space.reshape(moved, flow_.shape(reached), flow_.shape(root.value)));
+    const bool reduces = root.kind != Statement::Kind::Store;
+    const ValueId element = reduces ? flow_[root.value].inputs[0] : root.value;
+    moved = stage.body.space.reshape(moved, flow_.shape(reached), flow_.shape(element));
+    reduces ? reduce(stage, elemental, root, moved) : store(stage, elemental, root.value, moved);
   }
 }
 

@@ -68,6 +68,10 @@ public:
   }
   // Whether it takes stages of the form Attention.
   virtual bool fuses_attention() const { return false; }
+  // Whether rewrite_product is worth asking about a MatMul that would suit float tiles.
+  virtual bool may_rewrite_product(Node /*product*/) const { return false; }
+  // Whether a product's epilogue can find the least or the greatest of all its results.
+  virtual bool finds_extremes_in_epilogue() const { return false; }
   // Operand 0 is the left one.
   virtual OperandReads operand_reads(Node /*product*/, size_t /*operand*/) const {
     return OperandReads::ViewsCastsAndPads;

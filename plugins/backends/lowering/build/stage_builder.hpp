@@ -65,7 +65,7 @@ private:
   // In product_builder.cpp.
   void add_product(const NestPlan& plan);
   void add_epilogue(Stage& stage, ElementalBuilder& elemental, const NestPlan& plan, ExprId product,
-                    const Coordinates& at) const;
+                    const Coordinates& at);
 
   const Dataflow& flow_;
   Rules& rules_;
