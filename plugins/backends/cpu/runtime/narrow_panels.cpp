@@ -204,6 +204,14 @@ private:
   uint32_t moved_;
 };
 
+// Folding makes small constants anew for each program.
+std::string identity_of(const Tensor& tensor) {
+  constexpr int64_t max_folded_bytes = 16 << 10;
+  if (tensor.bytes() > max_folded_bytes) return text('#', tensor.id());
+  const char* bytes = tensor.view({DType::UInt8, {tensor.bytes()}}).data<char>();
+  return text(tensor.bytes(), '=') + std::string(bytes, tensor.bytes());
+}
+
 std::vector<const Field*> fields_of(const NarrowWeights& weights) {
   std::vector<const Field*> fields{&weights.codes};
   if (weights.scales) fields.push_back(&*weights.scales);
@@ -216,7 +224,8 @@ std::vector<const Field*> fields_of(const NarrowWeights& weights) {
 std::string key_of(const NarrowWeights& weights) {
   std::string key = text(weights.format.describe_weights(), '/', weights.zero);
   for (const Field* field : fields_of(weights)) {
-    key += text('/', field->source.id(), field->source.dtype(), Ints{field->bits, field->flip});
+    key += text('/', identity_of(field->source), field->source.dtype(),
+                Ints{field->bits, field->flip});
     for (const Ints* list : {&field->batches, &field->rows, &field->columns}) {
       key += text(':', list->size(), ':');
       key.append(reinterpret_cast<const char*>(list->data()), list->size() * sizeof(int64_t));
