@@ -92,7 +92,7 @@ const Form forms[] = {
      [](Maker& t) {
        const Value x = wide(t.input(u8, {t.m, t.k}));
        const Value sums = t.product(x - wide(t.input(u8, {})), wide(t.constant(i8, {t.k, t.n})));
-       return sums + wide(t.constant(i8, {t.n}));
+       return sums + t.constant(DType::Int32, {t.n});
      }},
     {"signed_by_unsigned", "int8 x int8 by vpdpbusd",
      [](Maker& t) {
@@ -106,7 +106,7 @@ const Form forms[] = {
        const Value w = wide(apply("Xor", t.codes(4, {t.k, t.n / 2 * 2}), 8)) - 8;
        return t.product(x - wide(t.input(i8, {t.m, 1})), w);
      }},
-    {"two_inputs", "float",
+    {"two_inputs", nullptr,
      [](Maker& t) {
        const Value x = wide(t.input(u8, {t.m, t.k})) - 200;
        return t.product(x, wide(t.input(u8, {t.k, t.n})));
@@ -283,6 +283,16 @@ TEST(NarrowProducts, HalveFloatWeightsOnlyIfNothingIsLost) {
     const std::string schedule =
         program.report(program.plan().nodes("Fused")[0]).get_string("schedule");
     EXPECT_NE(schedule.find(method), std::string::npos) << last << ": " << schedule;
+  }
+}
+
+TEST(NarrowProducts, OfTwoInputsTakeTheFloatsThatHoldTheirSums) {
+  for (const auto& [depth, method] :
+       {std::pair(250, "(float32 by"), std::pair(400, "(float64 by")}) {
+    const Program program(pipeline_for("native"), graph_of(forms[3], {8, depth, 16}));
+    const std::string schedule =
+        program.report(program.plan().nodes("Fused")[0]).get_string("schedule");
+    EXPECT_NE(schedule.find(method), std::string::npos) << schedule;
   }
 }
 
