@@ -231,6 +231,11 @@ inline const Case cases[] = {
     input weights: float32[6, 2, 5, 2]
     y = Conv(x, weights) {groups: 2, input_dilations: [2, 3], low: [6, -1], high: [1, 3]}
     output y)"},
+  {"upsampling", "jamming 3", {5, 11, 37}, R"(
+    input x: float32[$0, $1, $2, 1]
+    t = Tanh(x)
+    y = Broadcast(t) {shape: [$0, $1, $2, 3]}
+    output y)"},
   {"selection", ", keeping 2", {3, 517, 5}, R"(
     input x: float32[$0, $1, $2]
     coarse = Round(x)

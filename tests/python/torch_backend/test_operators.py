@@ -52,6 +52,16 @@ def test_writes_into_slices():
     check(function, randn(4, 5), randn(5))
 
 
+def test_writes_at_positions_of_inner_axes():
+    def function(x, rows, columns, new):
+        y = x.clone()
+        y[:, rows, columns] = new
+        return y, x.index_fill(1, rows[:, 0], 2.0), x.index_copy(2, columns, x[:, :, :3] * 2)
+
+    rows, columns = torch.tensor([[0], [-1]]), torch.tensor([1, 2, 4])
+    check(function, randn(3, 4, 5, 6), rows, columns, randn(2, 3, 6))
+
+
 def test_products():
     def function(a, b, vector, bias):
         scaled = torch.addmm(bias, a[0], b, beta=0.5, alpha=2), torch.addmv(bias, b.t(), vector)

@@ -1,67 +1,16 @@
 #include "emit/gather.hpp"
 
-#include <numeric>
-
 #include "ops/expr.hpp"
 
 namespace fusewright::cpu {
 namespace {
 
-constexpr int64_t max_whole_vectors = 8;
-constexpr int64_t max_stretch_vectors = 6;
-
-class Permuter {
-public:
-  Permuter(Builder& builder, Val row, Val length)
-      : builder_(builder),
-        control_(builder),
-        row_(row),
-        length_(length),
-        lanes_(builder.machine().vector_bytes / 4),
-        word_(builder.int_type(32)) {}
-
-  int lanes() const { return lanes_; }
-
-  // `places` are i32, and count from `start`. They lie within so many vectors.
-  Val pick(Val start, Expr places, int64_t vectors) const {
-    const int step = lanes_ == 16 ? 2 : 1;
-    Val picked = nullptr;
-    for (int64_t first = 0; first < vectors; first += step) {
-      Val low = stretch(start, first);
-      Val part = step == 1 ? builder_.intrinsic("llvm.x86.avx2.permd", {}, {low, places.value()})
-                           : builder_.intrinsic("llvm.x86.avx512.vpermi2var.d.512", {},
-                                                {low, places.value(), stretch(start, first + 1)});
-      picked =
-          first == 0 ? part : control_.select(less(places, first * lanes_).value(), picked, part);
-    }
-    return picked;
-  }
-
-private:
-  // One vector of the row, with zeros past its end.
-  Val stretch(Val start, int64_t vector) const {
-    Val first = control_.add(start, vector * lanes_);
-    Val left = control_.least(control_.subtract(length_, first), builder_.index(lanes_));
-    Val count = builder_.splat(LLVMBuildTrunc(builder_.ir(), left, word_, ""), lanes_);
-    Ty type = with_lanes(word_, lanes_);
-    Val address = control_.element(word_, row_, first);
-    if (const std::optional<int64_t> known = constant_of(left)) {
-      if (*known == lanes_) return control_.load(type, address);
-      if (*known <= 0) return LLVMConstNull(type);
-    }
-    return builder_.intrinsic(
-        "llvm.masked.load", {type, LLVMTypeOf(address)},
-        {address, LLVMConstInt(word_, 1, 0), control_.less(control_.ramp(32, lanes_, 1), count),
-         LLVMConstNull(type)});
-  }
-
-  Builder& builder_;
-  Control control_;
-  Val row_;
-  Val length_;
-  int lanes_;
-  Ty word_;
-};
+// In vectors. A row of up to the first length is always loaded whole, and one of up to the second
+// if its positions are far apart.
+constexpr int64_t max_short_row = 6;
+constexpr int64_t max_whole_row = 8;
+constexpr int64_t short_stretch = 2;
+constexpr int64_t long_stretch = 6;
 
 // The first lanes of `vector`, or all of them again and again.
 Val with_lane_count(Builder& builder, Val vector, int lanes) {
@@ -70,6 +19,78 @@ Val with_lane_count(Builder& builder, Val vector, int lanes) {
   for (int lane = 0; lane < lanes; ++lane) mask[lane] = lane % lanes_of(vector);
   return builder.shuffle(vector, nullptr, mask);
 }
+
+class Permuter {
+public:
+  Permuter(Builder& builder, Ty element, Val row, Val length, Val positions)
+      : builder_(builder),
+        control_(builder),
+        type_(with_lanes(element, lanes_of(positions))),
+        word_(builder.int_type(32)),
+        row_(row),
+        length_(length),
+        positions_(builder, positions),
+        lanes_(builder.machine().vector_bytes / 4) {}
+
+  Val gather(const std::function<Val()>& by_lanes) const {
+    const int64_t length = constant_of(length_).value_or(INT64_MAX);
+    const auto from_whole = [&] { return pick(builder_.index(0), positions_, length); };
+    if (length <= max_short_row * lanes_) return from_whole();
+    return from_stretch(short_stretch, [&] {
+      return length <= max_whole_row * lanes_ ? from_whole() : from_stretch(long_stretch, by_lanes);
+    });
+  }
+
+private:
+  // The stretch starts at the least position, unless it would then leave the row.
+  Val from_stretch(int64_t vectors, const std::function<Val()>& otherwise) const {
+    const int64_t count = vectors * lanes_;
+    Val least =
+        builder_.intrinsic("llvm.vector.reduce.smin", {positions_.type()}, {positions_.value()});
+    Val start = control_.least(least, control_.add(length_, -count));
+    const Expr places = positions_ - positions_.with(builder_.splat(start, positions_.lanes()));
+    Val near = less(places, count).value();
+    Val fits =
+        LLVMBuildAnd(builder_.ir(), control_.less(builder_.index(-1), start),
+                     builder_.intrinsic("llvm.vector.reduce.and", {LLVMTypeOf(near)}, {near}), "");
+    Val result = builder_.stack_slot(type_);
+    control_.either(
+        fits, [&] { LLVMBuildStore(builder_.ir(), pick(start, places, count), result); },
+        [&] { LLVMBuildStore(builder_.ir(), otherwise(), result); });
+    return LLVMBuildLoad2(builder_.ir(), type_, result, "");
+  }
+
+  // `places` lie within the `count` elements from `start`.
+  Val pick(Val start, Expr places, int64_t count) const {
+    places = places.with(with_lane_count(builder_, places.resize(32).value(), lanes_));
+    const auto load = [&](int64_t first) {
+      const auto present = static_cast<int>(std::min<int64_t>(count - first, lanes_));
+      if (present <= 0) return LLVMConstNull(with_lanes(word_, lanes_));
+      Val address = control_.element(word_, row_, control_.add(start, first));
+      return with_lane_count(builder_, control_.load(with_lanes(word_, present), address), lanes_);
+    };
+    const bool takes_two = lanes_ == 16;
+    Val picked = nullptr;
+    for (int64_t first = 0; first < count; first += takes_two ? 2 * lanes_ : lanes_) {
+      Val low = load(first);
+      Val part = takes_two ? builder_.intrinsic("llvm.x86.avx512.vpermi2var.d.512", {},
+                                                {low, places.value(), load(first + lanes_)})
+                           : builder_.intrinsic("llvm.x86.avx2.permd", {}, {low, places.value()});
+      picked = first == 0 ? part : control_.select(less(places, first).value(), picked, part);
+    }
+    return LLVMBuildBitCast(builder_.ir(), with_lane_count(builder_, picked, positions_.lanes()),
+                            type_, "");
+  }
+
+  Builder& builder_;
+  Control control_;
+  Ty type_;  // Of the result.
+  Ty word_;
+  Val row_;
+  Val length_;
+  Expr positions_;
+  int lanes_;  // Of a whole vector.
+};
 
 }  // namespace
 
@@ -83,38 +104,7 @@ bool can_permute(const Machine& machine, Ty element, int lanes) {
 
 Val permuted_gather(Builder& builder, Ty element, Val row, Val length, Val positions,
                     const std::function<Val()>& gather) {
-  const Control control(builder);
-  const Permuter permuter(builder, row, length);
-  const int lanes = lanes_of(positions);
-  Ty type = with_lanes(element, lanes);
-  const auto pick = [&](Val start, Expr places, int64_t vectors) {
-    const Expr narrow = places.resize(32);
-    Val words = permuter.pick(
-        start, narrow.with(with_lane_count(builder, narrow.value(), permuter.lanes())), vectors);
-    return LLVMBuildBitCast(builder.ir(), with_lane_count(builder, words, lanes), type, "");
-  };
-  const Expr places(builder, positions);
-  if (const std::optional<int64_t> known = constant_of(length);
-      known && *known <= max_whole_vectors * permuter.lanes()) {
-    return pick(builder.index(0), places, (*known - 1) / permuter.lanes() + 1);
-  }
-
-  Val start = builder.intrinsic("llvm.vector.reduce.smin", {LLVMTypeOf(positions)}, {positions});
-  const Expr from_start = places - places.with(builder.splat(start, lanes));
-  const auto are_within = [&](int64_t vectors) {
-    Val near = less(from_start, vectors * permuter.lanes()).value();
-    return builder.intrinsic("llvm.vector.reduce.and", {LLVMTypeOf(near)}, {near});
-  };
-  Val result = builder.stack_slot(type);
-  const auto keep = [&](Val value) { LLVMBuildStore(builder.ir(), value, result); };
-  const auto far = [&] { keep(gather()); };
-  Val fit_few = are_within(2);
-  Val fit_more = are_within(max_stretch_vectors);
-  const auto further = [&] {
-    control.either(fit_more, [&] { keep(pick(start, from_start, max_stretch_vectors)); }, far);
-  };
-  control.either(fit_few, [&] { keep(pick(start, from_start, 2)); }, further);
-  return LLVMBuildLoad2(builder.ir(), type, result, "");
+  return Permuter(builder, element, row, length, positions).gather(gather);
 }
 
 }  // namespace fusewright::cpu

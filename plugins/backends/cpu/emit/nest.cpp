@@ -6,10 +6,12 @@
 #include "emit/accumulator.hpp"
 #include "emit/attention.hpp"
 #include "emit/fission.hpp"
+#include "emit/interleave.hpp"
 #include "emit/matmul.hpp"
 #include "emit/transposing.hpp"
 #include "lowering/memory/copies.hpp"
 #include "ops/ops.hpp"
+#include "schedule/jam.hpp"
 
 namespace fusewright::cpu {
 
@@ -161,7 +163,7 @@ private:
     if (level == stage_.loops.size() && stage_.jam.var == none) {
       stage_.product() ? product() : statements();
     } else if (level == stage_.loops.size() || stage_.loops[level] == stage_.jam.unrolled) {
-      jammed_statements();
+      unswitch([&] { jammed_statements(); });
     } else if (const AtomId var = stage_.loops[level]; var == stage_.transposed_var) {
       squares(var);
     } else if (var == stage_.jam.var) {
@@ -174,6 +176,88 @@ private:
     each_accumulator(level, [&](size_t i) { close(i); });
   }
 
+  Val truth(bool holds) const { return LLVMConstInt(builder_.int_type(1), holds ? 1 : 0, 0); }
+
+  // Whether a row of a window lies in the padding is the same for a whole block of sums. One branch
+  // on that spares each of its loads a guard.
+  void unswitch(const std::function<void()>& body) {
+    std::vector<ExprId> conditions;
+    Val all = nullptr;
+    for (const ExprId id : stage_.live.exprs) {
+      Val known = values_.scope.exprs[id];
+      if (stage_.body[id].kind != Expr::Kind::Within || known == nullptr || lanes_of(known) > 1)
+        continue;
+      conditions.push_back(id);
+      all = all == nullptr ? known : LLVMBuildAnd(builder_.ir(), all, known, "");
+    }
+    if (all == nullptr || copies_ == 1 || !stage_.has(Statement::Kind::Reduce)) return body();
+    const ValueEmitter::Scope outside = values_.scope;
+    const auto assuming = [&](bool holds) {
+      for (const ExprId id : conditions) {
+        if (holds || conditions.size() == 1) assumed_.emplace_back(id, truth(holds));
+      }
+      body();
+      assumed_.clear();
+      values_.scope = outside;
+    };
+    control_.either(all, [&] { assuming(true); }, [&] { assuming(false); });
+  }
+
+  // Each copy is an iteration of the jammed loop, so only those at the ends of a block can reach
+  // into the padding.
+  bool is_surely_within(const Expr& expr) const {
+    const Jam& jam = stage_.jam;
+    const ValueEmitter::Scope& scope = values_.scope;
+    if (expr.kind != Expr::Kind::Within) return false;
+    Extent low = expr.index.offset;
+    Extent high = low;
+    for (const Term& term : expr.index.terms) {
+      const bool is_jammed = term.atom == jam.var;
+      if ((!is_jammed && term.atom != jam.unrolled) || term.scale.number().value_or(0) <= 0)
+        return false;
+      low += term.scale * (is_jammed ? scope.copy : scope.step);
+      high += term.scale * (is_jammed ? stage_.extent(jam.var) - copies_ + scope.copy : scope.step);
+    }
+    return low.number().value_or(-1) >= 0 && (expr.bound - high).number().value_or(0) > 0;
+  }
+
+  void enter_copy(int64_t copy, int64_t step) {
+    ValueEmitter::Scope& scope = values_.scope;
+    scope.copy = copy;
+    scope.step = step;
+    scope.unbound = 0;
+    for (const ExprId id : stage_.live.exprs) {
+      if (stage_.jam.var != none && hoisted_[copy][id] != nullptr)
+        scope.exprs[id] = hoisted_[copy][id];
+      if (is_surely_within(stage_.body[id])) scope.exprs[id] = truth(true);
+    }
+    for (const auto& [id, value] : assumed_) scope.exprs[id] = value;
+    values_.hoist();
+  }
+
+  void store_copies(const std::vector<ValueEmitter::Scope>& scopes) {
+    for (const Statement& statement : stage_.statements) {
+      std::vector<Val> copies;
+      for (const ValueEmitter::Scope& scope : scopes) {
+        values_.scope = scope;
+        copies.push_back(values_.widened(statement.value));
+      }
+      if (interleaving_loop(stage_, statement.offset, stage_.vector_var) == stage_.jam.var &&
+          stage_.extent(stage_.jam.var) == copies_) {
+        values_.scope = scopes[0];
+        store_interleaved(builder_, scopes[0], function_.kernel.buffers[statement.buffer].dtype,
+                          values_.address(statement.buffer, values_.index(statement.offset)),
+                          std::move(copies));
+        continue;
+      }
+      for (size_t copy = 0; copy < copies.size(); ++copy) {
+        values_.scope = scopes[copy];
+        if (&statement == stage_.statements.data()) prefetch(0);
+        write(statement, copies[copy]);
+      }
+    }
+  }
+
   // LLVM merges the loads that the copies repeat, unless a store comes between them.
   void jammed_statements() {
     const Jam& jam = stage_.jam;
@@ -181,20 +265,12 @@ private:
     const int64_t steps = jam.unrolled == none ? 1 : stage_.extent(jam.unrolled).hint();
     std::vector<ValueEmitter::Scope> waiting;
     for (int64_t turn = 0; turn < copies_ * steps; ++turn) {
-      values_.scope.copy = jam.by_copy ? turn / steps : turn % copies_;
-      values_.scope.step = jam.by_copy ? turn % steps : turn / copies_;
-      values_.scope.unbound = 0;
-      for (ExprId id = 0; jam.var != none && id < stage_.body.size(); ++id) {
-        if (Val own = hoisted_[values_.scope.copy][id]) values_.scope.exprs[id] = own;
-      }
-      values_.hoist();
+      jam.by_copy ? enter_copy(turn / steps, turn % steps)
+                  : enter_copy(turn % copies_, turn / copies_);
       stage_.has(Statement::Kind::Store) ? waiting.push_back(values_.scope) : statements();
       values_.scope = outside;
     }
-    for (const ValueEmitter::Scope& scope : waiting) {
-      values_.scope = scope;
-      statements();
-    }
+    if (!waiting.empty()) store_copies(waiting);
     values_.scope = outside;
   }
 
@@ -388,6 +464,7 @@ private:
   std::vector<std::optional<Accumulator>> accumulators_;  // By copy and statement.
   int copies_ = 1;                                        // In the current block of the jam.
   std::vector<std::vector<Val>> hoisted_;                 // By copy and expression.
+  std::vector<std::pair<ExprId, Val>> assumed_;  // What the current branch knows of conditions.
 };
 
 }  // namespace

@@ -13,17 +13,6 @@ constexpr int64_t min_product_columns = 4;
 constexpr int64_t min_product_run = 32;
 constexpr int64_t max_direct_group_inputs = 16;
 
-// Whether neighbours along the last axis are neighbours in the memory that `x` is computed from.
-bool lies_by_planes(Value x) {
-  while (const std::optional<Node> node = x.producer()) {
-    if (node->op() == "Transpose") return node->attrs().get_ints("perm").back() == x.rank() - 1;
-    if (node->input_count() == 0 || node->op() == "Reshape") break;
-    x = std::ranges::max(node->inputs(), {},
-                         [](Value input) { return product_of(input.extents()).hint(); });
-  }
-  return true;
-}
-
 // The elements of a value that only moves or converts a constant; or null. A price needs no
 // numbers.
 Tensor moved_constant(Value value, bool for_price) {
@@ -136,9 +125,11 @@ private:
   Value with_channels_last(bool is_planar) const {
     Value padded = padded_input(widened(x_), attrs_);
     const bool reads_vectors = groups_go_last() || inputs_go_last();
-    if (is_planar && reads_vectors) stored(padded);
+    // A guard on each scalar would cost as much as its multiply-add.
+    const bool has_zeros = is_padded(channels_first(padded));
+    if (is_planar ? reads_vectors : !reads_vectors && has_zeros) stored(padded);
     padded = channels_first(padded);
-    if (is_planar && !reads_vectors && is_padded(padded)) stored(padded);
+    if (is_planar && !reads_vectors && has_zeros) stored(padded);
 
     const Ints channels = groups_go_last() ? Ints{2, 1, 3} : Ints{1, 2, 3};
     Value x = reshape(windows(padded),
@@ -181,6 +172,16 @@ private:
 };
 
 }  // namespace
+
+bool lies_by_planes(Value x) {
+  while (const std::optional<Node> node = x.producer()) {
+    if (node->op() == "Transpose") return node->attrs().get_ints("perm").back() == x.rank() - 1;
+    if (node->input_count() == 0 || node->op() == "Reshape") break;
+    x = std::ranges::max(node->inputs(), {},
+                         [](Value input) { return product_of(input.extents()).hint(); });
+  }
+  return true;
+}
 
 std::optional<Value> convolve_directly(Node convolution, const Values& operands, Marks& marks,
                                        const KernelOptions& options) {

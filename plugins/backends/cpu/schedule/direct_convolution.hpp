@@ -11,6 +11,9 @@
 
 namespace fusewright::cpu {
 
+// Whether neighbours along the last axis are neighbours in the memory that `x` is computed from.
+bool lies_by_planes(Value x);
+
 // Nothing if a product is quicker.
 std::optional<Value> convolve_directly(Node convolution, const Values& operands, Marks& marks,
                                        const KernelOptions& options);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "schedule/vectorise.hpp"
 
@@ -10,13 +11,14 @@ namespace fusewright::cpu {
 namespace {
 
 constexpr int64_t min_jammed_iterations = 1024;
-constexpr int max_copies = 16;
+constexpr int max_copies = 14;
+constexpr int64_t max_interleaved = 8;
 constexpr int gather_copies = 8;
 constexpr int64_t max_unrolled_steps = 13;
 // In multiply-adds of one vector. The time to compile grows with it.
 constexpr int64_t max_jammed_size = 64;
 constexpr double multiply_add_latency = 4;
-constexpr double outer_handicap = 1.2;
+constexpr double outer_handicap = 0.1;  // For each loop inside the jammed one.
 // A row of results that a task passes on should stay in the L2 cache.
 constexpr int64_t max_whole_elements = 32 << 10;
 
@@ -66,10 +68,11 @@ public:
         unrolled.push_back(var);
       }
     }
-    for (const AtomId var : jammed) {
+    for (size_t i = 0; i < jammed.size(); ++i) {
       // Jamming a loop further out changes the order in which memory is visited.
-      const double handicap = var == none || var == jammed.back() ? 1 : outer_handicap;
-      for (const AtomId steps : unrolled) try_sizes({.var = var, .unrolled = steps}, handicap);
+      const auto inside = static_cast<double>(i == 0 ? 0 : jammed.size() - 1 - i);
+      for (const AtomId steps : unrolled)
+        try_sizes({.var = jammed[i], .unrolled = steps}, 1 + outer_handicap * inside);
     }
     return best_;
   }
@@ -108,8 +111,13 @@ private:
           });
       double slots = straddles ? 1.7 : 1;
       if (along != 0 && along != 1) slots = along == 2 ? 4 : static_cast<double>(lanes_);
+      // A branch or a proof removes most guards from a window that slides.
+      const bool is_guarded =
+          load.guard != none &&
+          (jam.unrolled == none || stride(load, jam.unrolled) !=
+                                       std::gcd(stride(load, jam.var), stride(load, jam.unrolled)));
       operands.push_back({stride(load, jam.var), stride(load, jam.unrolled), along != 0,
-                          slots + (load.guard != none ? 1 : 0)});
+                          slots + (is_guarded ? 1.5 : 0)});
     }
     return operands;
   }
@@ -124,7 +132,7 @@ private:
         const int64_t size = jam.copies * vectors * steps;
         if (size > max_jammed_size) break;
         jam.by_copy = registers(jam, vectors, true) < registers(jam, vectors, false);
-        if (registers(jam, vectors, jam.by_copy) > hardware_.vector_registers - 1) break;
+        if (registers(jam, vectors, jam.by_copy) > hardware_.vector_registers * 7 / 8) break;
         const int64_t whole = length / (vectors * lanes_);
         const int64_t rest = ceil_div(length % (vectors * lanes_), lanes_);
         double cycles = static_cast<double>(whole) * block_cycles(jam, vectors);
@@ -237,10 +245,27 @@ bool gathers_from_row(const Body& body, const AffineExpr& index, AtomId var) {
   return count == 1;
 }
 
+AtomId interleaving_loop(const Stage& stage, const AffineExpr& offset, AtomId var) {
+  const IndexSpace& space = stage.body.space;
+  const int64_t gap =
+      space.lane_stride(offset, var, INT64_MAX).value_or(Extent(0)).number().value_or(0);
+  if (gap < 2 || gap > max_interleaved || !has_only(stage, Statement::Kind::Store)) return none;
+  for (const AtomId loop : stage.loops) {
+    if (stage.extent(loop) == gap && space.lane_stride(offset, loop, INT64_MAX) == 1) return loop;
+  }
+  return none;
+}
+
 void choose_jam(ScheduledStage& stage, const TaskLoop& group, int64_t native_lanes,
                 const Hardware& hardware) {
   if (stage.vector_var == none || stage.transposed_var != none ||
       typical(stage.iterations()) < min_jammed_iterations) {
+    return;
+  }
+  for (const Statement& statement : stage.statements) {
+    const AtomId var = interleaving_loop(stage, statement.offset, stage.vector_var);
+    if (var == none || trip_of(stage, group, var) != stage.extent(var).hint()) continue;
+    stage.jam = {.var = var, .copies = static_cast<int>(stage.extent(var).hint())};
     return;
   }
   if (!sums_products(stage)) {
@@ -252,8 +277,8 @@ void choose_jam(ScheduledStage& stage, const TaskLoop& group, int64_t native_lan
   if (choice.cycles == HUGE_VAL) return;
   stage.jam = choice.jam;
   if (stage.lanes >= native_lanes) stage.lanes = static_cast<int>(native_lanes * choice.vectors);
-  // The operands may be computed on the way.
-  double extra = 0;
+  // The operands may be computed on the way, and integers have no quick multiply-add.
+  double extra = is_float(stage.body[stage.statements[0].value].dtype) ? 0 : 6;
   for (const ExprId id : stage.live.exprs) {
     const Expr& expr = stage.body[id];
     if (expr.kind == Expr::Kind::Apply && is_float(expr.dtype) && (expr.vars & stage.serial) != 0)
@@ -274,11 +299,13 @@ VarSet loops_for_jamming(const Stage& stage, const std::vector<Buffer>& buffers,
     rows *= stage.is_serial(var) ? 1 : typical(stage.extent(var));
   VarSet whole = 0;
   int64_t elements = 1;
-  for (const AtomId var : {trial.vector_var, trial.jam.var}) {
-    if (var == none || stage.is_serial(var)) continue;
+  // From the inside out, as far as the jammed loop.
+  for (const AtomId var : stage.loops | std::views::reverse) {
+    if (stage.is_serial(var)) continue;
     elements *= typical(stage.extent(var));
     if (elements > max_whole_elements || rows / elements <= hardware.cores) break;
     whole |= stage.body.space[var].vars;
+    if (var == trial.jam.var || trial.jam.var == none) break;
   }
   return whole;
 }
@@ -309,7 +336,7 @@ int64_t rows_for_jamming(const Stage& stage) {
   }
   const auto inner = std::ranges::count_if(stage.loops, is_inner);
   if (inner == 0) return strip_elements;
-  return inner == 1 ? max_copies : 1;
+  return inner == 1 ? 2 * max_copies : 1;
 }
 
 }  // namespace fusewright::cpu

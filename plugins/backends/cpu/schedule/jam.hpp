@@ -12,6 +12,9 @@ namespace fusewright::cpu {
 // Whether the lanes of `var` read one row of a buffer, at positions that are computed from data.
 bool gathers_from_row(const Body& body, const AffineExpr& index, AtomId var);
 
+// The short loop whose iterations fill the gaps between the lanes of `var` in a store, or `none`.
+AtomId interleaving_loop(const Stage& stage, const AffineExpr& offset, AtomId var);
+
 // Sets the jam of a stage whose vector loop is chosen, and with it the lanes and the cycles.
 void choose_jam(ScheduledStage& stage, const TaskLoop& group, int64_t native_lanes,
                 const Hardware& hardware);

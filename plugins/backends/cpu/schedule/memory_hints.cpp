@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "schedule/jam.hpp"
+
 namespace fusewright::cpu {
 namespace {
 
@@ -70,6 +72,15 @@ void add_prefetches(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
   }
 }
 
+// Where a gather would read if it took the elements of its row in order.
+AffineExpr along_row(const ScheduledStage& stage, AffineExpr offset) {
+  const IndexSpace& space = stage.body.space;
+  std::erase_if(offset.terms, [&](const Term& term) {
+    return (space[term.atom].vars & space[stage.vector_var].vars) != 0;
+  });
+  return offset + AffineExpr::of(stage.vector_var);
+}
+
 // The processor's own prefetcher keeps too few lines in flight, and starts afresh on each row.
 void prefetch_ahead(TaskLoop& group, const Kernel& kernel, const Hardware& hardware) {
   const std::vector<Buffer>& buffers = kernel.buffers;
@@ -86,6 +97,10 @@ void prefetch_ahead(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
     int64_t bytes = 0;
     ScheduledStage::each_access(stage, [&](BufferId id, const AffineExpr& offset) {
       const Buffer& buffer = buffers[id];
+      if (gathers_from_row(stage.body, offset, stage.vector_var) &&
+          is_worth_fetching(buffer, stage, hardware)) {
+        brought.emplace(id, along_row(stage, offset));
+      }
       if (near.contains(id) || kernel.non_temporal.contains(id) ||
           !is_worth_fetching(buffer, stage, hardware) ||
           stage.body.space.lane_stride(offset, stage.vector_var, stage.lanes) != 1 ||
@@ -97,7 +112,11 @@ void prefetch_ahead(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
     // Several streams from main memory already keep it busy.
     if (brought.size() > 2 && bytes > hardware.l3_bytes) continue;
     for (const auto& [id, offset] : brought) {
-      stage.prefetches.emplace_back(id, offset + prefetch_distance / bytes_of(buffers[id].dtype));
+      // The copies of a jam work on several rows at once.
+      const int64_t distance =
+          prefetch_distance *
+          (stage.has(Statement::Kind::Store) ? std::max(stage.jam.copies / 2, 1) : 1);
+      stage.prefetches.emplace_back(id, offset + distance / bytes_of(buffers[id].dtype));
       if (buffers[id].bytes().hint() / group.tasks().hint() <= hardware.l2_bytes / 2)
         near.insert(id);
     }

@@ -1,5 +1,7 @@
 #include "schedule/schedule.hpp"
 
+#include <ranges>
+
 #include "lowering/build/layout_chooser.hpp"
 #include "lowering/build/lower.hpp"
 #include "lowering/ir/describe.hpp"
@@ -18,6 +20,8 @@
 namespace fusewright::cpu {
 namespace {
 
+constexpr int64_t min_left_run = 8;
+
 class CpuRules : public Rules {
 public:
   explicit CpuRules(const KernelOptions& options)
@@ -27,8 +31,10 @@ public:
                                            Marks& marks) override {
     const int64_t tile = options_.winograd ? winograd_tile(node, options_.hardware) : 0;
     if (tile == 0) return convolve_directly(node, operands, marks, options_);
-    return channels_first(
-        winograd(padded_input(operands[0], node.attrs()), operands[1], tile, marks, packer_));
+    const Value padded = padded_input(operands[0], node.attrs());
+    // The transforms read each pixel's channels several times.
+    if (lies_by_planes(operands[0])) marks.stored.insert(*padded.producer());
+    return channels_first(winograd(padded, operands[1], tile, marks, packer_));
   }
 
   std::optional<Value> rewrite_product(Value left, Value right, Marks& marks) override {
@@ -65,7 +71,16 @@ public:
     const Product& product = *stage.product();
     const IndexSpace& space = stage.body.space;
     const AffineExpr& left = stage.body[product.left.value].index;
-    return space.separates(left, product.m) && space.lane_stride(left, product.k.back(), INT64_MAX);
+    if (!space.separates(left, product.m) || !space.lane_stride(left, product.k.back(), INT64_MAX))
+      return false;
+    // They start afresh after each run of even steps, so short ones cost more than a copy.
+    Extent run = 1;
+    for (const AtomId var : product.k | std::views::reverse) {
+      if (left.scale_of(var) != left.scale_of(product.k.back()) * run)
+        return typical(run) >= min_left_run;
+      run *= stage.extent(var);
+    }
+    return true;
   }
 
   // Stores that take a cache line for each lane cost far more than a tiled transpose.

@@ -135,6 +135,8 @@ private:
       if (var == stage.transposed_var &&
           typical(stage.extent(stage.vector_var)) >= 2 * transposed_tile)
         continue;
+      // A loop that is one block of a jam has nothing to share out.
+      if (var == stage.jam.var && stage.extent(var) == stage.jam.copies) continue;
       stage.outer.push_back(var);
       group.inner_extent = stage.extent(var);
       group.rows *= group.inner_extent;

@@ -45,7 +45,8 @@ public:
     }
     native_lanes = var == none ? 1 : hardware.vector_bytes / widest;
     count(varying);
-    per_element = instructions * static_cast<double>(ceil_div(trip, native_lanes)) / trip;
+    per_element = instructions * static_cast<double>(ceil_div(trip, native_lanes)) / trip +
+                  outside_vectors(varying) / static_cast<double>(trip);
   }
 
   int64_t native_lanes = 1;
@@ -57,6 +58,22 @@ public:
   std::vector<ExprId> transposed_loads;
 
 private:
+  // The scalar work for each run of the vector loop, which counts if that is short.
+  double outside_vectors(VarSet varying) const {
+    if (stage_.product()) return 0;
+    VarSet next = 0;
+    for (const AtomId var : stage_.loops) {
+      if (var != var_) next = stage_.body.space[var].vars;
+    }
+    double cost = 0;
+    for (const ExprId id : stage_.live.exprs) {
+      const Expr& expr = stage_.body[id];
+      if ((expr.vars & varying) != 0 || (expr.vars & next) == 0) continue;
+      cost += expr.kind == Expr::Kind::Apply ? operation_cost(expr.op, expr.dtype) : 1;
+    }
+    return cost;
+  }
+
   void count(VarSet varying) {
     for (const ExprId id : stage_.live.exprs) {
       const Expr& expr = stage_.body[id];
@@ -80,6 +97,11 @@ private:
     }
     for (const Statement& statement : stage_.statements) {
       const bool is_final = statement.kind == Statement::Kind::Reduce;
+      if (interleaving_loop(stage_, statement.offset, var_) != none) {
+        instructions += 3;
+        is_irregular = true;
+        continue;
+      }
       instructions += is_final ? 1 : 1.5 * access(statement.offset, /*is_store=*/true);
     }
   }
@@ -105,6 +127,12 @@ private:
     return (stride ? 2.5 : 6.0) * static_cast<double>(native_lanes);
   }
 
+  bool interleaves() const {
+    return std::ranges::any_of(stage_.statements, [&](const Statement& statement) {
+      return interleaving_loop(stage_, statement.offset, var_) != none;
+    });
+  }
+
   bool can_transpose(const Expr& load) {
     const IndexSpace& space = stage_.body.space;
     const std::optional<int64_t> stride = typical_stride(load.index, INT64_MAX);
@@ -113,7 +141,7 @@ private:
                              stage_.has(Statement::Kind::Reduce) ||
                              stage_.has(Statement::Kind::Scan);
     if (var_ == none || stage_.product() || stage_.serial != 0 || load.guard != none ||
-        accumulates || !stride || std::abs(*stride) < square_side / 2 ||
+        accumulates || !stride || interleaves() || std::abs(*stride) < square_side / 2 ||
         !stage_.body.is_plain(load.index)) {
       return false;
     }
@@ -212,7 +240,13 @@ void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<B
     if (cost.per_element + folding >= best) continue;
     best = cost.per_element + folding;
     auto lanes = static_cast<uint64_t>(cost.native_lanes * unrolling(stage, cost, hardware));
-    if (cost.transposed_var != none) lanes = square_side;
+    if (cost.transposed_var != none) {
+      // Squares of whole cache lines, where they fit the registers and the loops.
+      const bool is_wide =
+          cost.native_lanes == 2 * square_side && hardware.vector_registers >= 32 &&
+          std::min(trip, typical(stage.extent(cost.transposed_var))) >= cost.native_lanes;
+      lanes = is_wide ? 2 * square_side : square_side;
+    }
     lanes = std::min(lanes, std::bit_ceil(static_cast<uint64_t>(trip)));
     most_lanes = INT64_MAX;
     // Vectors start at multiples of their width, which lets digits of the variable be regular.

@@ -1,6 +1,7 @@
 #include "lowering/build/decompose.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "lowering/build/attention.hpp"
@@ -163,6 +164,31 @@ Value rewritten(Node node, const Values& in, Rules& rules, Marks& marks) {
   return cast(matrix_product(widened(in[0]), widened(in[1]), rules, marks), in[0].dtype());
 }
 
+// The nodes that lead to something which wants its channels last. Any others run in the layout of
+// their results.
+std::unordered_set<Node> nodes_for_images(Graph kernel, const Layouts& layouts) {
+  std::unordered_set<Node> found;
+  if (layouts.inputs.empty() && layouts.outputs.empty()) return found;
+  const auto add = [&](Value value) {
+    if (value.producer()) found.insert(*value.producer());
+  };
+  for (size_t i = 0; i < layouts.outputs.size(); ++i) {
+    if (layouts.outputs[i] == Layout::ChannelsLast) add(kernel.output(i));
+  }
+  const Nodes nodes = kernel.nodes();
+  for (const Node node : nodes | std::views::reverse) {
+    if (node.op() == "Conv" || node.op() == "Reduce" || node.op() == "Transpose")
+      found.insert(node);
+    if (found.contains(node)) std::ranges::for_each(node.inputs(), add);
+  }
+  return found;
+}
+
+bool has_reader_in(const std::unordered_set<Node>& nodes, Node node) {
+  return std::ranges::any_of(node.output().uses(),
+                             [&](const Use& use) { return !use.node || nodes.contains(use.node); });
+}
+
 }  // namespace
 
 Value channels_first(Value x) {
@@ -208,14 +234,20 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
     const Value copy = graph.add_input(text("input", input.index()), type);
     copies[input] = moved ? images.note(channels_first(copy)) : copy;
   }
+  const std::unordered_set<Node> likes_images = nodes_for_images(kernel, layouts);
   for (const Node node : nodes) {
     Values operands = node.inputs();
     for (Value& operand : operands) operand = copies.at(operand);
     if (is_rewritten(node, rules) && !attentions.holds(node)) {
       const Value result = copies[node.output()] = rewritten(node, operands, rules, marks);
       if (has_layouts && node.op() == "Conv") images.note(result);
-    } else if (const std::optional<Value> result =
-                   attentions.empty() ? images.restate(node, operands) : std::nullopt) {
+      // Winograd's tiles are too small to be transposed one by one.
+      if (has_layouts && node.op() == "Conv" && !marks.made_together.empty() &&
+          !has_reader_in(likes_images, node))
+        marks.stored.insert(*images.with_channels_last(result).producer());
+    } else if (const std::optional<Value> result = attentions.empty() && likes_images.contains(node)
+                                                       ? images.restate(node, operands)
+                                                       : std::nullopt) {
       copies[node.output()] = *result;
     } else {
       const Node copy = graph.add_node(node.op(), operands, node.attrs());

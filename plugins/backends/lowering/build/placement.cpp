@@ -128,6 +128,7 @@ private:
     const Operation& op = flow_[value];
     Tree tree;
     if (op.kind == Kind::Elementwise) tree.cost = operation_cost(op.op, op.type.dtype);
+    if (op.kind == Kind::Gather) tree.cost = 2;
     if (op.kind == Kind::Random) tree.cost = 40;
     if (op.kind == Kind::ShortReduce || op.kind == Kind::Pad || op.kind == Kind::Concat) {
       tree.cost = 1;
