@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMaxChainNodes = 21;
 // A chain may start from a value that is not yet stored, if that is this many times smaller.
 constexpr int64_t kSmallerBy = 4;
+// A trial prices a whole kernel, so a large one with many operands would take quadratic time.
+constexpr int64_t kMaxPricedNodes = 1024;
 
 // Random and Clean are left out: they are meant to happen once.
 bool is_cheap(fw::Node node) {
@@ -75,6 +77,12 @@ public:
 private:
   bool is_dropped(fw::Node node) const { return dropped_.get(node) != 0; }
 
+  // Whether `kernel` may have one more trial. It is known by its last node, which copies leave.
+  bool takes_trial(const Kernel* kernel) const {
+    int64_t& priced = priced_nodes_[kernel->nodes.back()];
+    return std::exchange(priced, priced + kernel->weight) < kMaxPricedNodes;
+  }
+
   bool leaves(fw::Value value, const Kernel* kernel) const {
     return std::ranges::any_of(value.uses(), [&](const fw::Use& use) {
       return !use.node || (!is_dropped(use.node) && partition_.kernel_of(use.node) != kernel);
@@ -133,7 +141,8 @@ private:
   // What `kernel` gains by computing the chain itself, if it can.
   std::optional<double> gain_of_reader(const fw::Nodes& chain, Kernel* kernel) const {
     const auto weight = kernel->weight + static_cast<int64_t>(chain.size());
-    if (kernel->opaque || weight > partition_.options().max_nodes) return std::nullopt;
+    if (kernel->opaque || weight > partition_.options().max_nodes || !takes_trial(kernel))
+      return std::nullopt;
     fw::Nodes nodes = chain;
     nodes.insert(nodes.end(), kernel->nodes.begin(), kernel->nodes.end());
     return gain(partition_.price(kernel), price_with_results(nodes, results_of(kernel), context_));
@@ -154,6 +163,7 @@ private:
       }
     }
     if (results == before) return 0;
+    if (!takes_trial(source)) return -HUGE_VAL;
     const fw::Price after = price_with_results(source->nodes, results, context_);
     return gain(partition_.price(source), after).value_or(-HUGE_VAL);
   }
@@ -240,6 +250,7 @@ private:
   Partition& partition_;
   fw::PassContext context_;
   NodeTable<char> dropped_;  // Dead, but in the graph until the step ends.
+  mutable NodeTable<int64_t> priced_nodes_;
 };
 
 }  // namespace
