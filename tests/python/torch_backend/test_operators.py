@@ -200,6 +200,15 @@ def test_indexing():
     check(function, randn(4, 4, 5), torch.tensor([3, 0, 3]), places, tolerance=1e-5)
 
 
+def test_writes_along_inner_axes():
+    def function(x, rows, new):
+        pairs = x.clone()
+        pairs[:, rows - 4, rows[:, None]] = new[:, :2, :2]
+        return x.index_copy(2, rows, new[:, :, :2]), x.index_fill(1, rows - 4, 7), pairs
+
+    check(function, randn(2, 4, 5, 3), torch.tensor([3, 0]), randn(2, 4, 5, 3))
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_half_sums_by_index_do_not_stall(dtype):
     def function(total, index, rows):

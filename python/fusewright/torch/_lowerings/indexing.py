@@ -147,6 +147,7 @@ class _Selection:
         is_mask = any(index.dtype in (torch.bool, torch.uint8) for index in given.values())
         require(not is_mask, "a mask makes shapes depend on data")
         require(given, "it has no index")
+        self.x, self.given = x, given
         axes = list(given)
         self.x, self.indices = x, list(given.values())
         self.order = axes + [axis for axis in range(x.rank) if axis not in given]
@@ -174,8 +175,21 @@ class _Selection:
         shape = [*self.rows.shape, *self.table.shape[1:]]
         values = values.without_axes(range(values.rank - len(shape)))
         updates = values.expand([shape[axis] for axis in self.result_order])
+        if 0 < self.place < self.x.rank - len(self.given):
+            return self._write_where_it_lies(updates, kind)
         table = scatter_rows(self.table, self.rows, updates.unpermute(self.result_order), kind)
         return table.reshape(self.moved.shape).unpermute(self.order)
+
+    def _write_where_it_lies(self, updates: Tensor, kind: str) -> Tensor:
+        """The axes before the indexed ones count rows too, so that a cache is not moved."""
+        shape, end = self.x.shape, self.place + len(self.given)
+        leading = [
+            self.x.builder.positions(extent, self.rows.rank + self.place - 1 - axis)
+            for axis, extent in enumerate(shape[: self.place])
+        ]
+        rows = _flat_index([*leading, *self.given.values()], shape[:end])
+        table = self.x.reshape([math.prod(shape[:end]), *shape[end:]])
+        return scatter_rows(table, rows, updates, kind).reshape(shape)
 
 
 @lowers("index.Tensor _unsafe_index.Tensor")
