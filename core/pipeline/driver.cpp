@@ -83,7 +83,8 @@ bool Driver::run_repeats_before(const Definition& next) {
   const auto due = std::ranges::find_if(
       repeats_, [&](const Repeat& repeat) { return next.is_called(repeat.before); });
   if (due == repeats_.end()) return false;
-  const Repeat repeat = *due;
+  const Repeat repeat = std::move(*due);
+  repeats_.erase(due);
   std::erase_if(repeats_, [&](const Repeat& each) { return each.step == repeat.step; });
   const bool changed =
       !std::ranges::includes(repeat.recipes, recipes_in(graph_)) && run_pass(*repeat.step);

@@ -127,7 +127,8 @@ Datum Builder::evaluate_function(const Term& term) {
   if (name == "constant") return value.producer("Constant").has_value();
   const double axis = number_in(evaluate(*term.operands[1]));
   const auto rank = static_cast<double>(value.rank());
-  if (!(axis >= -rank && axis < rank)) fail("axis ", axis, " is out of range for rank ", rank);
+  const bool is_in_range = axis >= -rank && axis < rank;
+  if (!is_in_range) fail("axis ", axis, " is out of range for rank ", rank);
   return value.extent(static_cast<int64_t>(axis));
 }
 

@@ -102,7 +102,7 @@ struct Rule {
 using RuleRef = std::shared_ptr<const Rule>;
 
 // parse.cpp
-std::vector<RuleRef> parse_rules(std::string_view text, const std::string& origin);
+std::vector<RuleRef> parse_rules(std::string_view words, const std::string& origin);
 
 // datum.cpp
 // Whether `name` is an element type or a class of them, such as `float`.

@@ -19,6 +19,7 @@ int faults_in_random_phases(Team& team, unsigned seed, int phases) {
   for (int phase = 0; phase < phases; ++phase) {
     std::vector<int64_t> parts(random() % 4);
     std::vector<std::vector<int>> runs;
+    runs.reserve(parts.size());
     for (int64_t& count : parts)
       runs.emplace_back(count = random() % 3 == 0 ? random() % 3 : random() % 40);
     team.share_out(parts, phase % 2 == 1, [&](size_t job, int64_t part, int seat) {
