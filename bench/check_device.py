@@ -1,19 +1,24 @@
 #!/usr/bin/env python3
-"""Check the CUDA backend on a GPU, and time the fusion suite beside its peers.
+"""Check the CUDA backend on a GPU, and time the fusion suite and the models beside its peers.
 
 It runs from the folder that `make bundle` makes. First, a kernel of every schedule is compared with
-the interpreter, plainly and under compute-sanitizer. Then each workload runs in float32 and
-float16, at its own size and scaled well past the L2 cache. All times are of replayed graphs, with
-operands on the device. The exit status is 0 only if every part ran and every result was right.
+the interpreter, plainly and under compute-sanitizer; of one that is wrong, it says which option
+puts that right. check_streams.py checks tensors on the device. Then each subgraph runs in float32
+and float16, at its own size and scaled well past the L2 cache, and each model in float16. All times
+are of replayed graphs, with operands on the device. Results are printed and saved as they come. The
+exit status is 0 only if every part ran and every result was right.
 
-Needs torch and jax, both for CUDA. Writing the models needs onnx and onnxscript too: where those
-are missing, run with --export on any machine before copying the bundle.
+Needs torch for CUDA, and times jax too if it is installed. Writing the workloads needs onnx and
+onnxscript: where those are missing, run with --export on any machine before copying the bundle. The
+models need transformers and torchvision.
 """
 
 from __future__ import annotations
 
 import argparse
+import copy
 import fcntl
+import importlib.util
 import json
 import math
 import multiprocessing
@@ -39,13 +44,33 @@ import workloads
 
 HERE = Path(__file__).resolve().parent
 COMMAND = os.environ.get("FUSEWRIGHT", str(HERE.parent / "bin/fusewright"))
-SECONDS, CHECK_SECONDS = 460, 120
+SECONDS, CHECK_SECONDS = 300, 80
 SCALED_BYTES = 256 << 20
 """The least that the inputs of a scaled workload take: five times an H100's L2 cache."""
 REPLAYS, ROUNDS = 20, 5
 TOLERANCES = {"float32": 1e-4, "float16": 1e-2}
 SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 PEERS = ("eager", "compile", "jax")
+COLUMNS = ("ours", *PEERS, "copy")
+SWITCHES = (
+    "split_k",
+    "attention",
+    "few_rows",
+    "channels_last",
+    "tensor_cores",
+    "cublas_bias",
+    "cublas",
+    "graphs",
+)
+"""The backend's options that each turn a schedule off, the narrowest first."""
+MODELS = {
+    "minilm_l6": (1, 64),
+    "bert_base": (1, 32),
+    "gpt2": (8,),
+    "resnet50": (32,),
+    "mobilenet_v2": (32,),
+}
+"""With their batches."""
 
 
 @dataclass
@@ -55,6 +80,8 @@ class Variant:
     workload: str
     dtype: str
     scaled: bool
+    batch: int = 0
+    """Only a model has one."""
     moved_bytes: int = 0
     times: dict[str, float] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
@@ -62,7 +89,8 @@ class Variant:
 
     @property
     def name(self) -> str:
-        return f"{self.workload}-{self.dtype}{'-scaled' if self.scaled else ''}"
+        size = f"-batch{self.batch}" if self.batch else "-scaled" if self.scaled else ""
+        return f"{self.workload}-{self.dtype}{size}"
 
     def build(self, device: str) -> tuple[Any, dict[str, Any]]:
         """Scaling repeats the largest input along its first axis, and those that go with it."""
@@ -72,6 +100,9 @@ class Variant:
             name: x.to(device, dtype if x.is_floating_point() else x.dtype)
             for name, x in inputs.items()
         }
+        if self.batch:
+            module = module.to(device, dtype)
+            inputs = {n: x.repeat(self.batch, *[1] * (x.dim() - 1)) for n, x in inputs.items()}
         if self.scaled:
             lead = max(inputs.values(), key=lambda x: x.numel())
             grown = [n for n, x in inputs.items() if (x.dim(), len(x)) == (lead.dim(), len(lead))]
@@ -93,14 +124,21 @@ class Variant:
         return path
 
 
+def use_the_bundle() -> None:
+    """For the processes that this one starts. Python packages bring their own NVRTC and cuBLAS."""
+    libraries = [f for root in site.getsitepackages() for f in Path(root).glob("nvidia/*/lib")]
+    for name, folders in (
+        ("LD_LIBRARY_PATH", [HERE.parent / "lib", os.environ.get("LD_LIBRARY_PATH"), *libraries]),
+        ("PYTHONPATH", [HERE.parent / "python", os.environ.get("PYTHONPATH")]),
+    ):
+        os.environ[name] = ":".join(str(folder) for folder in folders if folder)
+    sys.path.insert(0, str(HERE.parent / "python"))
+
+
 def fusewright(*words: object, before: Sequence[str] = (), seconds: float = SECONDS) -> str:
-    """Python packages bring their own NVRTC and cuBLAS, for a machine with no toolkit."""
-    folders = [str(f) for root in site.getsitepackages() for f in Path(root).glob("nvidia/*/lib")]
-    path = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
     done = subprocess.run(
         [*before, COMMAND, *map(str, words), "--pipeline", "cuda"],
-        env={**os.environ, "LD_LIBRARY_PATH": path}, timeout=seconds,
-        capture_output=True, text=True, check=False,
+        timeout=seconds, capture_output=True, text=True, check=False,
     )  # fmt: skip
     if done.returncode:
         raise RuntimeError((done.stderr + done.stdout).strip()[:600])
@@ -117,14 +155,24 @@ def check_schedules(flags: list[str], sanitize: bool) -> list[str]:
         ways |= {name: ([tool, "--tool", name, "--error-exitcode=1"], []) for name in SANITIZERS}
     deadline = time.monotonic() + CHECK_SECONDS
 
-    def check(job: tuple[str, Path]) -> str:
+    def failure(job: tuple[str, Path], *more: str) -> str:
         before, after = ways[job[0]]
         try:
-            words = ["run", job[1], "--check", "--repeat", 2, *flags, *after]
+            words = ["run", job[1], "--check", "--repeat", 2, *flags, *after, *more]
             fusewright(*words, before=before, seconds=deadline - time.monotonic())
         except (RuntimeError, subprocess.TimeoutExpired) as error:
-            return f"{job[1].stem}, {job[0]}: {error}"
+            return str(error)
         return ""
+
+    def check(job: tuple[str, Path]) -> str:
+        if not (error := failure(job)):
+            return ""
+        schedule = re.findall(r"# Schedule: (.*)", job[1].read_text())[0]
+        cures = (off for off in SWITCHES if not failure(job, "--set", f"backend.{off}=false"))
+        cure = next((f", but not with backend.{off}=false" for off in cures), "")
+        fault = f"the schedule `{schedule}` fails in {job[1].stem} ({job[0]}){cure}: {error}"
+        print("FAIL", fault, flush=True)
+        return fault
 
     jobs = [(way, case) for way in ways for case in sorted(HERE.glob("cases/*.fwir"))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -133,6 +181,15 @@ def check_schedules(flags: list[str], sanitize: bool) -> list[str]:
     if not jobs:
         faults.append(f"{HERE}/cases has no cases")
     return [*faults, "compute-sanitizer was not found"] if sanitize and not tool else faults
+
+
+def check_streams(emulate: bool) -> list[str]:
+    command = [sys.executable, str(HERE / "check_streams.py"), *["--emulate"] * emulate]
+    try:
+        subprocess.run(command, timeout=CHECK_SECONDS, check=True)
+    except subprocess.SubprocessError as error:
+        return [f"tensors on the device: {error}"]
+    return []
 
 
 @contextmanager
@@ -200,7 +257,8 @@ def jax_timer(variant: Variant, inputs: list[Any]) -> Callable[[], float]:
 
 def compare(variant: Variant, module: Any, inputs: list[Any], folder: Path) -> None:
     """The measure is float64. Rounding to a narrow type may cost as much as it costs PyTorch."""
-    exact = module(*(x.double() if x.is_floating_point() else x for x in inputs))
+    wide = copy.deepcopy(module).double()
+    exact = wide(*(x.double() if x.is_floating_point() else x for x in inputs))
     eager = module(*inputs)
     variant.moved_bytes = sum(x.nbytes for x in (*inputs, *eager))
     for position, (wanted, theirs) in enumerate(zip(exact, eager, strict=True)):
@@ -216,8 +274,31 @@ def compare(variant: Variant, module: Any, inputs: list[Any], folder: Path) -> N
             variant.faults.append(f"output {position} is off by {our_error:.2g} of its largest")
 
 
+def whole_runs(model: Path, inputs: list[Any]) -> Callable[[], float]:
+    """Give a timer of our session, captured into PyTorch's graph as its own models are."""
+    from fusewright import Session
+
+    session = Session(model, "cuda")
+    device = session.device
+    ports = session.get_inputs()
+    feeds = {port.name: device.from_dlpack(x) for port, x in zip(ports, inputs, strict=True)}
+    names = [port.name for port in session.get_outputs()]
+    outputs = dict(zip(names, session.run_on_device(None, feeds), strict=True))
+    device.synchronize()
+    shared = [{name: torch.from_dlpack(x) for name, x in side.items()} for side in (feeds, outputs)]
+
+    def run() -> None:
+        stream = torch.cuda.current_stream().cuda_stream
+        session.run_on_device(None, shared[0], outputs=shared[1], stream=stream)
+
+    timer = captured(run)
+    return lambda: (run, timer())[1]  # The graph needs the session and the tensors alive.
+
+
 def prepare_peers(variant: Variant, module: Any, inputs: list[Any]) -> dict[str, Any]:
     torch.compiler.reset()
+    if variant.batch:
+        module = module.to(memory_format=torch.channels_last)
     compiled = torch.compile(module, dynamic=False)
     source = torch.empty(variant.moved_bytes // 2, dtype=torch.uint8, device="cuda")
     target = torch.empty_like(source)
@@ -227,6 +308,10 @@ def prepare_peers(variant: Variant, module: Any, inputs: list[Any]) -> dict[str,
         "jax": lambda: jax_timer(variant, inputs),
         "copy": lambda: captured(lambda: target.copy_(source)),
     }
+    if variant.batch:
+        makers["ours"] = lambda: whole_runs(variant.model(), inputs)
+    if variant.batch or importlib.util.find_spec("jax") is None:
+        del makers["jax"]
     # A graph does not keep its operands alive.
     timers: dict[str, Any] = {"operands": (source, target, compiled)}
     for peer, make in makers.items():
@@ -257,6 +342,8 @@ def measure(variant: Variant, shared: Path, flags: list[str]) -> None:
         with device_lock(shared, alone=True):
             for peer in timers.keys() - {"operands"}:
                 variant.times[peer] = statistics.median(timers[peer]() for _ in range(ROUNDS))
+            if variant.batch:
+                return
             profile = fusewright("bench", *words, "--profile", "--repeat", 3)
             variant.times["ours"] = float(re.findall(r"(?m)^\s*all\s+([\d.]+)", profile)[0])
 
@@ -270,19 +357,28 @@ def work(variant: Variant, shared: Path, flags: list[str]) -> Variant:
     return variant
 
 
-def report(variants: list[Variant]) -> None:
-    columns = ("ours", *PEERS, "copy")
-    print(f"{'microseconds':<42}{''.join(f'{c:>10}' for c in columns)}  speed-up  of copy")
+def gain_of(variant: Variant) -> float | None:
+    times = variant.times
+    if not times.keys() >= {"ours", "compile", "copy"}:
+        return None
+    return min(times[peer] for peer in PEERS if peer in times) / times["ours"]
+
+
+def print_row(variant: Variant) -> None:
+    times = variant.times
+    row = "".join(f"{times[c]:10.1f}" if c in times else f"{'-':>10}" for c in COLUMNS)
+    if gain := gain_of(variant):
+        row += f"{gain:9.2f}x{times['copy'] / times['ours']:9.0%}"
+    print(f"{variant.name:<42}{row}  {'; '.join(variant.notes)}".rstrip(), flush=True)
+
+
+def print_means(variants: list[Variant]) -> None:
     gains: dict[str, list[float]] = {}
     for variant in variants:
-        times = variant.times
-        row = "".join(f"{times[c]:10.1f}" if c in times else f"{'-':>10}" for c in columns)
-        if times.keys() >= set(columns):
-            gain = min(times[peer] for peer in PEERS) / times["ours"]
-            for group in ("all", variant.name.partition("-")[2]):
+        groups = ["models"] if variant.batch else ["subgraphs", variant.name.partition("-")[2]]
+        if gain := gain_of(variant):
+            for group in groups:
                 gains.setdefault(group, []).append(gain)
-            row += f"{gain:9.2f}x{times['copy'] / times['ours']:9.0%}"
-        print(f"{variant.name:<42}{row}  {'; '.join(variant.notes)}".rstrip())
     for group, each in gains.items():
         mean = statistics.geometric_mean(each)
         print(f"{group}: {mean:.2f}x the best peer (geometric mean of {len(each)})")
@@ -295,11 +391,13 @@ def main() -> int:
     parser.add_argument("--only", default="", metavar="REGEX", help="the variants that match")
     parser.add_argument("--export", action="store_true", help="write the models, and stop")
     parser.add_argument("--emulate", action="store_true", help="check with no GPU; time nothing")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
+    parser.add_argument("--json", type=Path, default="results.json", help="where the results go")
     args = parser.parse_args()
     deadline = time.monotonic() + SECONDS
     suite = [w.name for w in workloads.WORKLOADS.values() if w.suite == "fusion"]
     every = [Variant(w, t, scaled) for scaled in (False, True) for t in TOLERANCES for w in suite]
+    # The models start first, since they take longest to compile.
+    every[:0] = [Variant(m, "float16", False, batch) for m in MODELS for batch in MODELS[m]]
     variants = [variant for variant in every if re.search(args.only, variant.name)]
     if not variants:
         parser.error(f"no variant matches '{args.only}'")
@@ -310,7 +408,8 @@ def main() -> int:
         sys.exit("PyTorch finds no GPU; --emulate checks the results without one")
     print("emulated" if args.emulate else torch.cuda.get_device_name())
     flags = ["--set", "backend.device=emulate"] if args.emulate else []
-    faults = check_schedules(flags, sanitize=not args.emulate)
+    use_the_bundle()
+    faults = check_schedules(flags, sanitize=not args.emulate) + check_streams(args.emulate)
 
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
     memory = 0 if args.emulate else torch.cuda.get_device_properties(0).total_memory
@@ -318,15 +417,18 @@ def main() -> int:
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as shared, context.Pool(workers) as pool:
         jobs = [pool.apply_async(work, (variant, Path(shared), flags)) for variant in variants]
+        print(f"{'microseconds':<42}{''.join(f'{c:>10}' for c in COLUMNS)}  speed-up  of copy")
         for position, job in enumerate(jobs):
             try:
                 variants[position] = job.get(max(deadline - time.monotonic(), 0))
             except multiprocessing.TimeoutError:
                 variants[position].faults.append("the time ran out; --only picks what is left")
-    report(variants)
+            print_row(variants[position])
+            args.json.write_text(
+                json.dumps([asdict(v) for v in variants[: position + 1]], indent=1)
+            )
+    print_means(variants)
     faults += [f"{variant.name}: {fault}" for variant in variants for fault in variant.faults]
-    if args.json:
-        args.json.write_text(json.dumps([asdict(variant) for variant in variants], indent=1))
     print(*(f"FAIL {fault}" for fault in faults), f"{len(faults)} failed", sep="\n")
     return int(bool(faults))
 

@@ -17,6 +17,7 @@
 
 #include "ir/limits.hpp"
 #include "ir/recycling.hpp"
+#include "ir/remote.hpp"
 #include "ir/tensor_link.hpp"
 #include "ir/thread_log.hpp"
 #include "primitives/lanes.hpp"
@@ -58,6 +59,7 @@ struct TensorStorage {
   // use. A view as bytes reads them in place, so weights that are only packed are never copied.
   void* misaligned = nullptr;
   std::once_flag aligning;
+  std::shared_ptr<Remote> remote;
   // Null until a pass derives something. `derived_mutex` guards it.
   std::unique_ptr<std::map<std::string, std::vector<Tensor>>> derived;
 };
@@ -168,6 +170,7 @@ private:
 
 void* data_of(const fw_tensor* tensor) {
   TensorStorage& storage = *tensor->storage;
+  if (storage.remote != nullptr) return storage.remote->on_host(storage.data);
   if (storage.misaligned == nullptr) return storage.data;
   if (bytes_of(tensor->type.dtype) == 1) return storage.misaligned;
   std::call_once(storage.aligning, [&] {
@@ -203,6 +206,12 @@ Tensor new_result(fw_type type) {
   const Type checked = checked_type(type);
   return Tensor::adopt(new fw_tensor{checked, allocate_storage(checked, true)});
 }
+
+Tensor new_tensor_without_memory(const Type& type) {
+  return Tensor::adopt(new fw_tensor{type, std::make_shared<TensorStorage>()});
+}
+
+std::shared_ptr<Remote>& remote_of(const fw_tensor* tensor) { return tensor->storage->remote; }
 
 bool is_unshared(const fw_tensor* tensor) {
   return tensor->references == 1 && tensor->storage.use_count() == 1;

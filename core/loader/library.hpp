@@ -1,6 +1,7 @@
 // One plugin library, and the host's copies of what it registered.
 #pragma once
 
+#include <fusewright/c/device.h>
 #include <fusewright/c/saved.h>
 #include <fusewright/c/script.h>
 
@@ -42,6 +43,7 @@ struct Definition {
   fw_operator_def op{};
   fw_backend_def backend{};
   fw_format_def format{};
+  fw_device_def device{};           // For a backend that offers memory.
   fw_sizing_operator_def sizing{};  // For an operator that only a script can call.
   // For a format that writes scripts.
   fw_error* (*write_script)(void* self, void* model, fw_script* script) = nullptr;

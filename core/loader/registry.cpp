@@ -160,6 +160,24 @@ fw_error* fw_registry_add_backend(fw_registry* registry, const fw_backend_def* b
   });
 }
 
+fw_error* fw_registry_add_device(fw_registry* registry, const fw_device_def* device) {
+  return detail::guarded([&] {
+    if (device == nullptr || device->size < offsetof(fw_device_def, copied) + sizeof(void*))
+      fail("the definition of a device does not start with its size");
+    const std::string name = device->name != nullptr ? device->name : "";
+    for (Definition& definition : registry->library.definitions) {
+      if (definition.kind != Kind::Backend || definition.name != name) continue;
+      require(device->identify && device->allocate && device->free && device->copy &&
+                  device->synchronise && device->order && device->is_capturing && device->run &&
+                  device->copied,
+              definition, "every callback of its device");
+      std::memcpy(&definition.device, device, std::min(device->size, sizeof definition.device));
+      return;
+    }
+    fail("it adds a device for the backend '", name, "', which it has not added");
+  });
+}
+
 fw_error* fw_registry_add_format(fw_registry* registry, const fw_format_def* format) {
   return detail::guarded([&] {
     Definition definition = copy_definition(Kind::Format, format, &Definition::format);

@@ -32,9 +32,9 @@ public:
   std::shared_ptr<void> load(fw_reader* reader);
   std::string identity();
 
-private:
   void* state();
 
+private:
   HostRef host_;
   Choice choice_;
   Attrs settings_;

@@ -7,8 +7,11 @@
 
 namespace fusewright::core {
 
+class DeviceRun;
+
 struct Caller {
-  Ints symbols;  // Their values in the present run.
+  DeviceRun* device_run = nullptr;  // Null unless the present run is on a stream.
+  Ints symbols;                     // Their values in the present run.
   std::vector<fw_tensor*> arguments;
   Tensor run_counter;
   Tensor arena;
@@ -54,8 +57,10 @@ private:
 // A caller from the pool, for as long as this exists.
 class LentCaller {
 public:
-  explicit LentCaller(IdlePool<Caller>& pool) : pool_(pool), caller_(pool.take()) {
+  explicit LentCaller(IdlePool<Caller>& pool, DeviceRun* device_run = nullptr)
+      : pool_(pool), caller_(pool.take()) {
     if (!caller_) caller_ = std::make_unique<Caller>();
+    caller_->device_run = device_run;
   }
   LentCaller(const LentCaller&) = delete;
   LentCaller& operator=(const LentCaller&) = delete;

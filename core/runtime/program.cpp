@@ -83,8 +83,9 @@ std::optional<std::vector<Type>> CompiledProgram::output_types(TensorList inputs
   return types;
 }
 
-void CompiledProgram::run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds) const {
-  const LentCaller caller(callers_);
+void CompiledProgram::run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds,
+                          DeviceRun* device_run) const {
+  const LentCaller caller(callers_, device_run);
   if (inputs.size() == plan_.input_count() && !pattern_.bind(inputs, caller->symbols))
     fail(pattern_.explain(inputs, [&](size_t input) { return plan_.input(input).name(); }));
   run(inputs, outputs, is_loaded() ? nullptr : seconds, *caller);

@@ -36,7 +36,8 @@ public:
   // None if it does not take these inputs.
   std::optional<std::vector<Type>> output_types(TensorList inputs) const;
   // Checks the inputs, and finds the symbols in them.
-  void run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds) const;
+  void run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds,
+           DeviceRun* device_run = nullptr) const;
   // For a caller that has done both.
   void run(TensorList inputs, std::span<fw_tensor*> outputs, double* seconds, Caller& caller) const;
   // Frees the memory of callers that are not running.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/tensor_link.hpp"
+#include "runtime/device_run.hpp"
 
 namespace fusewright::core {
 namespace {
@@ -10,19 +11,16 @@ namespace {
 // Larger tensors go back to the allocator between runs, unless the caller gives the outputs too.
 constexpr int64_t kMostSpareBytes = int64_t{256} << 10;
 
-std::span<char> memory_of(fw_tensor* handle) {
+std::span<const char> memory_of(fw_tensor* handle) {
   const Tensor tensor(handle);
-  return tensor ? std::span(tensor.data<char>(), tensor.bytes()) : std::span<char>();
+  return tensor ? std::span(static_cast<const char*>(address_of(handle)), tensor.bytes())
+                : std::span<const char>();
 }
 
-bool overlap(std::span<char> a, std::span<char> b) {
+bool overlap(std::span<const char> a, std::span<const char> b) {
   const std::less<> before;
   return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
          before(b.data(), a.data() + a.size());
-}
-
-void copy_elements(const Tensor& from, fw_tensor* to) {
-  std::ranges::copy(memory_of(from.handle()), memory_of(to).data());
 }
 
 }  // namespace
@@ -75,7 +73,7 @@ void ScriptRunner::bind_inputs(TensorList inputs, ScriptFrame& frame) const {
 void ScriptRunner::refuse_overlap(TensorList inputs, TensorList outputs) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == nullptr) continue;
-    const std::span<char> memory = memory_of(outputs[i]);
+    const std::span<const char> memory = memory_of(outputs[i]);
     const auto check = [&](TensorList others, const char* role, const std::vector<Port>& ports) {
       for (size_t k = 0; k < others.size(); ++k) {
         if (overlap(memory, memory_of(others[k])))
@@ -105,7 +103,7 @@ void ScriptRunner::deliver(ScriptFrame& frame, std::span<fw_tensor*> outputs) co
   }
   Tensors made;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] != nullptr) copy_elements(frame[sources[i]].tensor, outputs[i]);
+    if (outputs[i] != nullptr) copy_elements(outputs[i], frame[sources[i]].tensor.handle());
     if (outputs[i] == nullptr) made.push_back(frame[sources[i]].tensor);
   }
   frame.clear(made.empty() ? INT64_MAX : kMostSpareBytes);
@@ -113,7 +111,7 @@ void ScriptRunner::deliver(ScriptFrame& frame, std::span<fw_tensor*> outputs) co
   for (Tensor& result : made) {
     if (is_unshared(result.handle())) continue;
     const Tensor own = new_result(fw_tensor_type(result.handle()));
-    copy_elements(result, own.handle());
+    copy_elements(own.handle(), result.handle());
     result = own;
   }
   auto next = made.begin();

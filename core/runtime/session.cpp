@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "ir/tensor_link.hpp"
+#include "runtime/device_run.hpp"
 #include "runtime/script_runner.hpp"
 #include "saved/cached_programs.hpp"
 #include "saved/saved_model.hpp"
@@ -35,6 +36,17 @@ struct fw_session {
       has_looked_for_script = true;
     }
     return runner ? &*runner : nullptr;
+  }
+
+  void run(TensorList inputs, std::span<fw_tensor*> outputs, const Cancellation& cancellation,
+           DeviceRun* device_run) {
+    cancellation.check();
+    const LentCaller caller(callers, device_run);
+    ScriptRunner* steps = script();
+    if (steps == nullptr) return programs.run(inputs, outputs, *caller);
+    if (device_run != nullptr)
+      device_run->need_host("the model has sizes or branches that depend on data");
+    steps->run(inputs, outputs, *caller, cancellation);
   }
 
   std::vector<ProgramCache::EntryRef> entries() {
@@ -80,14 +92,19 @@ fw_error* fw_session_run_until(fw_session* session, fw_tensor* const* inputs, si
                                fw_tensor** outputs, size_t output_count,
                                bool (*cancelled)(void* self), void* self) {
   return detail::guarded([&] {
-    const Cancellation cancellation{cancelled, self};
-    cancellation.check();
-    const LentCaller caller(session->callers);
-    if (ScriptRunner* script = session->script()) {
-      script->run({inputs, input_count}, {outputs, output_count}, *caller, cancellation);
-    } else {
-      session->programs.run({inputs, input_count}, {outputs, output_count}, *caller);
-    }
+    session->run({inputs, input_count}, {outputs, output_count}, {cancelled, self}, nullptr);
+  });
+}
+
+fw_error* fw_session_run_on(fw_session* session, const fw_device* device, fw_stream stream,
+                            const fw_operand* inputs, size_t input_count, fw_operand* outputs,
+                            size_t output_count, bool (*cancelled)(void* self), void* self) {
+  return detail::guarded([&] {
+    DeviceRun run(*device, stream);
+    run.run({inputs, input_count}, {outputs, output_count},
+            [&](TensorList given, std::span<fw_tensor*> results) {
+              session->run(given, results, {cancelled, self}, &run);
+            });
   });
 }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 
 #include "ir/tensor_link.hpp"
+#include "runtime/device_run.hpp"
 
 namespace fusewright::core {
 namespace {
@@ -12,11 +12,6 @@ namespace {
 size_t bytes_in(const fw_tensor* tensor) {
   const fw_type type = fw_tensor_type(tensor);
   return element_count({type.dims, type.rank}) * fw_dtype_bytes(type.dtype);
-}
-
-void copy_bytes(fw_tensor* to, fw_tensor* from) {
-  if (bytes_in(from) > 0 && fw_tensor_data(to) != fw_tensor_data(from))
-    std::memcpy(fw_tensor_data(to), fw_tensor_data(from), bytes_in(from));
 }
 
 // `resize` gives it its shape.
@@ -130,7 +125,7 @@ void Workspace::run(TensorList inputs, std::span<fw_tensor*> outputs, double* se
 void Workspace::refuse_overlap(TensorList inputs, TensorList outputs) {
   ranges_.clear();
   const auto add = [&](fw_tensor* tensor, size_t argument) {
-    const auto begin = reinterpret_cast<uintptr_t>(fw_tensor_data(tensor));
+    const auto begin = reinterpret_cast<uintptr_t>(address_of(tensor));
     const size_t bytes = bytes_in(tensor);
     if (bytes > 0) ranges_.push_back({begin, begin + bytes, argument});
   };
@@ -162,7 +157,7 @@ void Workspace::run_segments(TensorList inputs, TensorList outputs, double* seco
                              Caller& caller) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     // An input that is also an output is saved first, since an update may overwrite it.
-    if (buffers_[i]) copy_bytes(buffers_[i].handle(), inputs[i]);
+    if (buffers_[i]) copy_elements(buffers_[i].handle(), inputs[i]);
     if (!buffers_[i]) slots_[i] = inputs[i];
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -181,7 +176,7 @@ void Workspace::run_segments(TensorList inputs, TensorList outputs, double* seco
       seconds[segment.kernel_places[k]] = segment_seconds_[k];
   }
   for (size_t i = 0; i < outputs.size(); ++i)
-    copy_bytes(outputs[i], slots_[segments_.output_slots[i]]);
+    copy_elements(outputs[i], slots_[segments_.output_slots[i]]);
 }
 
 void Workspace::run_segment(size_t index, TensorList inputs, TensorList outputs, double* seconds,
@@ -196,9 +191,17 @@ void Workspace::run_segment(size_t index, TensorList inputs, TensorList outputs,
           calls.bind_symbols(context, caller.symbols.data(), caller.symbols.size(), &arena_bytes));
     }
     if (arena_bytes > 0) calls.borrow_arena(context, caller.arena_of(arena_bytes));
+    if (DeviceRun* on_stream = caller.device_run) {
+      if (on_stream->suits(*segment.backend))
+        return on_stream->run_segment(context, inputs, outputs);
+      on_stream->need_host(
+          text("the backend '", segment.backend->definition().name, "' runs a part"));
+    }
     return segment.backend->check(
         calls.run(context, inputs.data(), inputs.size(), outputs.data(), outputs.size(), seconds));
   }
+  if (caller.device_run != nullptr)
+    caller.device_run->need_host(segment.op->name + " is a host function");
   const auto start = std::chrono::steady_clock::now();
   const fw_operator_def& op = segment.op->op;
   check_plugin(op.compute(op.self, inputs.data(), inputs.size(), segment.attrs.handle(),

@@ -8,6 +8,8 @@ from ._metadata import ModelMetadata
 from ._native import (
     CancelledError,
     DeclinedError,
+    Device,
+    DeviceTensor,
     Error,
     Extent,
     Graph,
@@ -43,6 +45,8 @@ __version__: str = _native.version
 __all__ = [
     "CancelledError",
     "DeclinedError",
+    "Device",
+    "DeviceTensor",
     "Error",
     "ExecutionMode",
     "Extent",

@@ -1,8 +1,9 @@
-"""ONNX Runtime's OrtValue and IOBinding, over NumPy arrays in the CPU's memory."""
+"""ONNX Runtime's OrtValue and IOBinding, over NumPy arrays and tensors on a device."""
 
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 from collections.abc import Collection, Sequence
 from typing import Any, Self
@@ -10,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._native import InputError
+from ._native import Device, DeviceTensor, InputError
+from ._pipeline import Pipeline
 
 _ONNX_TYPE_CODES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "bool": 9,
@@ -38,9 +40,15 @@ def _numpy_type(element_type: int | DTypeLike) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def _check_device(device_type: str) -> None:
-    if device_type != "cpu":
-        raise InputError(f"arrays are passed in the CPU's memory, not on '{device_type}'")
+def _is_on_device(device_type: str) -> bool:
+    if device_type not in ("cpu", "cuda"):
+        raise InputError(f"tensors are on 'cpu' or 'cuda', not on '{device_type}'")
+    return device_type == "cuda"
+
+
+@functools.cache
+def _gpu(index: int) -> Device:
+    return Device(Pipeline("cuda", {"backend.device": f"gpu{index}"}))
 
 
 def _array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> NDArray[Any]:
@@ -56,17 +64,17 @@ def _array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int])
 
 
 class OrtValue:
-    """A tensor. It shares the memory of the array that it is made from."""
+    """A tensor. It shares the memory of the array or the DeviceTensor that it is made from."""
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any] | DeviceTensor) -> None:
         self._array = array
 
     @classmethod
     def ortvalue_from_numpy(
         cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
     ) -> Self:
-        _check_device(device_type)
-        return cls(np.asarray(numpy_obj, order="C"))
+        array = np.asarray(numpy_obj, order="C")
+        return cls(_gpu(device_id).tensor(array) if _is_on_device(device_type) else array)
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -76,35 +84,50 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
     ) -> Self:
-        _check_device(device_type)
-        return cls(np.zeros(shape, _numpy_type(element_type)))
+        zeros = np.zeros(shape, _numpy_type(element_type))
+        return cls.ortvalue_from_numpy(zeros, device_type, device_id)
 
     def numpy(self) -> NDArray[Any]:
-        return self._array
+        """Of a tensor on a device, a copy."""
+        return self._array.numpy() if isinstance(self._array, DeviceTensor) else self._array
 
     def update_inplace(self, data: NDArray[Any] | OrtValue) -> None:
-        new, own = np.asarray(data), self._array
-        if (new.dtype, new.size) != (own.dtype, own.size):
-            raise InputError(f"{own.size} x {own.dtype} cannot take {new.size} x {new.dtype}")
-        own[...] = new.reshape(own.shape)
+        new, own, size = np.asarray(data), self._array, math.prod(self._array.shape)
+        if (str(new.dtype), new.size) != (str(own.dtype), size):
+            raise InputError(f"{size} x {own.dtype} cannot take {new.size} x {new.dtype}")
+        self._assign(new.reshape(own.shape))
+
+    def _assign(self, new: Any) -> None:
+        if isinstance(self._array, DeviceTensor):
+            self._array.copy_from(new)
+        else:
+            self._array[...] = new
 
     def shape(self) -> list[int]:
         return list(self._array.shape)
 
+    def _type_name(self) -> str:
+        return (
+            self._array.dtype if isinstance(self._array, DeviceTensor) else self._array.dtype.name
+        )
+
     def data_type(self) -> str:
-        return onnx_type(self._array.dtype.name)
+        return onnx_type(self._type_name())
 
     def element_type(self) -> int:
-        return _ONNX_TYPE_CODES[self._array.dtype.name]
+        return _ONNX_TYPE_CODES[self._type_name()]
 
     def data_ptr(self) -> int:
-        return self._array.ctypes.data
+        own = self._array
+        return own.data_ptr() if isinstance(own, DeviceTensor) else own.ctypes.data
 
     def tensor_size_in_bytes(self) -> int:
+        if isinstance(self._array, DeviceTensor):
+            return math.prod(self._array.shape) * _numpy_type(self.element_type()).itemsize
         return self._array.nbytes
 
     def device_name(self) -> str:
-        return "cpu"
+        return "cuda" if isinstance(self._array, DeviceTensor) else "cpu"
 
     def is_tensor(self) -> bool:
         return True
@@ -113,7 +136,7 @@ class OrtValue:
         return True
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        array = np.asarray(self._array, dtype)
+        array = np.asarray(self.numpy(), dtype)
         return array.copy() if copy else array
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -123,12 +146,28 @@ class OrtValue:
         return self._array.__dlpack_device__()
 
 
-def array_of(value: Any) -> NDArray[Any]:
+def array_of(value: Any) -> Any:
     """The memory of an OrtValue. That of ONNX Runtime's own lives only as long as `value`."""
     if isinstance(value, OrtValue):
-        return value.numpy()
-    _check_device(value.device_name())
+        return value._array
+    if value.device_name() != "cpu":
+        raise InputError(
+            f"ONNX Runtime's own values must be on 'cpu', not on '{value.device_name()}'"
+        )
     return _array_at(value.data_ptr(), value.element_type(), value.shape())
+
+
+def _empty_like(x: Any) -> Any:
+    return x.device.empty(x.shape, x.dtype) if isinstance(x, DeviceTensor) else np.empty_like(x)
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, DeviceTensor) != isinstance(b, DeviceTensor):
+        return False
+    if not isinstance(a, DeviceTensor):
+        return bool(np.may_share_memory(a, b))
+    ends = [x.data_ptr() + OrtValue(x).tensor_size_in_bytes() for x in (a, b)]
+    return bool(max(a.data_ptr(), b.data_ptr()) < min(ends))
 
 
 class IOBinding:
@@ -141,7 +180,31 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, Any] = {}
         """None where each run makes a new result."""
+        self._left_on_device: set[str] = set()
         self._results: list[Any] | None = None
+        self._session = session
+
+    def _device(self, index: int) -> Device:
+        try:
+            device: Device = self._session.device
+        except InputError as error:
+            raise InputError(f"this session's tensors are not on 'cuda': {error}") from None
+        if device.dlpack_device[1] != index:
+            raise InputError(f"the session runs on device {device.dlpack_device[1]}, not {index}")
+        return device
+
+    def _value_at(
+        self,
+        where: tuple[str, int],
+        address: int,
+        element_type: int | DTypeLike,
+        shape: Sequence[int],
+    ) -> OrtValue:
+        if not _is_on_device(where[0]):
+            return OrtValue(_array_at(address, element_type, shape))
+        return OrtValue(
+            self._device(where[1])._tensor_at(address, shape, _numpy_type(element_type))
+        )
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
         self.bind_ortvalue_input(name, OrtValue(np.asarray(arr_on_cpu)))
@@ -155,8 +218,8 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        _check_device(device_type)
-        self.bind_cpu_input(name, _array_at(buffer_ptr, element_type, shape))
+        value = self._value_at((device_type, device_id), buffer_ptr, element_type, shape)
+        self.bind_ortvalue_input(name, value)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         _check_name(name, self._input_names, "input")
@@ -171,14 +234,19 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        _check_device(device_type)
         _check_name(name, self._output_names, "output")
         if buffer_ptr is None:
+            self._left_on_device.discard(name)
+            if _is_on_device(device_type):
+                self._device(device_id)
+                self._left_on_device.add(name)
             self._outputs[name] = None
         elif element_type is None or shape is None:
             raise InputError(f"the buffer for output '{name}' needs `element_type` and `shape`")
         else:
-            self._outputs[name] = OrtValue(_array_at(buffer_ptr, element_type, shape))
+            self._outputs[name] = self._value_at(
+                (device_type, device_id), buffer_ptr, element_type, shape
+            )
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         _check_name(name, self._output_names, "output")
@@ -189,10 +257,11 @@ class IOBinding:
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
+        self._left_on_device.clear()
         self._results = None
 
     def synchronize_inputs(self) -> None:
-        """There is nothing to wait for in the CPU's memory."""
+        """A run takes its inputs in the order of the device's default stream."""
 
     def synchronize_outputs(self) -> None:
         """A run has written its outputs when it returns."""
@@ -204,32 +273,42 @@ class IOBinding:
         return list(self._results)
 
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
-        return [array_of(value).copy() for value in self.get_outputs()]
+        return [OrtValue(array_of(value)).numpy().copy() for value in self.get_outputs()]
 
     def _run(self, session: Any, run_options: object) -> None:
         if not self._outputs:
             raise InputError("no output is bound: call bind_output")
         feeds = {name: array_of(value) for name, value in self._inputs.items()}
         given = {name: array_of(v) for name, v in self._outputs.items() if v is not None}
+        tensors = (*feeds.values(), *given.values())
+        on_device = self._left_on_device or any(isinstance(x, DeviceTensor) for x in tensors)
+        run = session.run_on_device if on_device else session.run
         names = list(self._outputs)
+        staged: dict[str, Any] = {}
         try:
-            results = session.run(names, feeds, run_options, outputs=given)
-        except InputError:
+            made = run(names, feeds, run_options, outputs=given)
+        except InputError as error:
             # Only a cache can be written in place, but a program may bind any state to one buffer.
             staged = {
-                name: np.empty_like(buffer)
+                name: _empty_like(buffer)
                 for name, buffer in given.items()
-                if any(np.may_share_memory(buffer, feed) for feed in feeds.values())
+                if any(_overlap(buffer, feed) for feed in feeds.values())
             }
-            if not staged:
+            if not staged or "out of range" in str(error):
                 raise
-            results = session.run(names, feeds, run_options, outputs=given | staged)
-            for name, result in staged.items():
-                given[name][...] = result
+            made = run(names, feeds, run_options, outputs=given | staged)
+        for name, result in staged.items():
+            OrtValue(given[name])._assign(result)
+        if on_device:
+            session.device.synchronize()
+        results = dict(zip(names, made, strict=True))
         self._results = [
-            OrtValue(result) if bound is None else bound
-            for bound, result in zip(self._outputs.values(), results, strict=True)
+            self._result(name, results[name]) if bound is None else bound
+            for name, bound in self._outputs.items()
         ]
+
+    def _result(self, name: str, made: Any) -> OrtValue:
+        return OrtValue(made if name in self._left_on_device else OrtValue(made).numpy())
 
 
 def _check_name(name: str, known: Collection[str], kind: str) -> None:

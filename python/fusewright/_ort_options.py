@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import Any, TypeAlias
 
 CPU_PROVIDER = "CPUExecutionProvider"
+CUDA_PROVIDER = "CUDAExecutionProvider"
 
 Providers: TypeAlias = Sequence[str | tuple[str, Any]]
 
@@ -72,7 +73,7 @@ class RunOptions:
 
 
 def get_available_providers() -> list[str]:
-    """Always the CPU's, since arrays are passed in its memory whichever device computes."""
+    """Only the CPU's, so that CUDA is used only by a program that names it."""
     return [CPU_PROVIDER]
 
 
@@ -94,13 +95,3 @@ def pipeline_options(sess_options: object) -> dict[str, object]:
         "deterministic": getattr(sess_options, "use_deterministic_compute", False),
     }
     return {name: value for name, value in settings.items() if value}
-
-
-def warn_of_providers(providers: Providers | None) -> None:
-    listed = [providers] if isinstance(providers, str) else providers or ()
-    names = [provider if isinstance(provider, str) else provider[0] for provider in listed]
-    if others := [name for name in names if name != CPU_PROVIDER]:
-        warnings.warn(
-            f"ignoring {', '.join(others)}: `pipeline` chooses the device, as in pipeline='cuda'",
-            stacklevel=3,
-        )

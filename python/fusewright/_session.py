@@ -18,15 +18,10 @@ from numpy.typing import NDArray
 from . import _native
 from ._binding import IOBinding, OrtValue, array_of, onnx_type
 from ._metadata import ModelMetadata, read_metadata
-from ._native import Graph, InputError
-from ._ort_options import (
-    CPU_PROVIDER,
-    Providers,
-    SessionOptions,
-    pipeline_options,
-    warn_of_providers,
-)
+from ._native import DeviceTensor, Graph, InputError
+from ._ort_options import Providers, SessionOptions, pipeline_options
 from ._pipeline import Options, Pipeline
+from ._providers import Preference
 
 _Bytes = bytes | bytearray | memoryview
 
@@ -121,7 +116,7 @@ class Session(_native.Session):
     def __init__(
         self,
         model: _Model | None = None,
-        pipeline: str | os.PathLike[str] | Pipeline | SessionOptions | None = "cpu",
+        pipeline: str | os.PathLike[str] | Pipeline | SessionOptions | None = None,
         providers: Providers | None = None,
         provider_options: object = None,
         *,
@@ -133,14 +128,17 @@ class Session(_native.Session):
     ) -> None:
         if operator.index(capacity) < 1:
             raise InputError(f"`capacity` must be 1 or more, not {capacity}")
-        warn_of_providers(providers)
+        preference = Preference(providers, provider_options)
         if pipeline is None or hasattr(pipeline, "intra_op_num_threads"):
-            pipeline, sess_options = "cpu", pipeline or sess_options
-        chosen = _pipeline_for(pipeline, {**pipeline_options(sess_options), **(options or {})})
+            pipeline, sess_options = None, pipeline or sess_options
+        edits = {**pipeline_options(sess_options), **(options or {})}
+        chosen = preference.pipeline(edits) if pipeline is None else _pipeline_for(pipeline, edits)
+        self._pipeline = chosen
         self._sess_options = sess_options or SessionOptions()
         self._metadata = ModelMetadata()
         # Programs such as insightface and optimum read these three of ONNX Runtime's sessions.
-        self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
+        self._providers = preference.served_by(chosen)
+        self._provider_options = self.get_provider_options()
         self._model_path: str | None = None
 
         model = path_or_bytes if model is None else model
@@ -220,17 +218,17 @@ class Session(_native.Session):
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        """Always the CPU's, since arrays are passed in its memory whichever device computes."""
-        return [CPU_PROVIDER]
+        """CUDA comes first if `providers` preferred it, and the session runs on a device."""
+        return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU_PROVIDER: {}}
+        return {name: {} for name in self._providers}
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: object = None
     ) -> None:
-        """Warns of any but the CPU's, since `pipeline` chooses the device."""
-        warn_of_providers(providers)
+        """Warns of those that the session lacks. It keeps its pipeline, and so its device."""
+        Preference(providers, provider_options).served_by(self._pipeline)
 
     def disable_fallback(self) -> None:
         """A session never changes its device after a failure, so this changes nothing."""
@@ -267,7 +265,9 @@ class Session(_native.Session):
         run_options: object = None,
     ) -> list[OrtValue]:
         feeds = {name: array_of(value) for name, value in input_dict_ort_values.items()}
-        return [OrtValue(result) for result in self.run(output_names, feeds, run_options)]
+        on_device = any(isinstance(feed, DeviceTensor) for feed in feeds.values())
+        run = self.run_on_device if on_device else self.run
+        return [OrtValue(result) for result in run(output_names, feeds, run_options)]
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <fusewright/device.hpp>
 
 #include "interpreter.hpp"
 
@@ -21,6 +22,17 @@ public:
       detail::check(std::exchange(raised_, nullptr));
       throw;
     }
+  }
+
+  // Likewise, on a stream.
+  void run(const Session& session, const Device& device, fw_stream stream,
+           const RunOperands& inputs, RunOperands& outputs) {
+    const auto ask = [](void* self) { return static_cast<Cancellation*>(self)->is_wanted(); };
+    fw_error* error =
+        fw_session_run_on(session.handle(), device.handle(), stream, detail::c_operands(inputs),
+                          inputs.size(), detail::c_operands(outputs), outputs.size(), ask, this);
+    if (raised_ != nullptr) fw_error_free(std::exchange(error, std::exchange(raised_, nullptr)));
+    detail::check(error);
   }
 
 private:

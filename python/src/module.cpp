@@ -4,6 +4,7 @@
 
 #include "arrays.hpp"
 #include "cli/commands.hpp"
+#include "device.hpp"
 #include "plugins.hpp"
 #include "warnings.hpp"
 
@@ -52,5 +53,6 @@ NB_MODULE(_native, module) {
   bind_plugins(module);
   bind_rules(module);
   bind_program(module);
+  bind_device(module);
   bind_session(module);
 }

@@ -1,6 +1,7 @@
 // Pipeline and Program.
 #include "arrays.hpp"
 #include "attrs.hpp"
+#include "device.hpp"
 #include "handles.hpp"
 #include "pipeline.hpp"
 #include "plugins.hpp"
@@ -64,6 +65,24 @@ public:
     point_at(outputs, outputs_, wrapped.outputs, "outputs");
     run_bound(wrapped.inputs, wrapped.outputs, nullptr);
     wrapped_ = std::move(wrapped);
+  }
+
+  // Likewise, for addresses on the device.
+  void run_addresses_on(const Device& device, uintptr_t stream,
+                        const std::vector<uintptr_t>& inputs,
+                        const std::vector<uintptr_t>& outputs) const {
+    const auto wrapped = [&](const std::vector<uintptr_t>& addresses,
+                             const std::vector<Slot>& slots) {
+      RunOperands operands(slots.size());
+      for (size_t i = 0; i < slots.size(); ++i)
+        operands[i] =
+            DeviceTensor::wrap(device, slots[i].type, std::bit_cast<void*>(addresses.at(i)));
+      return operands;
+    };
+    RunOperands results = wrapped(outputs, outputs_);
+    const RunOperands given = wrapped(inputs, inputs_);
+    const WithoutGil unlocked;
+    run_on(program_, device, stream_at(stream), given, results);
   }
 
   nb::list profile(nb::handle inputs) const {
@@ -185,6 +204,7 @@ void bind_program(nb::module_& module) {
            "Run on arrays, by position. An entry of `outputs` is a buffer to fill, or None.")
       .def("_run_addresses", &PythonProgram::run_addresses, "input_addresses"_a,
            "output_addresses"_a)
+      .def("_run_addresses_on", &PythonProgram::run_addresses_on)
       .def("_at_shapes", &PythonProgram::at_shapes, "positions"_a, "shapes"_a)
       .def("profile", &PythonProgram::profile, "inputs"_a,
            "Run, and give each kernel's `seconds`, its Fused `node` and the backend's facts.")

@@ -6,6 +6,7 @@
 #include "cancellation.hpp"
 #include "cli/explain/explanation.hpp"
 #include "common/spelling.hpp"
+#include "device.hpp"
 #include "handles.hpp"
 #include "pipeline.hpp"
 #include "warnings.hpp"
@@ -107,28 +108,23 @@ public:
                nb::handle buffers) {
     const std::vector<size_t> wanted = positions_of(output_names);
     Arguments arguments = bind(feeds);
-    if (!buffers.is_none()) {
-      for_each_item(buffers, "`outputs`", [&](nb::handle name, nb::handle array) {
-        const size_t port = outputs_.position(name);
-        arguments.set_output(port, array, outputs_.list[port].name);
-      });
-    }
-    try {
-      const Running running(this);
-      Cancellation cancellation(run_options);
-      const WithoutGil unlocked;
-      cancellation.run(session_, arguments.inputs, arguments.outputs);
-    } catch (const Error& error) {
-      throw retitled(error, path_, title_);
-    }
-    give_warnings();
+    set_outputs(arguments, buffers);
+    run_unlocked(run_options, arguments.inputs, arguments.outputs);
     latest_inputs_ = std::move(arguments.inputs);
-    nb::list results;
-    const size_t count = wanted.empty() ? outputs_.list.size() : wanted.size();
-    for (size_t i = 0; i < count; ++i)
-      results.append(arguments.result(wanted.empty() ? i : wanted[i]));
-    return results;
+    return results_of(arguments, wanted);
   }
+
+  nb::list run_on_device(nb::handle output_names, nb::handle feeds, nb::handle run_options,
+                         nb::handle buffers, uintptr_t stream) {
+    const std::vector<size_t> wanted = positions_of(output_names);
+    DeviceArguments arguments(device(), stream, inputs_.list.size(), outputs_.list.size());
+    set_inputs(arguments, feeds);
+    set_outputs(arguments, buffers);
+    run_unlocked(run_options, *device_, stream_at(stream), arguments.inputs, arguments.outputs);
+    return results_of(arguments, wanted);
+  }
+
+  const Device& device() { return device_ ? *device_ : device_.emplace(pipeline_); }
 
   std::pair<std::string, std::string> explain(nb::handle feeds) const {
     const Arguments given = feeds.is_none() ? Arguments(0, 0) : bind(feeds);
@@ -210,17 +206,50 @@ private:
 
   Arguments bind(nb::handle feeds) const {
     Arguments arguments(inputs_.list.size(), outputs_.list.size());
+    set_inputs(arguments, feeds);
+    return arguments;
+  }
+
+  void set_inputs(auto& arguments, nb::handle feeds) const {
     for_each_item(feeds, "the feeds", [&](nb::handle name, nb::handle array) {
       const size_t port = inputs_.position(name);
       if (!array.is_none())
         arguments.set_input(port, array, inputs_.list[port].name, inputs_.list[port].dtype);
     });
-    return arguments;
+  }
+
+  void set_outputs(auto& arguments, nb::handle buffers) const {
+    if (buffers.is_none()) return;
+    for_each_item(buffers, "`outputs`", [&](nb::handle name, nb::handle array) {
+      const size_t port = outputs_.position(name);
+      arguments.set_output(port, array, outputs_.list[port].name);
+    });
+  }
+
+  void run_unlocked(nb::handle run_options, auto&&... operands) {
+    try {
+      const Running running(this);
+      Cancellation cancellation(run_options);
+      const WithoutGil unlocked;
+      cancellation.run(session_, operands...);
+    } catch (const Error& error) {
+      throw retitled(error, path_, title_);
+    }
+    give_warnings();
+  }
+
+  nb::list results_of(auto& arguments, const std::vector<size_t>& wanted) const {
+    nb::list results;
+    const size_t count = wanted.empty() ? outputs_.list.size() : wanted.size();
+    for (size_t i = 0; i < count; ++i)
+      results.append(arguments.result(wanted.empty() ? i : wanted[i]));
+    return results;
   }
 
   Pipeline pipeline_;
   Model model_;
   Session session_;
+  std::optional<Device> device_;
   Ports inputs_;
   Ports outputs_;
   std::string path_;
@@ -265,6 +294,12 @@ void bind_session(nb::module_& module) {
       .def(
           "shrink", [](const PythonSession& self) { self.session().shrink(); },
           "Free the working memory that no run is using. It comes back when needed.")
+      .def("run_on_device", &PythonSession::run_on_device, "output_names"_a.none(), "feeds"_a,
+           "run_options"_a = nb::none(), nb::kw_only(), "outputs"_a = nb::none(), "stream"_a = 0,
+           "Like `run`, but tensors may be on the device, and new results stay there. It need not "
+           "wait.")
+      .def_prop_ro("device", &PythonSession::device,
+                   "That of its pipeline. It raises if there is none.")
       .def("_inputs", &PythonSession::inputs)
       .def("_outputs", &PythonSession::outputs);
   // The second spelling is ONNX Runtime's.

@@ -1,7 +1,9 @@
 // The path of a real device, against the stand-ins of mock.hpp. NVRTC is the real one.
+#include <cuda.h>
 #include <dlfcn.h>
 
 #include <filesystem>
+#include <fusewright/device.hpp>
 #include <future>
 
 #include "mock.hpp"
@@ -96,6 +98,75 @@ TEST_F(Driver, CublasTakesEachRunsSizes) {
   EXPECT_EQ(mock::state().work, Work(5, "gemm"));
 }
 
+// A stream of the caller's, who has the context current meanwhile.
+class CallersStream {
+public:
+  CallersStream() {
+    cuCtxPushCurrent(nullptr);
+    cuStreamCreate(&handle, 0);
+  }
+  CallersStream(const CallersStream&) = delete;
+  CallersStream& operator=(const CallersStream&) = delete;
+  ~CallersStream() {
+    cuStreamDestroy(handle);
+    cuCtxPopCurrent(nullptr);
+  }
+
+  CUstream handle = nullptr;
+};
+
+constexpr const char* negation = "input x: float32[64]\ny = Neg(x)\noutput y";
+
+TEST_F(Driver, ARunOnAStreamUsesTensorsWhereTheyAreAndDoesNotWait) {
+  const CallersStream stream;
+  const Pipeline pipeline = cuda();
+  const Device device(pipeline);
+  const Program program(pipeline, parse(negation));
+  const Type type{DType::Float32, {64}};
+  const DeviceTensor first(device, random_tensor(type), stream.handle);
+  RunOperands second(1);
+  RunOperands third(1);
+  run_on(program, device, stream.handle, {first}, second);
+  run_on(program, device, stream.handle, second, third);
+  EXPECT_EQ(mock::state().work, Work());
+  device.synchronise(stream.handle);
+  EXPECT_EQ(mock::state().first_operands,
+            (std::vector<const void*>{first.address(), second[0].on_device.address()}));
+  EXPECT_EQ(mock::state().counts["cuStreamBeginCapture_v2"], 1);
+  EXPECT_EQ(device.copied().to_host, 0U);
+}
+
+TEST_F(Driver, ARunJoinsTheCallersGraphWhichOutlivesItsProgram) {
+  const CallersStream stream;
+  const Pipeline pipeline = cuda();
+  const Device device(pipeline);
+  const Type type{DType::Float32, {64}};
+  const RunOperands inputs{DeviceTensor(device, type, stream.handle)};
+  RunOperands outputs{DeviceTensor(device, type, stream.handle)};
+  std::optional<DeviceTensor> spare(std::in_place, device, type, stream.handle);
+  cuStreamBeginCapture(stream.handle, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  {
+    const Program program(pipeline, parse(negation));
+    run_on(program, device, stream.handle, inputs, outputs);
+    RunOperands missing(1);
+    EXPECT_TRUE(fails_with([&] { run_on(program, device, stream.handle, inputs, missing); },
+                           "since output 0 is not given on the device"));
+    const Program elsewhere(test::pipeline("passes: []"), parse(negation));
+    EXPECT_TRUE(fails_with([&] { run_on(elsewhere, device, stream.handle, inputs, outputs); },
+                           "since the backend 'reference' runs a part"));
+    spare.reset();
+  }
+  CUgraph graph = nullptr;
+  CUgraphExec replay = nullptr;
+  cuStreamEndCapture(stream.handle, &graph);
+  cuGraphInstantiateWithFlags(&replay, graph, 0);
+  for (int time = 0; time < 2; ++time) cuGraphLaunch(replay, stream.handle);
+  device.synchronise(stream.handle);
+  EXPECT_EQ(mock::state().work, Work(2, "kernel pointwise"));
+  cuGraphExecDestroy(replay);
+  cuGraphDestroy(graph);
+}
+
 TEST_F(Driver, GraphsCanBeLeftOut) {
   run(cuda("backend.graphs", "false"), normalise);
   EXPECT_EQ(mock::state().work, (Work{"kernel clean", "cooperative atomic_sums 24"}));
@@ -138,6 +209,33 @@ TEST_F(Driver, CublasIsToldTheRightLayouts) {
                       interpret(graph, inputs)));
     EXPECT_EQ(mock::state().work, Work{"gemm"});
   }
+}
+
+TEST_F(Driver, CublasLtTakesABiasWhereThatRoundsAsTheGraphDoes) {
+  const auto biased = [](const char* type) {
+    return text("input a: ", type, "[200, 320]\ninput w: ", type, "[264, 320]\ninput bias: ", type,
+                R"([264]
+      b = Transpose(w) {perm: [1, 0]}
+      product = MatMul(a, b)
+      y = Add(bias, product)
+      output y)");
+  };
+  const auto work_of = [](const Pipeline& pipeline, const std::string& fwir) {
+    mock::state().work.clear();
+    pipeline.set("backend.tensor_cores", "false");
+    const OwnedGraph graph = parse(fwir);
+    const Tensors inputs = random_inputs(graph);
+    const Tensors results = Program(pipeline, graph).run(inputs);
+    if (mock::state().work.size() == 1) {
+      EXPECT_TRUE(close(results, interpret(graph, inputs)));
+    }
+    return mock::state().work;
+  };
+  const Work apart{"gemm", "kernel pointwise"};
+  EXPECT_EQ(work_of(cuda(), biased("float32")), Work{"gemm with a bias"});
+  EXPECT_EQ(work_of(cuda("backend.cublas_bias", "false"), biased("float32")), apart);
+  EXPECT_EQ(work_of(cuda(), biased("bfloat16")), apart);
+  EXPECT_EQ(work_of(cuda("fast_math", "true"), biased("bfloat16")), Work{"gemm with a bias"});
 }
 
 TEST_F(Driver, TimesEachKernelByEvents) {

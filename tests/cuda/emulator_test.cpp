@@ -1,3 +1,6 @@
+#include <cmath>
+#include <numeric>
+
 #include "cases.hpp"
 
 namespace fusewright::test {
@@ -44,6 +47,23 @@ TEST(Cooperative, OffGivesEachPhaseALaunch) {
   for (const char* name : {"normalise_by_total", "scatter_sum"}) {
     EXPECT_FALSE(has(all_of(Program(pipeline, graph_of(name)), "code"), "grid_barrier"));
     EXPECT_TRUE(matches_interpreter(pipeline, graph_of(name)));
+  }
+}
+
+TEST(Float16, QuickFunctionsAreWithinOneUnitEverywhere) {
+  const OwnedGraph graph = parse(
+      "input x: float16[65536]\na = Exp(x)\nb = Sigmoid(x)\nc = Tanh(x)\noutput a\noutput "
+      "b\noutput c");
+  const Tensor x(graph.input(0).type());
+  std::iota(x.data<uint16_t>(), x.data<uint16_t>() + x.elements(), 0);
+  const Tensors got = Program(emulated(), graph).run({x});
+  const Tensors wanted = interpret(graph, {x});
+  for (size_t which = 0; which < got.size(); ++which) {
+    for (int i = 0; i < 65536; ++i) {
+      if (std::isnan(wanted[which].get_float(i)) && std::isnan(got[which].get_float(i))) continue;
+      ASSERT_NEAR(got[which].data<uint16_t>()[i], wanted[which].data<uint16_t>()[i], 1)
+          << which << ' ' << i;
+    }
   }
 }
 

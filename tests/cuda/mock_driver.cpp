@@ -35,7 +35,9 @@ struct CUgraphExec_st {
 };
 struct CUevent_st {
   size_t work_before = 0;
+  CUstream stream = nullptr;  // Null once it has been reached.
 };
+struct CUmemPoolHandle_st {};
 struct CUfunc_st {
   std::string schedule;
   unsigned shared_bytes = 48 << 10;
@@ -50,6 +52,16 @@ namespace {
 
 std::map<const char*, size_t> allocations;
 int captures = 0;
+CUstream_st default_stream;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+CUstream resolved(void* stream) {
+  return stream != nullptr ? static_cast<CUstream>(stream) : &default_stream;
+}
+
+void finish(CUstream stream) {
+  for (const auto& action : std::exchange(stream->pending, {})) action();
+}
 
 template <class Object>
 CUresult make(Object** handle, Object value = {}) {
@@ -101,6 +113,7 @@ std::function<void()> kernel_action(CUfunction function, unsigned blocks, bool i
 
 CUresult launch(CUfunction function, unsigned blocks, bool is_cooperative, CUstream stream,
                 void** parameters) {
+  stream = resolved(stream);
   if (stream->is_capturing) {
     const CUgraphNode_st node{stream->captured.size(), function, is_cooperative};
     stream->latest = stream->nodes.emplace_back(std::make_shared<CUgraphNode_st>(node)).get();
@@ -136,7 +149,7 @@ bool is_allocated(const void* address, size_t bytes) {
 }
 
 void enqueue(void* stream, std::function<void()> action) {
-  auto* queue = static_cast<CUstream>(stream);
+  CUstream queue = resolved(stream);
   (queue->is_capturing ? queue->captured : queue->pending).push_back(std::move(action));
 }
 
@@ -220,7 +233,8 @@ CUresult cuCtxPopCurrent(CUcontext*) {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   IN_CONTEXT;
-  expect(bytes > 0 && captures == 0, "allocations are not empty, nor made during a capture");
+  expect(bytes > 0 && (captures == 0 || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED),
+         "allocations are not empty, and spoil no capture");
   if (bytes > size_t{1} << 30) return CUDA_ERROR_OUT_OF_MEMORY;
   const char* memory = new char[bytes]();
   allocations[memory] = bytes;
@@ -334,9 +348,8 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   IN_CONTEXT;
-  expect(!stream->is_capturing, "nothing waits for a stream that is being captured");
-  for (const auto& action : stream->pending) action();
-  stream->pending.clear();
+  expect(!resolved(stream)->is_capturing, "nothing waits for a stream that is being captured");
+  finish(resolved(stream));
   return CUDA_SUCCESS;
 }
 
@@ -394,8 +407,54 @@ CUresult cuEventCreate(CUevent* event, unsigned) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   IN_CONTEXT;
-  enqueue(stream, [event] { event->work_before = state().work.size(); });
+  event->stream = resolved(stream);
+  enqueue(stream, [event] { *event = {state().work.size()}; });
   return CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  if (event->stream != nullptr) finish(event->stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream, CUevent event, unsigned) {
+  IN_CONTEXT;
+  return cuEventSynchronize(event);
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status = resolved(stream)->is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                           : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps*) {
+  IN_CONTEXT;
+  return make(pool);
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) {
+  IN_CONTEXT;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool pool) { return destroy(pool); }
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool,
+                                 CUstream stream) {
+  expect(!resolved(stream)->is_capturing, "no allocation becomes part of a graph");
+  return cuMemAlloc(address, bytes);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  expect(!resolved(stream)->is_capturing, "no freeing becomes part of a graph");
+  finish(resolved(stream));
+  return cuMemFree(address);
 }
 
 // Each piece of work takes a millisecond.
@@ -413,5 +472,8 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuModuleUnload(CUmodule module) { return destroy(module); }
 CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
 CUresult cuGraphExecDestroy(CUgraphExec replay) { return destroy(replay); }
-CUresult cuEventDestroy(CUevent event) { return destroy(event); }
+CUresult cuEventDestroy(CUevent event) {
+  cuEventSynchronize(event);
+  return destroy(event);
+}
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

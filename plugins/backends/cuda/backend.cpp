@@ -1,5 +1,7 @@
 // The CUDA backend: lowers each kernel, maps it onto threads, and prints it as CUDA C++.
+#include <algorithm>
 #include <charconv>
+#include <fusewright/device.hpp>
 
 #include "driver/gpu.hpp"
 #include "emulator/emulator.hpp"
@@ -40,7 +42,7 @@ void add_storage(lowering::StoragePlanner& storage, Node node, Plan& plan) {
   storage.add(node, plan.buffers, lowering::stages_of(plan.groups));
 }
 
-class CudaBackend : public Backend {
+class CudaBackend : public DeviceBackend {
 public:
   static constexpr bool kTakesSymbolicExtents = true;
 
@@ -58,9 +60,12 @@ public:
       choices_.limits.shared_bytes = std::min(choices_.limits.shared_bytes, shared_bytes_of(86));
     }
     choices_.uses_cublas = options.get_bool("cublas") && !is_emulated_;
+    choices_.uses_cublas_bias = options.get_bool("cublas_bias");
+    choices_.fast_math = compiler_.fast_math;
     choices_.uses_tensor_cores = options.get_bool("tensor_cores");
     choices_.splits_depth = options.get_bool("split_k");
     choices_.uses_few_rows = options.get_bool("few_rows");
+    choices_.fuses_attention = options.get_bool("attention");
     choices_.allows_tf32 = options.get_bool("tf32");
     keeps_channels_last_ = options.get_bool("channels_last");
     weights_.emplace(device_);
@@ -81,7 +86,8 @@ public:
   Price price(Graph body) const override {
     Choices choices = choices_;
     choices.is_for_price = true;
-    const Plan plan = plan_kernel(body, {}, choices);
+    const Plan plan = plan_kernel(
+        body, keeps_channels_last_ ? lowering::likely_layouts(body) : lowering::Layouts(), choices);
     const lowering::Cost cost = estimate(plan, choices_);
     Price price;
     price.seconds = cost.seconds;
@@ -120,6 +126,26 @@ public:
     program->module = device_->load(program->functions, work);
     upload_constants(*program);
     return program;
+  }
+
+  fw_device_id identify() const override {
+    if (device_ == nullptr) fail(why_no_device_);
+    return device_->id();
+  }
+  void* allocate(size_t bytes, fw_stream stream) override {
+    return device_->allocate_on(bytes, stream);
+  }
+  void free(void* address, fw_stream stream) noexcept override {
+    device_->free_on(address, stream);
+  }
+  void copy(fw_place to, fw_place from, size_t bytes, fw_stream stream) override {
+    memories_->copy(to, from, bytes, stream);
+  }
+  void synchronise(fw_stream stream) override { memories_->synchronise(stream); }
+  void order(fw_stream earlier, fw_stream later) override { device_->order(earlier, later); }
+  bool is_capturing(fw_stream stream) const override { return device_->is_capturing(stream); }
+  CopiedBytes copied() const noexcept override {
+    return {memories_->traffic.to_device, memories_->traffic.to_host};
   }
 
 private:
@@ -165,11 +191,13 @@ private:
       if (const auto* gemm = std::get_if<Gemm>(&plan.mappings[launch.first_group].how)) {
         call.gemm = *gemm;
         call.operands = {gemm->left.buffer, gemm->right.buffer, gemm->result.buffer};
+        if (gemm->has_bias()) call.operands.push_back(gemm->bias.buffer);
         continue;
       }
       Function function = print_function(plan, launch);
       call.operands = function.operands;
       call.numbers = function.numbers;
+      program.checks_indices |= function.checks_indices;
       const auto [known, is_new] = by_name.emplace(function.name, program.functions.size());
       call.function = known->second;
       if (is_new) program.functions.push_back(std::move(function));
@@ -178,12 +206,13 @@ private:
   }
 
   void upload_constants(Program& program) {
-    for (const std::vector<lowering::Location>& locations : program.storage.buffers) {
-      for (const lowering::Location& location : locations) {
-        const Tensor& tensor = location.constant;
-        if (tensor) program.constants[tensor.id()] = weights_->as_it_is(tensor);
-      }
-    }
+    const auto upload = [&](const lowering::Location& location) {
+      const Tensor& tensor = location.constant;
+      if (tensor) program.constants[tensor.id()] = weights_->as_it_is(tensor);
+    };
+    for (const std::vector<lowering::Location>& locations : program.storage.buffers)
+      std::ranges::for_each(locations, upload);
+    for (const lowering::Copy& copy : program.storage.copies) upload(copy.from);
   }
 
   Compiler compiler_;
@@ -207,13 +236,17 @@ FUSEWRIGHT_PLUGIN(registry) {
         "such as sm_90"},
        {"dump", "", "A folder for each kernel's source, PTX and use of resources"},
        {"cublas", true, "Give large matrix products to cuBLAS"},
+       {"cublas_bias", true, "Give those that only add a bias to cuBLASLt, whole"},
        {"tensor_cores", true, "Generate products of half types for tensor cores"},
-       {"split_k", true, "Let several blocks share the depth of a product with few tiles"},
+       {"split_k", true,
+        "Let several blocks share the depth of a product, or the keys of attention"},
        {"few_rows", true, "Read the weights once in a product of few rows"},
+       {"attention", true, "Run attention as one kernel"},
        {"channels_last", true, "Keep images between convolutions with their channels last"},
        {"tf32", false, "Let tensor cores take float32 operands, rounded to 11 significant bits"},
        {"cooperative", true, "Wait for all blocks inside a kernel, rather than launch another"},
        {"graphs", true, "Replay a CUDA graph, rather than launch each kernel"},
        {"count_accesses", false, "Have the emulator count sectors and bank conflicts"},
        {"host_compiler", "c++", "The C++ compiler that the emulator uses"}});
+  fusewright::add_device<fusewright::cuda::CudaBackend>(registry, "cuda");
 }

@@ -15,7 +15,7 @@ def aligned_copy(x: torch.Tensor) -> torch.Tensor:
     """The same strides in new memory. Autograd's zeros, which have none, get some too."""
     count = int(span(x.shape, x.stride())) if x.numel() else 0
     with torch.inference_mode(x.is_inference()):
-        memory = torch.zeros(count, dtype=x.dtype, device="cpu")
+        memory = torch.zeros(count, dtype=x.dtype, device=x.device)
         if not x._is_zerotensor():
             memory.copy_(x.detach().as_strided([count], [1]))
         return memory.as_strided(x.shape, x.stride())

@@ -57,7 +57,7 @@ def assemble(
         if outline is None:
             copies.fill(nodes)
             continue
-        region = Region(outline, settings, record, number // 2)
+        region = Region(outline, settings, record, number // 2, placement.device)
         results = graph.call_function(_named(region), tuple(copies[x] for x in outline.inputs))
         copies.update(dict.fromkeys(nodes))
         for index, node in enumerate(outline.outputs):

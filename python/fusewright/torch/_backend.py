@@ -12,10 +12,12 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from ._assemble import assemble
 from ._decompositions import decompositions
+from ._devices import CPU, device_of
 from ._placement import Placement
 from ._report import record
 from ._settings import Settings
 from ._strides import needs_eager_strides
+from ._traced import results_of
 
 
 def _compile(
@@ -25,7 +27,9 @@ def _compile(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
 ) -> Callable[[list[Any]], Any]:
-    placement = Placement(module, settings.leave, doubts_strides)
+    device = device_of(value for node in module.graph.nodes for value in results_of(node))
+    device = device if settings.serves(device) else CPU
+    placement = Placement(module, settings.leave, doubts_strides, device)
     return assemble(module, placement, settings, record(kind, placement))
 
 
@@ -39,7 +43,7 @@ def backend(
     """What `torch.compile` calls for each graph that it captures."""
     if mode is not None:
         raise ValueError(f"fusewright has no mode '{mode}': choose its settings with options=")
-    settings = Settings.parse(options or {})
+    settings = Settings.parse(options or {}, device_of(example_inputs))
     doubts_strides = needs_eager_strides(module)
     compiler = aot_autograd(
         fw_compiler=partial(_compile, "forward", settings, doubts_strides),

@@ -9,6 +9,7 @@ from enum import Enum, auto
 import torch
 from torch import fx
 
+from ._devices import CPU
 from ._layout import has_gaps
 from ._strides import exposed, is_view, only_eager_knows
 from ._tensor import Unsupported, require
@@ -46,7 +47,13 @@ def _mutates(node: fx.Node) -> bool:
 class Placement:
     """Even stages are PyTorch's and odd ones ours. Derived nodes belong to no stage."""
 
-    def __init__(self, module: fx.GraphModule, leave: frozenset[str], doubts_strides: bool) -> None:
+    def __init__(
+        self,
+        module: fx.GraphModule,
+        leave: frozenset[str],
+        doubts_strides: bool,
+        device: torch.device = CPU,
+    ) -> None:
         self.module = module
         self.roles: dict[fx.Node, Role] = {}
         self.reasons: dict[fx.Node, str] = {}
@@ -54,6 +61,8 @@ class Placement:
         self._leave = leave
         self._roots: dict[fx.Node, dict[fx.Node, None]] = {}
         *self._nodes, self.output = module.graph.nodes
+        self.device = device
+        """Operators with a tensor anywhere else stay with PyTorch."""
         self._exposed = exposed([*self._nodes, self.output])
         self._eager = only_eager_knows(self._nodes) if doubts_strides else set()
         # After `set_` or a resize, a view that is derived late would see other memory.
@@ -90,12 +99,16 @@ class Placement:
         require(not _mutates(node), "it changes a tensor in place")
         require(node not in self._eager, "as_strided sees strides that only eager knows")
         rehearse(node)
+        require(self._are_here(values), f"a tensor is not on the device '{self.device}'")
         if is_view(node):
             require(not self._rebinds, "the graph replaces a tensor's storage")
             return Role.DERIVED
         if isinstance(traced(node), torch.Tensor) and has_gaps(traced(node)):
             require(node not in self._exposed, "its result has gaps in memory")
         return Role.OURS
+
+    def _are_here(self, values: Iterable[object]) -> bool:
+        return all(x.device == self.device for x in values if isinstance(x, torch.Tensor))
 
     def _find_updates(self) -> None:
         updated = set()
@@ -108,6 +121,8 @@ class Placement:
             if target.op != "placeholder" or target in updated or self._rebinds:
                 return
             if any(user is not self.output for user in node.users):
+                return
+            if not self._are_here([traced(target), traced(argument(node, 1))]):
                 return
             try:
                 check_tensor(traced(target))

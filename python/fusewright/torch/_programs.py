@@ -12,6 +12,7 @@ from torch import fx
 import fusewright
 
 from .._native import Extent, evaluate_extents
+from . import _devices
 from ._specialise import Outline, Specialisation
 from ._walk import Memo
 
@@ -22,7 +23,14 @@ _allocate: Callable[..., torch.Tensor] = vars(torch._C._dynamo.guards)["_empty_s
 class Compiled:
     """A program, for all the shapes that its guards allow."""
 
-    def __init__(self, plan: Specialisation, program: fusewright.Program) -> None:
+    def __init__(
+        self,
+        plan: Specialisation,
+        program: fusewright.Program,
+        device: tuple[torch.device, fusewright.Device] | None,
+    ) -> None:
+        self.device = device
+        """As PyTorch knows it and as we do; None for the CPU."""
         self.read, self.numbers, self.is_random = plan.read, plan.numbers, plan.is_random
         self.written, self.staged = plan.written, plan.staged
         self.symbol_addresses = [0] * len(plan.symbols.symbols)
@@ -63,16 +71,24 @@ class Bound:
     def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         plan = self.compiled
         tensors = [arguments[i] for i in plan.read]
+        where = _devices.CPU if plan.device is None else plan.device[0]
         for i in plan.numbers:
-            tensors.append(torch.scalar_tensor(arguments[i], dtype=torch.float64, device="cpu"))
+            tensors.append(torch.scalar_tensor(arguments[i], dtype=torch.float64, device=where))
         if plan.is_random:
-            tensors.append(torch.empty((), dtype=torch.int64, device="cpu").random_())
-        results = [_allocate(*buffer) for buffer in self.buffers]
+            tensors.append(torch.empty((), dtype=torch.int64, device=where).random_())
+        if plan.device is None:
+            results = [_allocate(*buffer) for buffer in self.buffers]
+        else:
+            results = [torch.empty_strided(*b[:2], dtype=b[2], device=where) for b in self.buffers]
         outputs = [result.data_ptr() for result in results]
         if plan.written:
             outputs += [arguments[i].data_ptr() for i in plan.written]
         inputs = plan.symbol_addresses + [tensor.data_ptr() for tensor in tensors]
-        self.program._run_addresses(inputs, outputs)
+        if plan.device is None:
+            self.program._run_addresses(inputs, outputs)
+        else:
+            stream = _devices.current_stream(where)
+            self.program._run_addresses_on(plan.device[1], stream, inputs, outputs)
         for i in reversed(plan.staged):
             arguments[i].detach().copy_(results.pop())
         return results

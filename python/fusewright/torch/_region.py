@@ -11,6 +11,7 @@ import torch
 
 import fusewright
 
+from . import _devices
 from ._alignment import aligned_copy, is_aligned, move_weight
 from ._placement import argument
 from ._programs import Bound, Compiled, Interpreted
@@ -31,9 +32,15 @@ def _is_addressable(x: torch.Tensor) -> bool:
 
 class Region:
     def __init__(
-        self, outline: Outline, settings: Settings, record: GraphRecord, number: int
+        self,
+        outline: Outline,
+        settings: Settings,
+        record: GraphRecord,
+        number: int,
+        device: torch.device,
     ) -> None:
         self._outline, self._settings, self._record = outline, settings, record
+        self._device = device
         self._name = f"{record.name}_{number}"
         kinds = [traced(node) for node in outline.inputs]
         self._tensors = [i for i, kind in enumerate(kinds) if isinstance(kind, torch.Tensor)]
@@ -143,11 +150,14 @@ class Region:
         if folder := self._settings.save_graphs:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / f"{self._name}_{self._compilations}.fwir").write_text(plan.graph.to_text())
-        compile_graph = self._settings.pipeline(threads).compile
+        pipeline = self._settings.pipeline(threads, self._device)
+        compile_graph = pipeline.compile
         is_symbolic = bool(plan.symbols.symbols)
         program = (
             compile_graph(plan.graph, symbolic=True) if is_symbolic else compile_graph(plan.graph)
         )
         self._compilations += 1
         self._record.programs += 1
-        return Compiled(plan, program)
+        on_stream = _devices.runs_on_stream(self._device)
+        lent = (self._device, fusewright.Device(pipeline)) if on_stream else None
+        return Compiled(plan, program, lent)

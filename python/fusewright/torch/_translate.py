@@ -91,7 +91,9 @@ def translate(builder: Builder, node: fx.Node, value_of: Callable[[fx.Node], Any
 
 def check_tensor(tensor: Any) -> None:
     require(isinstance(tensor, torch.Tensor), f"it works on a {type(tensor).__name__}")
-    require(tensor.device.type == "cpu", f"a tensor is on the device '{tensor.device.type}'")
+    require(
+        tensor.device.type in ("cpu", "cuda"), f"a tensor is on the device '{tensor.device.type}'"
+    )
     require(tensor.layout == torch.strided and not tensor.is_nested, "a tensor is not strided")
     require(tensor.dtype in DTYPE_NAMES, f"a tensor has the type {tensor.dtype}")
     require(tensor.dim() <= _MAX_RANK, f"a tensor has more than {_MAX_RANK} axes")

@@ -25,6 +25,11 @@ struct Driver {
   FW_IMPORT(cuCtxPopCurrent);
   FW_IMPORT(cuMemAlloc);
   FW_IMPORT(cuMemFree);
+  FW_IMPORT(cuMemPoolCreate);
+  FW_IMPORT(cuMemPoolDestroy);
+  FW_IMPORT(cuMemPoolSetAttribute);
+  FW_IMPORT(cuMemAllocFromPoolAsync);
+  FW_IMPORT(cuMemFreeAsync);
   FW_IMPORT(cuMemHostAlloc);
   FW_IMPORT(cuMemFreeHost);
   FW_IMPORT(cuMemcpyDtoDAsync);
@@ -40,6 +45,9 @@ struct Driver {
   FW_IMPORT(cuStreamCreate);
   FW_IMPORT(cuStreamDestroy);
   FW_IMPORT(cuStreamSynchronize);
+  FW_IMPORT(cuStreamWaitEvent);
+  FW_IMPORT(cuStreamIsCapturing);
+  FW_IMPORT(cuThreadExchangeStreamCaptureMode);
   FW_IMPORT(cuStreamBeginCapture);
   FW_IMPORT(cuStreamEndCapture);
   FW_IMPORT(cuGraphDestroy);
@@ -50,6 +58,7 @@ struct Driver {
   FW_IMPORT(cuEventCreate);
   FW_IMPORT(cuEventDestroy);
   FW_IMPORT(cuEventRecord);
+  FW_IMPORT(cuEventSynchronize);
   // Earlier versions, since drivers for CUDA 12 lack those that the header now names.
   using ElapsedTime = CUresult (*)(float*, CUevent, CUevent);
   Import<ElapsedTime> elapsed_time = library.function<ElapsedTime>("cuEventElapsedTime");
@@ -102,33 +111,41 @@ using SharedConnection = std::shared_ptr<const Connection>;
 // capture. Captures share this lock, and a call that waits for the device holds it alone.
 inline std::shared_mutex capture_mutex;
 
-// Makes the context current while it lives, and leaves the caller's own as it was.
+// Makes the context current while it lives, and leaves the caller's own as it was. Meanwhile this
+// thread may allocate and load even if some graph is being captured.
 class Current {
 public:
-  explicit Current(const Connection& connection) : driver_(connection.driver) {
-    driver_(driver_.cuCtxPushCurrent, connection.context);
+  explicit Current(const Connection& connection) : Current(connection, std::nothrow) {
+    driver_.check(driver_.cuCtxPushCurrent.name, pushed_);
+  }
+  // For a destructor, where no one is left to hear of a failure. A broken context fails the next
+  // call that is checked.
+  Current(const Connection& connection, std::nothrow_t)
+      : driver_(connection.driver), pushed_(driver_.cuCtxPushCurrent.call(connection.context)) {
+    if (*this) driver_.cuThreadExchangeStreamCaptureMode.call(&mode_);
   }
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
   ~Current() {
+    if (!*this) return;
+    driver_.cuThreadExchangeStreamCaptureMode.call(&mode_);
     CUcontext popped = nullptr;
     driver_.cuCtxPopCurrent.call(&popped);
   }
 
+  explicit operator bool() const { return pushed_ == CUDA_SUCCESS; }
+
 private:
   const Driver& driver_;
+  CUresult pushed_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-// Calls release(handle) in the context when the last owner goes. No one is left to hear of a
-// failure there, and a broken context fails the next call that is checked.
+// Calls release(handle) in the context when the last owner goes.
 template <class Object, class Release>
 std::shared_ptr<Object> own(const SharedConnection& connection, Object* handle, Release release) {
   return {handle, [connection, release](Object* done) {
-            const Driver& driver = connection->driver;
-            if (driver.cuCtxPushCurrent.call(connection->context) != CUDA_SUCCESS) return;
-            release(done);
-            CUcontext popped = nullptr;
-            driver.cuCtxPopCurrent.call(&popped);
+            if (const Current current{*connection, std::nothrow}) release(done);
           }};
 }
 
@@ -140,10 +157,10 @@ inline std::shared_ptr<CUstream_st> make_stream(const SharedConnection& connecti
   return own(connection, stream, driver.cuStreamDestroy.call);
 }
 
-inline std::shared_ptr<CUevent_st> make_event(const SharedConnection& connection) {
+inline std::shared_ptr<CUevent_st> make_event(const SharedConnection& connection, unsigned flags) {
   const Driver& driver = connection->driver;
   CUevent event = nullptr;
-  driver(driver.cuEventCreate, &event, CU_EVENT_DEFAULT);
+  driver(driver.cuEventCreate, &event, flags);
   return own(connection, event, driver.cuEventDestroy.call);
 }
 

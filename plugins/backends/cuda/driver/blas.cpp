@@ -34,10 +34,8 @@ struct Cublas {
   }
 };
 
-namespace {
-
-cudaDataType type_of(const GemmCall::Matrix& matrix) {
-  switch (matrix.dtype) {
+cudaDataType library_type(DType dtype) {
+  switch (dtype) {
     case DType::Float16: return CUDA_R_16F;
     case DType::BFloat16: return CUDA_R_16BF;
     case DType::Float64: return CUDA_R_64F;
@@ -45,7 +43,9 @@ cudaDataType type_of(const GemmCall::Matrix& matrix) {
   }
 }
 
-}  // namespace
+char* start_of(const Step& step, size_t operand, const GemmCall::Matrix& matrix) {
+  return step.regions[operand].address + matrix.offset * bytes_of(matrix.dtype);
+}
 
 Blas::Blas(const SharedConnection& connection)
     : api_(std::make_shared<Cublas>(Cublas{open_toolkit_library(
@@ -67,9 +67,6 @@ void Blas::multiply(const Step& step, CUstream stream) const {
   (*api_)(api_->cublasSetStream, handle_.get(), stream);
   const Region workspace = step.regions.back();
   (*api_)(api_->cublasSetWorkspace, handle_.get(), workspace.address, workspace.bytes);
-  const auto start = [&](size_t operand, const GemmCall::Matrix& matrix) {
-    return step.regions[operand].address + matrix.offset * bytes_of(matrix.dtype);
-  };
   const auto turn = [](const GemmCall::Matrix& matrix) {
     return matrix.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   };
@@ -79,12 +76,13 @@ void Blas::multiply(const Step& step, CUstream stream) const {
   const auto number = [&](size_t which) {
     return is_double ? static_cast<const void*>(&doubles[which]) : &singles[which];
   };
-  const auto& [batches, rows, columns, depth, left, right, result, allows_tf32] = gemm;
+  const auto& [batches, rows, columns, depth, left, right, result, allows_tf32, bias] = gemm;
   const bool uses_tf32 = allows_tf32 && left.dtype == DType::Float32;
   (*api_)(api_->gemm, handle_.get(), turn(right), turn(left), columns, rows, depth, number(1),
-          start(1, right), type_of(right), right.leading, right.batch_stride, start(0, left),
-          type_of(left), left.leading, left.batch_stride, number(0), start(2, result),
-          type_of(result), result.leading, result.batch_stride, batches,
+          start_of(step, 1, right), library_type(right.dtype), right.leading, right.batch_stride,
+          start_of(step, 0, left), library_type(left.dtype), left.leading, left.batch_stride,
+          number(0), start_of(step, 2, result), library_type(result.dtype), result.leading,
+          result.batch_stride, batches,
           is_double   ? CUBLAS_COMPUTE_64F
           : uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                       : CUBLAS_COMPUTE_32F,

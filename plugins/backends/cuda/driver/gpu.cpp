@@ -2,21 +2,30 @@
 
 #include <algorithm>
 #include <bit>
+#include <mutex>
 
 #include "driver/runner.hpp"
 
 namespace fusewright::cuda {
 namespace {
 
+constexpr int32_t dlpack_cuda = 2;
+// So much of what tensors have freed stays in their pool.
+constexpr cuuint64_t kept_pool_bytes = 1 << 30;
+
 CUdeviceptr on_device(const void* address) { return std::bit_cast<CUdeviceptr>(address); }
+
+void check_room(const Driver& driver, const char* call, CUresult result, int64_t bytes) {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) fail("the device has no room for ", bytes, " more bytes");
+  driver.check(call, result);
+}
 
 // It needs the context to be current.
 Memory new_memory(const SharedConnection& connection, int64_t bytes) {
   const Driver& driver = connection->driver;
   CUdeviceptr address = 0;
   const CUresult result = driver.cuMemAlloc.call(&address, std::max<int64_t>(bytes, 1));
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) fail("the device has no room for ", bytes, " more bytes");
-  driver.check(driver.cuMemAlloc.name, result);
+  check_room(driver, driver.cuMemAlloc.name, result, bytes);
   return own(connection, std::bit_cast<char*>(address),
              [release = driver.cuMemFree.call](char* done) { release(on_device(done)); });
 }
@@ -37,7 +46,8 @@ public:
       : connection_(std::make_shared<Connection>(ordinal)),
         driver_(connection_->driver),
         compiler_(std::move(compiler)),
-        replays_(replays) {
+        replays_(replays),
+        ordinal_(ordinal) {
     limits_ = {.architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
@@ -49,7 +59,14 @@ public:
     }
   }
 
+  ~Gpu() override {
+    if (const Current current{*connection_, std::nothrow}) {
+      for (void* address : unfreed_) driver_.cuMemFree.call(on_device(address));
+    }
+  }
+
   Limits limits() const override { return limits_; }
+  fw_device_id id() const override { return {dlpack_cuda, ordinal_}; }
 
   Memory allocate(int64_t bytes, const void* contents) override {
     const Current current(*connection_);
@@ -92,6 +109,59 @@ public:
     driver_(driver_.cuStreamSynchronize, static_cast<CUstream>(stream));
   }
 
+  void mark(std::shared_ptr<void>& marker, Stream stream) override {
+    const Current current(*connection_);
+    if (marker == nullptr) marker = make_event(connection_, CU_EVENT_DISABLE_TIMING);
+    driver_(driver_.cuEventRecord, static_cast<CUevent>(marker.get()),
+            static_cast<CUstream>(stream));
+  }
+
+  void wait_for_marker(void* marker) noexcept override {
+    if (const Current current{*connection_, std::nothrow})
+      driver_.cuEventSynchronize.call(static_cast<CUevent>(marker));
+  }
+
+  void* allocate_on(int64_t bytes, Stream stream) override {
+    const Current current(*connection_);
+    CUdeviceptr address = 0;
+    const CUresult result = driver_.cuMemAllocFromPoolAsync.call(&address, bytes, pool(),
+                                                                 static_cast<CUstream>(stream));
+    check_room(driver_, driver_.cuMemAllocFromPoolAsync.name, result, bytes);
+    return std::bit_cast<void*>(address);
+  }
+
+  // During a capture it would become part of the graph, so it is put off.
+  void free_on(void* address, Stream stream) noexcept override {
+    const Current current(*connection_, std::nothrow);
+    auto* queue = static_cast<CUstream>(stream);
+    CUstreamCaptureStatus status{};
+    if (current && driver_.cuStreamIsCapturing.call(queue, &status) == CUDA_SUCCESS &&
+        status == CU_STREAM_CAPTURE_STATUS_NONE &&
+        driver_.cuMemFreeAsync.call(on_device(address), queue) == CUDA_SUCCESS) {
+      return;
+    }
+    const std::lock_guard lock(pool_mutex_);
+    unfreed_.push_back(address);
+  }
+
+  void order(Stream earlier, Stream later) override {
+    std::shared_ptr<void> marker;
+    mark(marker, earlier);
+    const Current current(*connection_);
+    driver_(driver_.cuStreamWaitEvent, static_cast<CUstream>(later),
+            static_cast<CUevent>(marker.get()), 0U);
+  }
+
+  // Every use of a caller's stream starts here.
+  bool is_capturing(Stream stream) const override {
+    if (std::bit_cast<uintptr_t>(stream) == 2)
+      fail("cudaStreamPerThread names another stream in each thread: give a stream of your own");
+    const Current current(*connection_);
+    CUstreamCaptureStatus status{};
+    driver_(driver_.cuStreamIsCapturing, static_cast<CUstream>(stream), &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
   std::unique_ptr<Module> load(const std::vector<Function>& functions, double) override {
     const std::vector<std::string> codes =
         compiler_.compile(functions, limits_.architecture, connection_->version);
@@ -106,6 +176,22 @@ public:
   }
 
 private:
+  // The device's default pool would give its memory back at every synchronisation.
+  CUmemoryPool pool() {
+    const std::lock_guard lock(pool_mutex_);
+    if (pool_ != nullptr) return pool_.get();
+    CUmemPoolProps properties{};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties.location.id = ordinal_;
+    CUmemoryPool made = nullptr;
+    driver_(driver_.cuMemPoolCreate, &made, &properties);
+    pool_ = own(connection_, made, driver_.cuMemPoolDestroy.call);
+    cuuint64_t kept = kept_pool_bytes;
+    driver_(driver_.cuMemPoolSetAttribute, made, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
+    return made;
+  }
+
   int attribute(CUdevice_attribute which) const {
     int value = 0;
     driver_(driver_.cuDeviceGetAttribute, &value, which, connection_->device);
@@ -135,7 +221,11 @@ private:
   const Driver& driver_;
   Compiler compiler_;
   bool replays_;
+  int ordinal_;
   Limits limits_;
+  std::mutex pool_mutex_;
+  std::shared_ptr<CUmemPoolHandle_st> pool_;
+  std::vector<void*> unfreed_;
 };
 
 }  // namespace

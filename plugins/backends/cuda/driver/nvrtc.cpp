@@ -124,11 +124,11 @@ std::string compile_one(const Nvrtc& api, const Compiler& compiler, const Functi
   };
   if (must_dump) dump(".cu", source);
   // A second block on each multiprocessor works while the first waits for its tiles.
-  if (function.uses_tensor_cores) options.emplace_back("--ptxas-options=--minnctapersm=2");
+  if (function.has_tiles) options.emplace_back("--ptxas-options=--minnctapersm=2");
   std::optional<Compilation> compilation(std::in_place, api, function, source, options);
   // The assembler may spill a few registers to fit in more blocks. This tells it that one will do.
   if (!goal.is_ptx && compilation->log().find(" 0 bytes spill stores") == std::string::npos) {
-    if (function.uses_tensor_cores) options.pop_back();
+    if (function.has_tiles) options.pop_back();
     options.emplace_back("--ptxas-options=--minnctapersm=1");
     compilation.emplace(api, function, source, options);
   }

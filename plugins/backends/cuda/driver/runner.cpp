@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "driver/biased_blas.hpp"
 #include "driver/blas.hpp"
 
 namespace fusewright::cuda {
@@ -32,7 +33,13 @@ public:
     auto* queue = static_cast<CUstream>(stream);
     if (replays_ && prepare_replay(steps))
       return driver_(driver_.cuGraphLaunch, whole_.runnable.get(), queue);
-    for (const Step& step : steps.list) enqueue(step, queue);
+    launch_each(steps, stream);
+  }
+
+  void launch_each(const Steps& steps, Stream stream) override {
+    const Current current(*connection_);
+    open_library(steps);
+    for (const Step& step : steps.list) enqueue(step, static_cast<CUstream>(stream));
   }
 
   // No kernel overwrites its own operands, so repeating one changes no result.
@@ -40,8 +47,8 @@ public:
     const Current current(*connection_);
     open_library(steps);
     auto* queue = static_cast<CUstream>(stream);
-    const auto start = make_event(connection_);
-    const auto end = make_event(connection_);
+    const auto start = make_event(connection_, CU_EVENT_DEFAULT);
+    const auto end = make_event(connection_, CU_EVENT_DEFAULT);
     std::ranges::fill(seconds, 0);
     if (std::exchange(timed_version_, steps.version) != steps.version) repeated_.clear();
     repeated_.resize(seconds.size());
@@ -72,8 +79,10 @@ private:
   };
 
   void open_library(const Steps& steps) {
-    if (!blas_ && std::ranges::any_of(steps.list, [](const Step& step) { return bool(step.gemm); }))
-      blas_.emplace(connection_);
+    for (const Step& step : steps.list) {
+      if (step.gemm && step.gemm->has_bias() && !biased_blas_) biased_blas_.emplace(connection_);
+      if (step.gemm && !step.gemm->has_bias() && !blas_) blas_.emplace(connection_);
+    }
   }
 
   // False if the steps had better be launched one by one.
@@ -119,6 +128,7 @@ private:
   }
 
   void enqueue(const Step& step, CUstream stream) {
+    if (step.gemm && step.gemm->has_bias()) return biased_blas_->multiply(step, stream);
     if (step.gemm) return blas_->multiply(step, stream);
     const CUDA_KERNEL_NODE_PARAMS launch = parameters_of(step);
     if (step.is_cooperative) {
@@ -176,6 +186,7 @@ private:
   bool replays_;
   std::shared_ptr<CUstream_st> capture_stream_;
   std::optional<Blas> blas_;
+  std::optional<BiasedBlas> biased_blas_;
   std::vector<void*> places_;
   Replay whole_;
   std::vector<Step> replayed_;  // What `whole_` would do.

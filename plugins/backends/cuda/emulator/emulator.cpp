@@ -20,6 +20,7 @@ namespace {
 
 // Optimising pays only if a run has more operations than this for each byte of source.
 constexpr double work_to_optimise = 5000;
+constexpr int32_t dlpack_extension = 12;
 constexpr size_t quoted_log_bytes = 2000;
 constexpr std::align_val_t memory_alignment{256};
 
@@ -153,6 +154,7 @@ public:
       : compiler_(std::move(compiler)), cache_(std::move(cache)), counts_(counts) {}
 
   Limits limits() const override { return {}; }
+  fw_device_id id() const override { return {dlpack_extension, 0}; }
 
   Memory allocate(int64_t bytes, const void* contents) override {
     const Memory memory(static_cast<char*>(operator new(bytes + 1, memory_alignment)),
@@ -175,6 +177,16 @@ public:
     if (bytes > 0) std::memcpy(to, from, bytes);
   }
   void wait(Stream) override {}
+  void mark(std::shared_ptr<void>&, Stream) override {}
+  void wait_for_marker(void*) noexcept override {}
+  void* allocate_on(int64_t bytes, Stream) override {
+    return std::memset(operator new(bytes, memory_alignment), poison, bytes);
+  }
+  void free_on(void* address, Stream) noexcept override {
+    operator delete(address, memory_alignment);
+  }
+  void order(Stream, Stream) override {}
+  bool is_capturing(Stream) const override { return false; }
 
   std::unique_ptr<Module> load(const std::vector<Function>& functions, double work) override {
     if (functions.empty()) return std::make_unique<EmulatedModule>(functions, "", counts_);

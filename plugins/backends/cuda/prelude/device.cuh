@@ -27,6 +27,17 @@ FW_INLINE unsigned short half_of_float(float value) {
   return bits;
 }
 
+// To about 22 bits.
+FW_INLINE float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+FW_INLINE float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 #define FW_ON_HALVES(function, instruction)                                  \
   FW_INLINE unsigned short function(unsigned short a, unsigned short b) {    \
     asm(instruction " %0, %0, %1;" : "+h"(a) : "h"(b));                      \
@@ -65,6 +76,16 @@ FW_INLINE float minimum(float a, float b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+
+// PTX names the high half first.
+#define FW_PAIR(function, type)                                                   \
+  FW_INLINE unsigned function(float low, float high) {                            \
+    unsigned pair;                                                                \
+    asm("cvt.rn." type ".f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));    \
+    return pair;                                                                  \
+  }
+FW_PAIR(pair_of_halves, "f16x2")
+FW_PAIR(pair_of_bfloats, "bf16x2")
 
 FW_INLINE unsigned tf32_of_float(unsigned bits) {
   asm("{ .reg .f32 x; mov.b32 x, %0; cvt.rna.tf32.f32 %0, x; }" : "+r"(bits));

@@ -24,7 +24,7 @@ struct Argument {
 #define FW_BINARY(name) \
   extern "C" double name(double, double); extern "C" float name##f(float, float);
 FW_UNARY(fabs) FW_UNARY(floor) FW_UNARY(ceil) FW_UNARY(rint) FW_UNARY(sqrt) FW_UNARY(exp)
-FW_UNARY(expm1) FW_UNARY(log) FW_UNARY(log1p) FW_UNARY(erf) FW_UNARY(erfc) FW_UNARY(sin)
+FW_UNARY(exp2) FW_UNARY(expm1) FW_UNARY(log) FW_UNARY(log1p) FW_UNARY(erf) FW_UNARY(erfc) FW_UNARY(sin)
 FW_UNARY(cos) FW_UNARY(tan) FW_UNARY(asin) FW_UNARY(acos) FW_UNARY(atan) FW_UNARY(sinh)
 FW_UNARY(cosh) FW_UNARY(tanh) FW_UNARY(asinh) FW_UNARY(acosh) FW_UNARY(atanh)
 FW_BINARY(fmod) FW_BINARY(pow) FW_BINARY(atan2) FW_BINARY(copysign)
@@ -32,6 +32,10 @@ extern "C" double fma(double, double, double);
 extern "C" float fmaf(float, float, float);
 FW_INLINE double rsqrt(double x) { return 1 / sqrt(x); }
 FW_INLINE float rsqrtf(float x) { return (float)rsqrt(x); }
+
+#define FW_EMULATED
+FW_INLINE float quick_reciprocal(float x) { return 1 / x; }
+FW_INLINE float quick_exp2(float x) { return x < -126 ? 0 : exp2f(x); }
 
 FW_INLINE char* shared_memory() { return fw_hooks->shared; }
 FW_INLINE void check_access(const void* address, int bytes, int alignment) {

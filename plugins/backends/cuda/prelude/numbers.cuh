@@ -138,6 +138,14 @@ FW_INLINE double sigmoid(double x) {
   return (x < 0 ? small : 1) / (1 + small);
 }
 
+// For results in float16, which keep 11 of the 18 bits that these get right.
+FW_INLINE float quick_exp(float x) { return quick_exp2(x * 1.44269504f); }
+FW_INLINE float quick_sigmoid(float x) { return quick_reciprocal(1 + quick_exp2(x * -1.44269504f)); }
+FW_INLINE float quick_tanh(float x) {
+  const float far = fmaf(-2, quick_reciprocal(1 + quick_exp2(x * 2.88539008f)), 1);
+  return fabsf(x) < 0.0625f ? x * fmaf(x * x, -1.0f / 3, 1) : far;
+}
+
 FW_INLINE uint64 scramble(uint64 z) {
   z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ULL;
   z = (z ^ z >> 27) * 0x94D049BB133111EBULL;

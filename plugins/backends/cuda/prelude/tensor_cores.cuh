@@ -1,5 +1,22 @@
 // Tiles of products on tensor cores, for blocks of eight warps.
 
+// Blocks that share a tile each store their part, and then call this. True in the last to come, which
+// may then read all parts. It leaves the counter at zero.
+FW_INLINE bool is_last_part(uint32* counter, int parts) {
+  __threadfence();
+  __syncthreads();
+  bool is_last = false;
+  if (threadIdx.x == 0) {
+    is_last = atomicAdd(counter, 1U) == parts - 1;
+    if (is_last) atomicAdd(counter, 0U - parts);
+    __threadfence();
+  }
+  return __syncthreads_or(is_last);
+}
+
+#if defined(FW_HAS_SM80_INSTRUCTIONS) || defined(FW_EMULATED)
+#define FW_HAS_TENSOR_CORES
+
 // A tile of one operand in shared memory: `Size` rows or columns of the result, by `Depth`. Its lines
 // run in depth, or across if that is how the operand lies in global memory.
 template <class T, int Size, int Depth, bool IsAcross>
@@ -44,19 +61,12 @@ FW_INLINE void multiply_add(float16, float (&c)[4], const uint32* a, const uint3
 FW_INLINE void multiply_add(bfloat16, float (&c)[4], const uint32* a, const uint32* b) { mma_bf16(c, a, b); }
 FW_INLINE void multiply_add(float, float (&c)[4], const uint32* a, const uint32* b) { mma_tf32(c, a, b); }
 
-// Blocks that share a tile each store their part, and then call this. True in the last to come, which
-// may then read all parts. It leaves the counter at zero.
-FW_INLINE bool is_last_part(uint32* counter, int parts) {
-  __threadfence();
-  __syncthreads();
-  bool is_last = false;
-  if (threadIdx.x == 0) {
-    is_last = atomicAdd(counter, 1U) == parts - 1;
-    if (is_last) atomicAdd(counter, 0U - parts);
-    __threadfence();
-  }
-  return __syncthreads_or(is_last);
-}
+#ifdef FW_EMULATED
+FW_INLINE uint32 pair_of_halves(float low, float high) { return half_of_float(low) | half_of_float(high) << 16; }
+FW_INLINE uint32 pair_of_bfloats(float low, float high) { return bfloat_of_float(low) | bfloat_of_float(high) << 16; }
+#endif
+FW_INLINE uint32 pair_of(float16, float low, float high) { return pair_of_halves(low, high); }
+FW_INLINE uint32 pair_of(bfloat16, float low, float high) { return pair_of_bfloats(low, high); }
 
 // A block's `Rows` by `Columns` results. Warps that the rows and columns leave over share the depth.
 template <class T, int Rows, int Columns, int Depth, int WarpRows, int WarpColumns, int Stages,
@@ -175,3 +185,4 @@ struct TensorTile {
     return true;
   }
 };
+#endif

@@ -19,6 +19,7 @@ void print_transpose(const GroupCode& out, const Transpose& transpose);
 void print_product(const GroupCode& out, const TiledProduct& product);
 void print_tensor_product(const GroupCode& out, const TensorProduct& product);
 void print_few_rows(const GroupCode& out, const FewRows& product);
+void print_attention(const GroupCode& out, const FusedAttention& attention);
 void print_sort(const GroupCode& out);
 
 }  // namespace fusewright::cuda

@@ -17,6 +17,7 @@ void add_magnitudes(const Stage& stage, Extents& all) {
   };
   all.push_back(stage.iterations());
   if (stage.product()) all.push_back(extent_of(stage, stage.product()->k));
+  if (stage.attention()) all.push_back(stage.extent(stage.attention()->key));
   for (const ExprId id : stage.live.exprs) {
     add_index(stage.body[id].index);
     all.push_back(stage.body[id].bound);

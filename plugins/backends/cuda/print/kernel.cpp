@@ -29,10 +29,13 @@ public:
     for (size_t i = launch_.first_group; i < launch_.end_group; ++i) {
       operands.merge(operands_of(i));
       written_.insert(plan_.mappings[i].parts.buffer);
-      if (std::holds_alternative<TensorProduct>(plan_.mappings[i].how))
-        function_.uses_tensor_cores = true;
+      const auto& how = plan_.mappings[i].how;
+      function_.has_tiles |=
+          std::holds_alternative<TensorProduct>(how) || std::holds_alternative<FusedAttention>(how);
       for (const Stage& stage : plan_.groups[i].stages) {
         for (const BufferId id : stage.writes()) written_.insert(id);
+        for (const ExprId id : stage.live.exprs)
+          function_.checks_indices |= stage.body[id].kind == Expr::Kind::Checked;
       }
     }
     function_.operands.assign(operands.begin(), operands.end());
@@ -153,6 +156,8 @@ private:
     if (const auto* product = std::get_if<TensorProduct>(&how))
       return print_tensor_product(out, *product);
     if (const auto* product = std::get_if<FewRows>(&how)) return print_few_rows(out, *product);
+    if (const auto* attention = std::get_if<FusedAttention>(&how))
+      return print_attention(out, *attention);
     if (const auto* transpose = std::get_if<Transpose>(&how))
       return print_transpose(out, *transpose);
     print_sort(out);
@@ -176,10 +181,10 @@ Function print_function(const Plan& plan, const Launch& launch) {
 }
 
 std::string prelude_of(std::span<const Function> functions, bool is_emulated) {
-  const bool multiplies = std::ranges::any_of(functions, &Function::uses_tensor_cores);
+  const bool multiplies = std::ranges::any_of(functions, &Function::has_tiles);
   const std::string first = is_emulated ? text(prelude::hooks, prelude::emulator) : prelude::device;
   return text(first, '\n', prelude::numbers, '\n', prelude::threads, '\n',
-              multiplies ? text(prelude::tensor_cores, '\n') : "");
+              multiplies ? text(prelude::tensor_cores, '\n', prelude::attention, '\n') : "");
 }
 
 uint64_t hash_of(std::string_view bytes) {

@@ -14,7 +14,8 @@ struct Function {
   std::vector<BufferId> operands{};
   std::vector<Number> numbers{};
   bool has_table = false;
-  bool uses_tensor_cores = false;
+  bool has_tiles = false;  // Of tensor cores or of attention.
+  bool checks_indices = false;
   int threads = 0;
   int64_t shared_bytes = 0;
 

@@ -96,6 +96,9 @@ std::string operation(Op op, DType from, DType to, std::vector<std::string> oper
   if (is_half(from) &&
       (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Max || op == Op::Min))
     return text(function_for(op, DType::Int32), '(', joined(operands), ')');
+  if (from == DType::Float16 && (op == Op::Exp || op == Op::Sigmoid || op == Op::Tanh))
+    return text("to_float16(quick_", function_for(op, DType::Float64), "(widen(", operands[0],
+                ")))");
   if (is_half(from)) {
     for (std::string& operand : operands) operand = converted(operand, from, DType::Float32);
     const DType wide = is_half(to) ? DType::Float32 : to;

@@ -23,6 +23,8 @@ Scope::Scope(Code& code, const Stage& stage, const std::vector<Buffer>& buffers)
     vars.insert(vars.end(), product->k.begin(), product->k.end());
     vars.insert(vars.end(), {product->m, product->n});
   }
+  if (const lowering::Attention* attention = stage.attention())
+    vars.insert(vars.end(), {attention->m, attention->key, attention->n, attention->dots[0].depth});
   for (const AtomId var : vars) unbound_ |= stage.body.space[var].vars;
   for (const ExprId id : stage.live.exprs) {
     if (stage.body[id].kind == Expr::Kind::Literal) names_[id] = literal(stage.body[id]);

@@ -1,10 +1,10 @@
 // The arena holds the tables of arguments, the workspace of cuBLAS, the values between kernels, and
-// then a copy of each input and output. So an update needs no snapshot.
+// then a copy of each input and output that kernels cannot use where it is: one on the host, one
+// that is not aligned for vectors, and an input that is updated in place.
 #include "runtime/context.hpp"
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 namespace fusewright::cuda {
 namespace {
@@ -45,7 +45,19 @@ Context::Context(const Program& program)
   for (const lowering::Copy& copy : program.storage.copies) {
     if (copy.from.kind == Location::Kind::Input) inputs_[copy.from.position].is_used = true;
   }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (const std::optional<size_t> input = program.plan.output_updates(i))
+      updates_.emplace_back(*input, i);
+  }
   table_bytes_ = room_for(std::ssize(tables_) * 8);
+}
+
+// The program's code and weights may be freed next.
+Context::~Context() {
+  for (const std::shared_ptr<StreamMemory>& memory : memories_) {
+    const std::lock_guard use(memory->in_use);
+    memory->drain();
+  }
 }
 
 size_t Context::bind_symbols(std::span<const int64_t> symbols) {
@@ -57,38 +69,61 @@ size_t Context::bind_symbols(std::span<const int64_t> symbols) {
 
 void Context::run(std::span<fw_tensor* const> inputs, std::span<fw_tensor* const> outputs,
                   double* seconds) {
-  for (size_t i = 0; i < inputs.size(); ++i)
-    inputs_[i].given = static_cast<char*>(fw_tensor_data(inputs[i]));
+  for (size_t i = 0; i < inputs.size(); ++i) inputs_[i].given = {fw_tensor_data(inputs[i]), false};
   for (size_t i = 0; i < outputs.size(); ++i)
-    outputs_[i].given = static_cast<char*>(fw_tensor_data(outputs[i]));
-  const std::unique_lock use = program_.memories->take(memory_);
-  memory_->forget_downloads();
-  run_on(*memory_, seconds);
-  memory_->finish();
+    outputs_[i].given = {fw_tensor_data(outputs[i]), false};
+  const StreamMemories::Lease lease = program_.memories->take(std::nullopt, memories_);
+  enqueue(*lease.memory, seconds);
+  lease.memory->finish();
 }
 
-void Context::run_on(StreamMemory& memory, double* seconds) {
+void Context::run_on(std::span<const fw_place> inputs, std::span<const fw_place> outputs,
+                     fw_stream stream) {
+  for (size_t i = 0; i < inputs.size(); ++i) inputs_[i].given = inputs[i];
+  for (size_t i = 0; i < outputs.size(); ++i) outputs_[i].given = outputs[i];
+  const bool is_captured = program_.device->is_capturing(stream);
+  const StreamMemories::Lease lease =
+      is_captured ? program_.memories->take_for_capture(stream, needed_by_a_graph())
+                  : program_.memories->take(stream, memories_);
+  lease.memory->check_earlier_work();
+  enqueue(*lease.memory, nullptr);
+  if (!std::ranges::all_of(outputs, &fw_place::is_on_device)) return lease.memory->finish();
+  lease.memory->leave_running(program_.checks_indices);
+  if (program_.checks_indices && !is_captured) program_.memories->watch(lease.memory);
+}
+
+std::vector<std::shared_ptr<const void>> Context::needed_by_a_graph() const {
+  std::vector<std::shared_ptr<const void>> needed{program_.module};
+  for (const auto& [id, memory] : program_.constants) needed.push_back(memory);
+  for (const Program::Kernel& kernel : program_.kernels) {
+    for (const auto& [id, memory] : kernel.packed) needed.push_back(memory);
+  }
+  return needed;
+}
+
+void Context::enqueue(StreamMemory& memory, double* seconds) {
+  memory.forget_downloads();
   place(memory);
   if (is_stale_) size_steps();
-  memory.upload(arena_, tables_.data(), std::ssize(tables_) * 8);
+  memory.copy({arena_, true}, {tables_.data(), false}, std::ssize(tables_) * 8);
   for (const Operand& input : inputs_) {
-    if (input.is_used) memory.upload(input.address, input.given, input.bytes);
+    if (input.is_used && !input.is_direct)
+      memory.copy({input.address, true}, input.given, input.bytes);
   }
   if (seconds != nullptr) {
     runner_->time(steps_, memory.stream(), {seconds, program_.kernels.size()});
+  } else if (memory.is_captured) {
+    runner_->launch_each(steps_, memory.stream());
   } else {
     runner_->run(steps_, memory.stream());
   }
   for (const Operand& output : outputs_) {
-    if (output.is_used) memory.download(output.given, output.address, output.bytes);
+    if (output.is_used && !output.is_direct)
+      memory.copy(output.given, {output.address, true}, output.bytes);
   }
   for (const lowering::Copy& copy : program_.storage.copies) {
     const Operand& output = outputs_[copy.output];
-    if (copy.from.kind == Location::Kind::Constant) {
-      std::memcpy(output.given, copy.from.constant.data(), output.bytes);
-    } else {
-      memory.download(output.given, address_of(copy.from), output.bytes);
-    }
+    memory.copy(output.given, {address_of(copy.from), true}, output.bytes);
   }
 }
 
@@ -112,23 +147,35 @@ void Context::lay_out_values() {
 
 void Context::place(StreamMemory& memory) {
   if (is_stale_) lay_out_values();
-  int64_t end = table_bytes_ + workspace_bytes_ + values_end_;
-  const int64_t operands_start = end;
+  const auto each_used = [&](const auto& visit) {
+    for (std::vector<Operand>* side : {&inputs_, &outputs_}) {
+      for (Operand& operand : *side) {
+        if (operand.is_used) visit(operand);
+      }
+    }
+  };
   for (std::vector<Operand>* side : {&inputs_, &outputs_}) {
     for (Operand& operand : *side) {
       if (is_stale_) operand.bytes = operand.size.at(symbols_);
-      if (operand.is_used) end += room_for(operand.bytes);
+      operand.is_direct = operand.given.is_on_device && operand.bytes > 0 &&
+                          std::bit_cast<uintptr_t>(operand.given.address) % 16 == 0;
     }
   }
+  for (const auto& [input, output] : updates_)
+    inputs_[input].is_direct &= inputs_[input].given.address != outputs_[output].given.address;
+  const int64_t start = table_bytes_ + workspace_bytes_ + values_end_;
+  int64_t end = start;
+  each_used(
+      [&](const Operand& operand) { end += operand.is_direct ? 0 : room_for(operand.bytes); });
   char* arena = memory.arena_of(end);
   is_stale_ |= std::exchange(arena_, arena) != arena;
   is_stale_ |= std::exchange(status_, memory.status()) != memory.status();
-  char* next = arena + operands_start;
-  for (std::vector<Operand>* side : {&inputs_, &outputs_}) {
-    for (Operand& operand : *side) {
-      if (operand.is_used) operand.address = std::exchange(next, next + room_for(operand.bytes));
-    }
-  }
+  char* next = arena + start;
+  each_used([&](Operand& operand) {
+    char* address = operand.is_direct ? static_cast<char*>(operand.given.address)
+                                      : std::exchange(next, next + room_for(operand.bytes));
+    is_stale_ |= std::exchange(operand.address, address) != address;
+  });
 }
 
 char* Context::address_of(const Location& location) const {

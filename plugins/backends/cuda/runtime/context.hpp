@@ -1,29 +1,37 @@
 // One caller's runs of one program: where its operands lie, and the steps at the run's sizes.
 #pragma once
 
+#include <fusewright/device.hpp>
+
 #include "runtime/program.hpp"
 
 namespace fusewright::cuda {
 
-class Context : public RunContext {
+class Context : public DeviceContext {
 public:
   explicit Context(const Program& program);
+  ~Context() override;
 
   size_t bind_symbols(std::span<const int64_t> symbols) override;
   void run(std::span<fw_tensor* const> inputs, std::span<fw_tensor* const> outputs,
            double* seconds) override;
+  void run_on(std::span<const fw_place> inputs, std::span<const fw_place> outputs,
+              fw_stream stream) override;
 
 private:
   // An input or an output.
   struct Operand {
     Extent size;
     bool is_used = false;  // By a kernel, or as the source of a copy.
-    char* given = nullptr;
+    fw_place given{};
+    bool is_direct = false;  // Kernels use it where it is, and not a copy in the arena.
     int64_t bytes = 0;
     char* address = nullptr;  // Where kernels find it.
   };
 
-  void run_on(StreamMemory& memory, double* seconds);
+  void enqueue(StreamMemory& memory, double* seconds);
+  std::vector<std::shared_ptr<const void>> needed_by_a_graph() const;
+
   void lay_out_values();
   bool values_fit() const;
   void place(StreamMemory& memory);
@@ -32,10 +40,11 @@ private:
   void size_step(Step& step, const Program::Call& call, char*& table);
 
   const Program& program_;
-  std::shared_ptr<StreamMemory> memory_;
+  StreamMemories::List memories_;
   std::unique_ptr<Runner> runner_;
   std::vector<Operand> inputs_;
   std::vector<Operand> outputs_;
+  std::vector<std::pair<size_t, size_t>> updates_;  // An input, and the output that updates it.
   Ints symbols_;
   bool is_stale_ = true;  // The steps are not of these symbols and addresses.
 

@@ -1,6 +1,8 @@
 // What the backend needs of a GPU, or of the emulator.
 #pragma once
 
+#include <fusewright/c/device.h>
+
 #include <array>
 #include <memory>
 
@@ -18,7 +20,7 @@ struct Region {
 };
 
 // A queue of work, as the driver knows it.
-using Stream = void*;
+using Stream = fw_stream;
 
 enum class Direction { ToDevice, ToHost, OnDevice };
 
@@ -42,7 +44,8 @@ struct Step {
   bool is_cooperative = false;
   // Each is an address or a number. A parameter of 32 bits reads the low half.
   std::vector<long long> arguments{};
-  // All that it may touch. For cuBLAS: the left operand, the right one, the result and a workspace.
+  // All that it may touch. For cuBLAS: the left operand, the right one, the result, any bias, and a
+  // workspace.
   std::vector<Region> regions{};
   std::optional<GemmCall> gemm{};
 };
@@ -60,6 +63,8 @@ public:
   virtual ~Runner() = default;
   // It may return before the work is done.
   virtual void run(const Steps& steps, Stream stream) = 0;
+  // Likewise, but one by one, as a stream needs that is being captured.
+  virtual void launch_each(const Steps& steps, Stream stream) { run(steps, stream); }
   // Runs them, and gives the time of each kernel.
   virtual void time(const Steps& steps, Stream stream, std::span<double> seconds) = 0;
 };
@@ -82,6 +87,7 @@ class Device {
 public:
   virtual ~Device() = default;
   virtual Limits limits() const = 0;
+  virtual fw_device_id id() const = 0;
   // Aligned to 256 bytes. `contents` may be null.
   virtual Memory allocate(int64_t bytes, const void* contents) = 0;
   // Memory of the host that a copy can use while the host goes on.
@@ -91,6 +97,14 @@ public:
   virtual void copy(void* to, const void* from, int64_t bytes, Direction direction,
                     Stream stream) = 0;
   virtual void wait(Stream stream) = 0;
+  // Notes how much work the stream has been given. It makes the marker if that is null.
+  virtual void mark(std::shared_ptr<void>& marker, Stream stream) = 0;
+  virtual void wait_for_marker(void* marker) noexcept = 0;
+  // As in fw_device_def.
+  virtual void* allocate_on(int64_t bytes, Stream stream) = 0;
+  virtual void free_on(void* address, Stream stream) noexcept = 0;
+  virtual void order(Stream earlier, Stream later) = 0;
+  virtual bool is_capturing(Stream stream) const = 0;
   // `work` is a rough count of the operations in a run. The functions outlive the module.
   virtual std::unique_ptr<Module> load(const std::vector<Function>& functions, double work) = 0;
 };

@@ -38,7 +38,8 @@ struct Program : Executable {
   std::shared_ptr<StreamMemories> memories;
   std::string why_no_device;
   bool is_emulated = false;
-  std::unique_ptr<Module> module;
+  bool checks_indices = false;
+  std::shared_ptr<Module> module;
   std::unordered_map<uint64_t, Memory> constants;  // By the tensor's id.
 };
 

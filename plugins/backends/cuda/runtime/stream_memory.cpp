@@ -1,5 +1,6 @@
 #include "runtime/stream_memory.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace fusewright::cuda {
@@ -10,10 +11,17 @@ constexpr int64_t pinned_bytes = 8 << 20;
 
 }  // namespace
 
-StreamMemory::StreamMemory(std::shared_ptr<Device> device)
-    : device_(std::move(device)), own_stream_(device_->new_stream()), stream_(own_stream_.get()) {
+StreamMemory::StreamMemory(std::shared_ptr<Device> device, std::optional<Stream> callers,
+                           Traffic& traffic)
+    : callers_stream(callers),
+      device_(std::move(device)),
+      traffic_(traffic),
+      own_stream_(callers ? nullptr : device_->new_stream()),
+      stream_(callers.value_or(own_stream_.get())),
+      fault_(device_->allocate_pinned(sizeof(Status::Fault))) {
   const Status clear;
   status_ = device_->allocate(sizeof clear, &clear);
+  std::memcpy(fault_.get(), &clear.fault, sizeof clear.fault);
 }
 
 char* StreamMemory::arena_of(int64_t bytes) {
@@ -34,20 +42,22 @@ char* StreamMemory::take_pinned(int64_t bytes) {
   return pinned_.get() + std::exchange(pinned_used_, pinned_used_ + lowering::round_up(bytes, 64));
 }
 
-void StreamMemory::upload(char* to, const void* from, int64_t bytes) {
+void StreamMemory::copy(fw_place to, fw_place from, int64_t bytes) {
   if (bytes == 0) return;
+  if (to.is_on_device && from.is_on_device)
+    return device_->copy(to.address, from.address, bytes, Direction::OnDevice, stream_);
   char* pinned = take_pinned(bytes);
-  if (pinned != nullptr) std::memcpy(pinned, from, bytes);
-  device_->copy(to, pinned != nullptr ? pinned : from, bytes, Direction::ToDevice, stream_);
+  if (to.is_on_device) {
+    traffic_.to_device += bytes;
+    if (pinned != nullptr) from.address = std::memcpy(pinned, from.address, bytes);
+    device_->copy(to.address, from.address, bytes, Direction::ToDevice, stream_);
+  } else {
+    traffic_.to_host += bytes;
+    device_->copy(pinned != nullptr ? pinned : to.address, from.address, bytes, Direction::ToHost,
+                  stream_);
+    if (pinned != nullptr) downloads_.push_back({to.address, pinned, bytes});
+  }
   if (pinned == nullptr) wait();
-}
-
-void StreamMemory::download(void* to, const char* from, int64_t bytes) {
-  if (bytes == 0) return;
-  char* pinned = take_pinned(bytes);
-  device_->copy(pinned != nullptr ? pinned : to, from, bytes, Direction::ToHost, stream_);
-  if (pinned == nullptr) return wait();
-  downloads_.push_back({to, pinned, bytes});
 }
 
 void StreamMemory::wait() {
@@ -57,36 +67,107 @@ void StreamMemory::wait() {
   pinned_used_ = 0;
 }
 
+void StreamMemory::fetch_fault() {
+  device_->copy(fault_.get(), status_.get(), sizeof(Status::Fault), Direction::ToHost, stream_);
+}
+
 void StreamMemory::finish() {
+  fetch_fault();
+  wait();
+  check_earlier_work();
+}
+
+void StreamMemory::leave_running(bool may_fault) {
+  if (may_fault) fetch_fault();
+  if (!is_captured) device_->mark(left_running_, stream_);
+}
+
+void StreamMemory::check_earlier_work() {
+  // The device may be writing it.
+  if (*reinterpret_cast<const volatile uint64_t*>(fault_.get()) == 0) return;
+  if (!is_captured) wait();
   Status::Fault fault;
-  download(&fault, status_.get(), sizeof fault);
-  wait();
-  if (fault.bad_extent == 0) return;
-  const Status::Fault clear;
-  upload(status_.get(), &clear, sizeof clear);
-  wait();
+  std::memcpy(&fault, fault_.get(), sizeof fault);
+  std::memset(fault_.get(), 0, sizeof fault);
+  const std::shared_ptr<void> clearing = device_->new_stream();
+  device_->copy(status_.get(), fault_.get(), sizeof fault, Direction::ToDevice, clearing.get());
+  device_->wait(clearing.get());
   fail("index ", fault.bad_index, " is out of range for an axis of ", fault.bad_extent - 1,
        " elements");
 }
 
-std::unique_lock<std::mutex> StreamMemories::take(std::shared_ptr<StreamMemory>& last) {
-  if (last != nullptr) {
-    std::unique_lock use(last->in_use, std::try_to_lock);
-    if (use) return use;
+void StreamMemory::drain() noexcept {
+  if (left_running_ != nullptr) device_->wait_for_marker(left_running_.get());
+}
+
+StreamMemories::Lease StreamMemories::take(std::optional<Stream> stream, List& known) {
+  const auto try_to_take = [&](const std::shared_ptr<StreamMemory>& memory) {
+    if (memory == nullptr || memory->callers_stream != stream) return Lease();
+    return Lease{memory, std::unique_lock(memory->in_use, std::try_to_lock)};
+  };
+  for (const std::shared_ptr<StreamMemory>& memory : known) {
+    if (Lease lease = try_to_take(memory); lease.use) return lease;
   }
   const std::lock_guard lock(mutex_);
   std::erase_if(all_, [](const auto& entry) { return entry.expired(); });
   for (const std::weak_ptr<StreamMemory>& entry : all_) {
-    const std::shared_ptr<StreamMemory> memory = entry.lock();
-    if (memory == nullptr) continue;
-    std::unique_lock use(memory->in_use, std::try_to_lock);
-    if (!use) continue;
-    last = memory;
-    return use;
+    Lease lease = try_to_take(entry.lock());
+    if (!lease.use) continue;
+    if (std::ranges::count(known, lease.memory) == 0) known.push_back(lease.memory);
+    return lease;
   }
-  last = std::make_shared<StreamMemory>(device_);
-  all_.push_back(last);
-  return std::unique_lock(last->in_use);
+  const auto memory = std::make_shared<StreamMemory>(device_, stream, traffic);
+  all_.push_back(known.emplace_back(memory));
+  return {memory, std::unique_lock(memory->in_use)};
+}
+
+StreamMemories::Lease StreamMemories::take_for_capture(
+    Stream stream, std::vector<std::shared_ptr<const void>> needed) {
+  const auto memory = std::make_shared<StreamMemory>(device_, stream, traffic);
+  memory->is_captured = true;
+  const std::lock_guard lock(mutex_);
+  captured_.push_back(memory);
+  std::ranges::move(needed, std::back_inserter(needed_by_graphs_));
+  return {memory, std::unique_lock(memory->in_use)};
+}
+
+void StreamMemories::watch(const std::shared_ptr<StreamMemory>& memory) {
+  const std::lock_guard lock(mutex_);
+  if (std::ranges::count(watched_, memory) == 0) watched_.push_back(memory);
+}
+
+void StreamMemories::synchronise(Stream stream) {
+  List suspects;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto is_on_it = [&](const auto& memory) { return memory->callers_stream == stream; };
+    std::ranges::copy_if(watched_, std::back_inserter(suspects), is_on_it);
+    std::erase_if(watched_, is_on_it);
+    // A graph may be replayed on any stream.
+    suspects.insert(suspects.end(), captured_.begin(), captured_.end());
+  }
+  device_->wait(stream);
+  for (const std::shared_ptr<StreamMemory>& memory : suspects) {
+    const std::lock_guard use(memory->in_use);
+    memory->check_earlier_work();
+  }
+}
+
+void StreamMemories::copy(fw_place to, fw_place from, int64_t bytes, Stream stream) {
+  if (to.is_on_device && from.is_on_device)
+    return device_->copy(to.address, from.address, bytes, Direction::OnDevice, stream);
+  List known;
+  {
+    const Lease lease = take(stream, known);
+    lease.memory->forget_downloads();
+    lease.memory->copy(to, from, bytes);
+    to.is_on_device ? lease.memory->leave_running(false) : lease.memory->finish();
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    std::swap(latest_copier_, known[0]);
+  }
+  if (!to.is_on_device) synchronise(stream);
 }
 
 }  // namespace fusewright::cuda

@@ -24,6 +24,9 @@ struct GemmOf {
   Matrix right{};
   Matrix result{};
   bool allows_tf32 = false;
+  Matrix bias{};  // One row, which is added to each; or with no buffer.
+
+  bool has_bias() const { return bias.buffer != lowering::none; }
   bool operator==(const GemmOf&) const = default;
 };
 
@@ -44,7 +47,7 @@ inline GemmCall call_of(const Gemm& gemm, std::span<const int64_t> symbols) {
   };
   return {gemm.batches.at(symbols), gemm.rows.at(symbols), gemm.columns.at(symbols),
           gemm.depth.at(symbols),   sized(gemm.left),      sized(gemm.right),
-          sized(gemm.result),       gemm.allows_tf32};
+          sized(gemm.result),       gemm.allows_tf32,      sized(gemm.bias)};
 }
 
 }  // namespace fusewright::cuda

@@ -66,23 +66,55 @@ std::optional<Gemm> as_gemm(const Stage& stage) {
   return gemm;
 }
 
-// The result, if all that the stage does is to store its product.
-std::optional<Gemm::Matrix> as_result(const Stage& stage, DType operands) {
-  if (stage.statements.size() != 1) return std::nullopt;
-  const Statement& store = stage.statements[0];
-  const Expr& value = stage.body[store.value];
-  const bool narrows = value.op == Op::Cast && value.dtype == operands;
-  if ((narrows ? value.operands[0] : store.value) != stage.product_result()) return std::nullopt;
-  const auto result = as_matrix(stage, {store.buffer, value.dtype}, store.offset,
-                                {stage.product()->m}, {stage.product()->n});
-  return result && !result->is_transposed ? result : std::nullopt;
-}
-
 // Otherwise cuBLAS falls back on kernels that are several times slower.
 bool is_aligned(const Gemm::Matrix& matrix) {
   const int64_t lanes = 16 / bytes_of(matrix.dtype);
   return divides(lanes, matrix.offset) && divides(lanes, matrix.leading) &&
          divides(lanes, matrix.batch_stride);
+}
+
+// What is behind a Cast to `dtype`, or the value itself if it is no such Cast.
+ExprId before_cast(const Stage& stage, ExprId value, DType dtype) {
+  const Expr& expr = stage.body[value];
+  return expr.op == Op::Cast && expr.dtype == dtype ? expr.operands[0] : value;
+}
+
+// The library adds in float32 and rounds once, so a product that is rounded first needs fast_math.
+bool take_bias(Gemm& gemm, const Stage& stage, ExprId sum, const Choices& choices) {
+  const DType dtype = gemm.left.dtype;
+  const Expr& add = stage.body[sum];
+  if (!choices.uses_cublas_bias || add.op != Op::Add || gemm.batches != 1 ||
+      gemm.result.dtype != dtype || dtype == DType::Float64) {
+    return false;
+  }
+  for (size_t slot = 0; slot < 2; ++slot) {
+    const ExprId other = add.operands[1 - slot];
+    const ExprId product = choices.fast_math ? before_cast(stage, other, dtype) : other;
+    const Expr& bias = stage.body[before_cast(stage, add.operands[slot], DType::Float32)];
+    if (product != stage.product_result() || bias.kind != Expr::Kind::Load || bias.guard != none ||
+        bias.dtype != dtype ||
+        bias.index != AffineExpr::of(stage.product()->n) + bias.index.offset) {
+      continue;
+    }
+    gemm.bias = {bias.buffer, dtype, bias.index.offset};
+    return std::ranges::all_of(std::array{gemm.left, gemm.right, gemm.result, gemm.bias},
+                               is_aligned);
+  }
+  return false;
+}
+
+// With its result, if all that the stage does is to store its product, perhaps plus a bias.
+std::optional<Gemm> whole_stage(Gemm gemm, const Stage& stage, const Choices& choices) {
+  if (stage.statements.size() != 1) return std::nullopt;
+  const Statement& store = stage.statements[0];
+  const auto result = as_matrix(stage, {store.buffer, stage.body[store.value].dtype}, store.offset,
+                                {stage.product()->m}, {stage.product()->n});
+  if (!result || result->is_transposed) return std::nullopt;
+  gemm.result = *result;
+  const ExprId stored = before_cast(stage, store.value, gemm.left.dtype);
+  if (stored != stage.product_result() && !take_bias(gemm, stage, stored, choices))
+    return std::nullopt;
+  return gemm;
 }
 
 // Whether the library gains more over our own kernel than `extra_seconds`.
@@ -113,19 +145,18 @@ ExprId passed_value(const Stage& stage, DType operands) {
 std::optional<Mapping> map_library_product(const Stage& stage, const std::vector<Buffer>& buffers,
                                            const Choices& choices) {
   std::optional<Gemm> gemm = choices.uses_cublas ? as_gemm(stage) : std::nullopt;
-  const auto result = gemm ? as_result(stage, gemm->left.dtype) : std::nullopt;
-  if (!result) return std::nullopt;
-  gemm->result = *result;
+  if (gemm) gemm = whole_stage(*gemm, stage, choices);
+  if (!gemm) return std::nullopt;
   gemm->allows_tf32 = choices.allows_tf32;
   // Products that we generate can share a launch with their siblings.
   if (!is_worth_it(stage, *gemm, launch_seconds / 2, buffers, choices)) return std::nullopt;
-  return Mapping{*gemm, "cuBLAS"};
+  return Mapping{*gemm, gemm->has_bias() ? "cuBLAS with a bias" : "cuBLAS"};
 }
 
 std::optional<Stage> split_off_epilogue(Stage& stage, std::vector<Buffer>& buffers,
                                         const Choices& choices) {
   std::optional<Gemm> gemm = choices.uses_cublas ? as_gemm(stage) : std::nullopt;
-  if (!gemm || stage.product_result() == none || as_result(stage, gemm->left.dtype))
+  if (!gemm || stage.product_result() == none || whole_stage(*gemm, stage, choices))
     return std::nullopt;
   const ExprId passed = passed_value(stage, gemm->left.dtype);
   const Buffer whole{.dtype = stage.body[passed].dtype,

@@ -7,6 +7,7 @@
 #include "lowering/transform/coalesce.hpp"
 #include "lowering/transform/grouping.hpp"
 #include "schedule/access.hpp"
+#include "schedule/attention.hpp"
 #include "schedule/few_rows.hpp"
 #include "schedule/library.hpp"
 #include "schedule/packing.hpp"
@@ -22,11 +23,12 @@ using Kind = Statement::Kind;
 using lowering::ParallelLoop;
 
 constexpr int widest_vector = 16;
+constexpr int attention_threads = 128;
 constexpr const char* clean_name = "clean";
 
 bool stands_alone(const Stage& stage) {
-  return stage.product() || stage.has(Kind::SplitReduce) || stage.has(Kind::Scan) ||
-         stage.has(Kind::Update);
+  return stage.product() || stage.attention() || stage.has(Kind::SplitReduce) ||
+         stage.has(Kind::Scan) || stage.has(Kind::Update);
 }
 
 // A stage with one loop over a buffer of `elements`.
@@ -171,26 +173,47 @@ private:
     groups_.insert(groups_.begin(), cleans.begin(), cleans.end());
   }
 
-  Mapping map_product(const Stage& stage) {
+  // Blocks may share tiles while the Status has counters for them.
+  Choices remaining_choices() const {
     Choices choices = choices_;
     choices.splits_depth &= counters_ + choices.limits.multiprocessors <= status_counters;
+    return choices;
+  }
+
+  Mapping with_room_for_parts(Mapping mapping) {
+    Parts& parts = mapping.parts;
+    if (parts.count == 1) return mapping;
+    parts.first_counter = std::exchange(counters_, counters_ + parts.counters);
+    parts.buffer = static_cast<BufferId>(buffers_.size());
+    buffers_.push_back({.elements = parts.floats});
+    return mapping;
+  }
+
+  Mapping map_product(const Stage& stage) {
     for (const auto map : {map_few_rows, map_library_product, map_tensor_product}) {
-      std::optional<Mapping> mapping = map(stage, buffers_, choices);
-      if (!mapping) continue;
-      Parts& parts = mapping->parts;
-      if (parts.count == 1) return std::move(*mapping);
-      parts.first_counter = std::exchange(counters_, counters_ + parts.counters);
-      parts.buffer = static_cast<BufferId>(buffers_.size());
-      buffers_.push_back({.elements = parts.floats});
-      return std::move(*mapping);
+      if (std::optional<Mapping> mapping = map(stage, buffers_, remaining_choices()))
+        return with_room_for_parts(std::move(*mapping));
     }
     return map_tiled_product(stage);
+  }
+
+  // Some schedules are written for one size of block. 0 if the kernel has none of those.
+  int required_threads() const {
+    int threads = 0;
+    for (const ParallelLoop& group : groups_) {
+      if (group.stages[0].product()) return usual_block_threads;
+      if (group.stages[0].attention()) threads = attention_threads;
+    }
+    return threads;
   }
 
   std::optional<Mapping> map_tiles(const ParallelLoop& group) {
     const Stage& stage = group.stages[0];
     if (stage.sort()) return Mapping{Sort(), "sort", stage.sort()->outer * stage.sort()->inner};
     if (stage.product()) return map_product(stage);
+    if (stage.attention())
+      return with_room_for_parts(
+          *map_attention(stage, buffers_, required_threads(), remaining_choices()));
     return group.stages.size() == 1 ? map_transpose(stage, buffers_) : std::nullopt;
   }
 
@@ -204,7 +227,6 @@ private:
   void map_groups() {
     std::vector<int> users(buffers_.size());
     std::vector<std::optional<Mapping>> tiled;
-    bool has_product = false;
     plan_.threads = warp_threads;
     for (const ParallelLoop& group : groups_) {
       std::set<BufferId> used;
@@ -213,12 +235,11 @@ private:
         for (const BufferId buffer : stage.writes()) used.insert(buffer);
       }
       for (const BufferId buffer : used) ++users[buffer];
-      has_product |= group.stages[0].product() != nullptr;
       const bool is_tiled = tiled.emplace_back(map_tiles(group)).has_value();
       plan_.threads = std::max(
           plan_.threads, is_tiled ? usual_block_threads : threads_for(group, buffers_, choices_));
     }
-    if (has_product) plan_.threads = TiledProduct::threads_a_side * TiledProduct::threads_a_side;
+    if (const int required = required_threads(); required != 0) plan_.threads = required;
     for (size_t i = 0; i < groups_.size(); ++i) {
       ParallelLoop& group = groups_[i];
       Mapping& mapping = plan_.mappings.emplace_back(
@@ -249,7 +270,7 @@ private:
     for (size_t i = 0; i < groups_.size(); ++i) {
       const Stage& first = groups_[i].stages[0];
       if (i >= clean_count_ && !only_finishes(groups_[i])) working.insert(groups_[i].phase);
-      if (first.product() != nullptr) apart.insert(groups_[i].phase);
+      if (first.product() || first.attention()) apart.insert(groups_[i].phase);
     }
     plan_.has_barrier = working.size() > 1;
     if (!working.contains(0)) apart.insert(0);
@@ -314,6 +335,14 @@ Plan plan_kernel(Graph graph, const lowering::Layouts& layouts, const Choices& c
   lowering::Lowering lowering(graph, layouts, rules);
   while (true) {
     lowering::Nests nests = lowering.build();
+    const auto has_no_schedule = [&](const Stage& stage) {
+      return stage.attention() && !map_attention(stage, nests.buffers, attention_threads, choices);
+    };
+    if (std::ranges::any_of(nests.stages, has_no_schedule)) {
+      Choices unfused = choices;
+      unfused.fuses_attention = false;
+      return plan_kernel(graph, layouts, unfused);
+    }
     Plan plan = Planner(std::move(nests.buffers), choices).plan(std::move(nests.stages));
     const auto passing_cost = [&](BufferId id) {
       const Buffer& buffer = plan.buffers[id];

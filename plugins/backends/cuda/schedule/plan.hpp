@@ -48,9 +48,12 @@ struct Choices {
   Limits limits;
   bool deterministic = false;
   bool uses_cublas = false;
+  bool uses_cublas_bias = true;
+  bool fast_math = false;
   bool uses_tensor_cores = true;
   bool splits_depth = true;
   bool uses_few_rows = true;
+  bool fuses_attention = true;
   bool allows_tf32 = false;
   bool is_for_price = false;
 
@@ -167,6 +170,23 @@ struct FewRows {
   int team = warp_threads;
 };
 
+// A tile of queries for each block, or one query without tensor cores.
+struct FusedAttention {
+  FusedLoop heads{};
+  bool uses_tensor_cores = false;
+  int tile_rows = 1;
+  int tile_keys = 1;
+  int tile_depth = 1;
+  int tile_width = 1;
+  int lanes = 1;
+  // The rest is for tensor cores.
+  DType dtype = DType::Float16;
+  TileOperand queries{};
+  TileOperand keys{};
+  TileOperand values{};
+  ExprId scaling = none;  // The Mul or Div of the queries that is left for the dots.
+};
+
 struct Sort {};
 
 // Several blocks share each tile. They store their parts, and the last to finish joins them.
@@ -180,7 +200,9 @@ struct Parts {
 constexpr int64_t status_counters = 1024;
 
 struct Mapping {
-  std::variant<RowMapping, Transpose, TiledProduct, TensorProduct, FewRows, Gemm, Sort> how;
+  std::variant<RowMapping, Transpose, TiledProduct, TensorProduct, FewRows, FusedAttention, Gemm,
+               Sort>
+      how;
   std::string name{};
   Extent tasks = 1;
   int64_t shared_bytes = 0;

@@ -67,6 +67,17 @@ double product_seconds(const Stage& stage, const Mapping& mapping, const Choices
          filling / instructions_per_multiprocessor_second;
 }
 
+double attention_seconds(const Stage& stage, const FusedAttention& how) {
+  const lowering::Attention& form = *stage.attention();
+  const double scores = static_cast<double>(how.heads.steps.hint()) *
+                        stage.extent(form.key).hint() *
+                        lowering::round_up(stage.extent(form.m).hint(), how.tile_rows);
+  const double flops = 2 * scores * (how.tile_depth + how.tile_width);
+  return scores * 16 / instructions_per_multiprocessor_second +
+         flops / (how.uses_tensor_cores ? tensor_flops_per_multiprocessor_second
+                                        : instructions_per_multiprocessor_second);
+}
+
 struct Time {
   double busy = 0;     // If the whole device shares the work.
   double longest = 0;  // Of one block, however idle the rest is.
@@ -92,6 +103,8 @@ Time time_of(const Plan& plan, size_t position, int64_t bytes, const Choices& ch
   const auto multiprocessors = static_cast<double>(choices.limits.multiprocessors);
   double computing = work / instructions_per_multiprocessor_second;
   if (group.stages[0].product()) computing += product_seconds(group.stages[0], mapping, choices);
+  if (const auto* attention = std::get_if<FusedAttention>(&mapping.how))
+    computing += attention_seconds(group.stages[0], *attention);
   if (std::holds_alternative<Gemm>(mapping.how))
     return {computing / multiprocessors + moved / bytes_per_second};
   return {computing / multiprocessors + moved / bytes_per_second,

@@ -11,6 +11,8 @@ public:
 
   std::optional<Value> rewrite_product(Value left, Value right, lowering::Marks& marks) override;
   lowering::OperandReads operand_reads(Node product, size_t operand) const override;
+  bool fuses_attention() const override { return choices_.fuses_attention; }
+  bool keeps_keys_narrow() const override { return true; }
 
 private:
   bool unpacks_in_place(Value left, Value right) const;

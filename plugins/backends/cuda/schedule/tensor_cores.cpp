@@ -138,14 +138,16 @@ int64_t planned_size(Extent extent) {
   return std::max(typical(extent), std::min(extent.most(), min_planned_symbolic_size));
 }
 
-Parts share_tiles(Extent tiles, int64_t most, int64_t floats_a_part, const Choices& choices) {
+Parts share_tiles(Extent tiles, Extent most, int64_t floats_a_part, const Choices& choices) {
   const int64_t blocks = 2 * choices.limits.multiprocessors;
-  if (!choices.splits_depth || most < 2) return {};
+  if (!choices.splits_depth || most.most() < 2 || tiles.least() > blocks / 2) return {};
   const Extent count = max(min(floor_div(blocks, tiles), most), 1);
   if (count == 1) return {};
-  return {.count = count,
-          .floats = (tiles.number() ? tiles.hint() * count.hint() : blocks) * floats_a_part,
-          .counters = std::min(tiles.most(), blocks / 2)};
+  return {
+      .count = count,
+      .floats = std::min(std::min(tiles.most(), blocks) * std::min(count.most(), blocks), blocks) *
+                floats_a_part,
+      .counters = std::min(tiles.most(), blocks / 2)};
 }
 
 std::optional<DType> tensor_core_type(const Stage& stage, const std::vector<Buffer>& buffers,

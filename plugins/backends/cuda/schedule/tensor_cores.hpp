@@ -22,7 +22,7 @@ TileOperand tile_operand(const Stage& stage, ExprId value, AtomId var, AtomId de
 int64_t planned_size(Extent extent);
 
 // Shares each of `tiles` among up to `most` blocks, as far as that fills the device in a run.
-Parts share_tiles(Extent tiles, int64_t most, int64_t floats_a_part, const Choices& choices);
+Parts share_tiles(Extent tiles, Extent most, int64_t floats_a_part, const Choices& choices);
 
 // The type in which tensor cores would take the operands, if they can.
 std::optional<DType> tensor_core_type(const Stage& stage, const std::vector<Buffer>& buffers,

@@ -46,6 +46,7 @@ constexpr int max_tensor_tile = 128;
 constexpr int64_t min_planned_symbolic_size = 256;
 constexpr int64_t min_depth_to_split = 2048;
 constexpr int64_t min_depth_a_part = 512;
+constexpr int64_t min_keys_a_part = 256;
 constexpr int64_t max_depth_parts = 16;
 // With tensor cores, a quarter of this.
 constexpr int64_t max_few_rows = 8;

@@ -86,7 +86,8 @@ private:
     if (op.kind == Kind::Sort) store(op.inputs[0]);
     if (op.kind == Kind::Dots || op.kind == Kind::Attention) {
       const Extent rows = op.type.shape[op.type.shape.size() - 2];
-      const bool converts = rows.number() && rows.hint() <= max_rows_converting_keys;
+      const bool converts =
+          rules_.keeps_keys_narrow() || (rows.number() && rows.hint() <= max_rows_converting_keys);
       store_operand(op.inputs[1], converts ? OperandReads::ViewsCastsAndPads : OperandReads::Views);
     }
     if (op.kind != Kind::MatMul) return;

@@ -72,6 +72,8 @@ public:
   virtual bool may_rewrite_product(Node /*product*/) const { return false; }
   // Whether a product's epilogue can find the least or the greatest of all its results.
   virtual bool finds_extremes_in_epilogue() const { return false; }
+  // Whether those keep keys and values of a half type as they are, however many rows read them.
+  virtual bool keeps_keys_narrow() const { return false; }
   // Operand 0 is the left one.
   virtual OperandReads operand_reads(Node /*product*/, size_t /*operand*/) const {
     return OperandReads::ViewsCastsAndPads;

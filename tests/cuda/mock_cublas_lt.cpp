@@ -1,0 +1,1 @@
+// Only lends its name: the functions of cuBLASLt are in mock_cublas.cpp.
