@@ -1,5 +1,6 @@
 // Products with narrow operands: each form takes its kernel, and is right with all instructions.
 #include <cstdlib>
+#include <cstring>
 #include <fusewright/build.hpp>
 #include <random>
 
@@ -283,6 +284,27 @@ TEST(NarrowProducts, HalveFloatWeightsOnlyIfNothingIsLost) {
     const std::string schedule =
         program.report(program.plan().nodes("Fused")[0]).get_string("schedule");
     EXPECT_NE(schedule.find(method), std::string::npos) << last << ": " << schedule;
+  }
+}
+
+// These are the largest sums that 16 bits must hold, and a pair that would saturate them.
+TEST(NarrowProducts, AreExactAtTheEndsOfTheirRanges) {
+  for (const std::string& isa : isas_that_run_here()) {
+    for (const int64_t bits : {4, 8}) {
+      const OwnedGraph graph = parse("");
+      Maker maker{graph, 1, 64, 16};
+      const Value w = maker.block_weights(bits, 32);
+      for (const Node node : graph.nodes("Constant")) {
+        const Tensor codes = node.output().constant();
+        if (codes.dtype() == u8 && codes.elements() > 2)
+          std::memset(codes.data(), 0xFF, codes.bytes());
+      }
+      graph.add_output("y", maker.product(maker.block_bytes(32, 64), w));
+      const Tensors inputs{tensor_of({i8, {1, 2, 32}}, std::vector<double>(64, -128)),
+                           tensor_of({f32, {1, 2, 1}}, {1, 2})};
+      const Session session(pipeline_for(isa), Model(graph.clone()));
+      EXPECT_TRUE(close(session.run(inputs), interpret(graph, inputs), 1e-5)) << isa << ' ' << bits;
+    }
   }
 }
 

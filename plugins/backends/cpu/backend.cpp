@@ -83,7 +83,8 @@ public:
         .l2_bytes = machine.l2_bytes,
         .l3_bytes = machine.l3_bytes,
         .dots = machine.dots,
-        .factors_scales = options.get_bool("factor_scales")};
+        .factors_scales = options.get_bool("factor_scales"),
+        .halves_weights = options.get_bool("halve_weights")};
     if (!options.get_bool("bfloat16_dot")) hardware_.dots.bfloats = {};
   }
 

@@ -100,6 +100,7 @@ FUSEWRIGHT_PLUGIN(registry) {
        {"winograd", true, "Use fewer multiplications for wide 3x3 convolutions, at some accuracy"},
        {"factor_scales", true,
         "Apply the scales of quantised blocks to their sums, which rounds less often"},
+       {"halve_weights", true, "Keep float32 weights in 16 bits, if that loses nothing"},
        {"bfloat16_dot", true,
         "Multiply bfloat16 with vdpbf16ps, which takes subnormal numbers for zero"},
        {"attention", true, "Run attention with an online softmax, which rounds differently"},

@@ -182,7 +182,8 @@ private:
     Val terms = byte(byte(argument(Left), format_.terms_offset()), number, 8);
     Val elements = byte(argument(Left), number, format_.group * bytes_of(format_.left));
     each_sum([&](int64_t row, int64_t vector, Val sum) {
-      control_.store(first_sum(group, terms, row, vector), sum);
+      control_.store(
+          sums_in_halves() ? LLVMConstNull(words_) : first_sum(group, terms, row, vector), sum);
     });
     const int64_t steps = format_.codes_in_word() / format_.step();
     control_.loop(builder_.index(0), builder_.index(format_.lines()), 1, [&](Val line) {
@@ -202,6 +203,13 @@ private:
     control_.prefetch(ahead, 2);
     control_.prefetch(byte(ahead, control_.divide(argument(AheadStep), 2), 1), 2);
     control_.store(byte(ahead, argument(AheadStep), 1), ahead_);
+  }
+
+  // Without VNNI, a short group of small codes is widened once, since 16 bits hold its sums.
+  bool sums_in_halves() const {
+    const int64_t most = format_.group / 2 * ((1 << std::min<int64_t>(format_.bits, 8)) - 1) * 128;
+    return format_.left == DType::Int8 && builder_.machine().dots.bytes.empty() &&
+           most <= INT16_MAX;
   }
 
   // Zero points leave the inner loop: their terms are where the sums start.
@@ -232,7 +240,8 @@ private:
   Val dot(Val sum, Val left, Val right) const {
     switch (format_.left) {
       case DType::UInt8: return dot_of_bytes(builder_, sum, left, right);
-      case DType::Int8: return dot_of_bytes(builder_, sum, right, left);
+      case DType::Int8:
+        return (sums_in_halves() ? half_dot_of_bytes : dot_of_bytes)(builder_, sum, right, left);
       case DType::Int16: return dot_of_shorts(builder_, sum, left, right);
       case DType::BFloat16: return dot_of_bfloats(builder_, sum, left, right);
       default: return multiply_add(builder_, DType::Float32, left, right, sum);
@@ -256,6 +265,9 @@ private:
       }
       if (is_scaled) {
         if (vector == 0) left_scale = spread(floats_, terms, row, 0);
+        if (sums_in_halves())
+          sum = sum.with(dot_of_shorts(builder_, first_sum(group, terms, row, vector), sum.value(),
+                                       sum.integer(0x00010001).value()));
         sum = sum.to_float(32, true);
         if (format_.zeros) sum = mad(spread(floats_, terms, row, 4), zeros[vector], sum);
         if (format_.scales) sum = sum * scales[vector];

@@ -17,11 +17,28 @@ Val by_width(Builder& builder, std::array<const char*, 3> names, const std::vect
   return builder.intrinsic(names.at(builder.machine().vector_bytes / 32), {}, operands);
 }
 
+// LLVM would regroup a chain of integer sums, and run out of registers. It cannot see through this.
+Val in_turn(Builder& builder, Val sums) {
+  const std::string registers = builder.machine().vector_bytes == 64 ? "=v,0" : "=x,0";
+  Ty vector = LLVMTypeOf(sums);
+  Ty type = LLVMFunctionType(vector, &vector, 1, 0);
+  Val nothing = LLVMGetInlineAsm(type, "", 0, registers.c_str(), registers.size(), 0, 0,
+                                 LLVMInlineAsmDialectATT, 0);
+  return LLVMBuildCall2(builder.ir(), type, nothing, &sums, 1, "");
+}
+
+Val pairs_of_bytes(Builder& builder, Val a, Val b) {
+  return by_width(builder,
+                  {"llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw",
+                   "llvm.x86.avx512.pmaddubs.w.512"},
+                  {in_lanes_of(builder, a, 8), in_lanes_of(builder, b, 8)});
+}
+
 Val add_pairs(Builder& builder, Val sums, Val a, Val b) {
   Val pairs = by_width(
       builder, {"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx2.pmadd.wd", "llvm.x86.avx512.pmaddw.d.512"},
       {a, b});
-  return LLVMBuildAdd(builder.ir(), sums, pairs, "");
+  return in_turn(builder, LLVMBuildAdd(builder.ir(), sums, pairs, ""));
 }
 
 Val neon_dot(Builder& builder, const char* name, Val sums, Val a, Val b) {
@@ -49,11 +66,14 @@ Val dot_of_bytes(Builder& builder, Val sums, Val a, Val b) {
     Val excess = neon_dot(builder, name, LLVMConstNull(LLVMTypeOf(sums)), lowest.value(), b);
     return LLVMBuildSub(builder.ir(), moved, excess, "");
   }
-  Val pairs = by_width(builder,
-                       {"llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw",
-                        "llvm.x86.avx512.pmaddubs.w.512"},
-                       {in_lanes_of(builder, a, 8), in_lanes_of(builder, b, 8)});
+  Val pairs = pairs_of_bytes(builder, a, b);
   return add_pairs(builder, sums, pairs, Expr(builder, pairs).integer(1).value());
+}
+
+Val half_dot_of_bytes(Builder& builder, Val sums, Val a, Val b) {
+  Val halves =
+      LLVMBuildAdd(builder.ir(), in_lanes_of(builder, sums, 16), pairs_of_bytes(builder, a, b), "");
+  return in_turn(builder, LLVMBuildBitCast(builder.ir(), halves, LLVMTypeOf(sums), ""));
 }
 
 Val dot_of_shorts(Builder& builder, Val sums, Val a, Val b) {

@@ -9,6 +9,8 @@ namespace fusewright::cpu {
 
 // `a` has unsigned bytes, and `b` signed ones.
 Val dot_of_bytes(Builder& builder, Val sums, Val a, Val b);
+// With vpmaddubsw: each half of a lane sums the products of its own two bytes, in 16 bits.
+Val half_dot_of_bytes(Builder& builder, Val sums, Val a, Val b);
 // Both have signed 16-bit integers.
 Val dot_of_shorts(Builder& builder, Val sums, Val a, Val b);
 // The sums are float32. Subnormals count as zero.

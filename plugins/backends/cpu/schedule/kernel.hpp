@@ -26,6 +26,8 @@ struct Hardware {
   DotInstructions dots{};
   // Whether a scale that many weights share may multiply their sum instead.
   bool factors_scales = false;
+  // Whether float32 weights that a half type holds exactly may be kept in it.
+  bool halves_weights = false;
 
   // The most that one buffer of a task may take.
   int64_t max_scratch_bytes() const { return 2 * l2_bytes; }

@@ -299,11 +299,11 @@ std::optional<Value> float_left(Value left, NarrowWeights& weights, const Hardwa
 
 }  // namespace
 
-bool may_be_narrow(Value right) {
+bool may_be_narrow(Value right, const Hardware& hardware) {
   const Value source = behind_views(right);
   if (const Tensor tensor = source.constant())
-    return tensor.dtype() == DType::Float32 && tensor.elements() >= min_halved_elements &&
-           exact_half_type(tensor);
+    return hardware.halves_weights && tensor.dtype() == DType::Float32 &&
+           tensor.elements() >= min_halved_elements && exact_half_type(tensor);
   return source.producer() && source.producer()->op_class() == OpClass::Elementwise;
 }
 
@@ -315,7 +315,8 @@ std::optional<Value> narrow_product(Value left, Value right, Marks& marks, Packe
     return std::nullopt;
   }
   const Extent rows = *exact_quotient(product_of(left.extents()), left.extent(-1));
-  const bool may_halve = rows.number().value_or(0) <= max_rows_for_halving && !reads_windows(left);
+  const bool may_halve = hardware.halves_weights &&
+                         rows.number().value_or(0) <= max_rows_for_halving && !reads_windows(left);
   std::optional<NarrowWeights> weights =
       find_narrow_weights(right, !packer.is_for_price(), may_halve);
   std::optional<Value> operand;

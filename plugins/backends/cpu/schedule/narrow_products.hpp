@@ -15,7 +15,7 @@
 namespace fusewright::cpu {
 
 // A quick test of a float product.
-bool may_be_narrow(Value right);
+bool may_be_narrow(Value right, const Hardware& hardware);
 
 // Nothing if the product is for the float tiles or for plain loops.
 std::optional<Value> narrow_product(Value left, Value right, Marks& marks, Packer& packer);

@@ -45,7 +45,8 @@ public:
 
   bool can_select() const override { return true; }
   bool may_rewrite_product(Node product) const override {
-    return may_be_narrow(product.input(1)) || suits_in_place(product.input(0), product.input(1));
+    return may_be_narrow(product.input(1), options_.hardware) ||
+           suits_in_place(product.input(0), product.input(1));
   }
 
   bool finds_extremes_in_epilogue() const override { return true; }
