@@ -80,9 +80,11 @@ private:
     return pipeline;
   }
 
+  // A trial moves one variable at a time, and has no guards by which to move the others.
   Space space_like(TensorList example) const {
     const Sample sample = Sample::of(example);
-    return model_space(model_.inputs(), pipeline_.extents, example.empty() ? nullptr : &sample);
+    return model_space(model_.inputs(), pipeline_.extents, example.empty() ? nullptr : &sample,
+                       script_ != nullptr);
   }
 
   std::vector<TensorList> examples_or_none() const {

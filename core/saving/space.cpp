@@ -37,16 +37,22 @@ Sample sample_of_ports(const std::vector<Port>& ports) {
   return sample;
 }
 
-// Extents of one name are one variable, unless the example shows them to differ.
-void add_extent(Space& space, const Port& port, NumberPlace place, const ExtentRanges& ranges) {
+// Extents of one name on one axis are one variable, unless the example shows them to differ. On
+// different axes they may be a sequence and a cache of it that is still empty, so the model
+// decides.
+void add_extent(Space& space, const Port& port, NumberPlace place, const ExtentRanges& ranges,
+                bool ties_axes) {
   const std::string name = extent_name(port, place.index);
   const int64_t given = place.in(space.base);
+  const auto namesake = std::ranges::find(space.variables, name, &Variable::name);
+  const size_t axis = namesake != space.variables.end() ? namesake->places[0].index : place.index;
   auto variable = std::ranges::find_if(space.variables, [&](const Variable& each) {
-    return each.name == name && !each.places[0].is_element &&
-           each.places[0].in(space.base) == given;
+    const NumberPlace& first = each.places[0];
+    return each.name == name && !first.is_element && first.in(space.base) == given &&
+           (ties_axes || first.index == place.index);
   });
   if (variable == space.variables.end()) {
-    const int64_t usual = place.index == 0 ? kSmallTypicalSize : kDefaultTypicalSize;
+    const int64_t usual = axis == 0 ? kSmallTypicalSize : kDefaultTypicalSize;
     variable = space.variables.insert(variable, {.name = name,
                                                  .most = std::max(kDefaultMostSize, given),
                                                  .typical = given >= 0 ? given : usual,
@@ -121,15 +127,16 @@ bool is_few_integers(const Type& type) {
          type.elements() <= kMostVariableElements;
 }
 
-Space model_space(const std::vector<Port>& ports, const ExtentRanges& ranges,
-                  const Sample* example) {
+Space model_space(const std::vector<Port>& ports, const ExtentRanges& ranges, const Sample* example,
+                  bool ties_axes) {
   Space space{example != nullptr ? *example : sample_of_ports(ports)};
   for (size_t i = 0; i < ports.size(); ++i) {
     const Port& port = ports[i];
     const std::optional<Type>& type = space.base.types[i];
     if (!type) continue;
     for (size_t axis = 0; axis < type->shape.size(); ++axis) {
-      if (!port.shape || (*port.shape)[axis] < 0) add_extent(space, port, {i, axis}, ranges);
+      if (!port.shape || (*port.shape)[axis] < 0)
+        add_extent(space, port, {i, axis}, ranges, ties_axes);
     }
     if (has_free_extent(port) || !is_few_integers(*type)) continue;
     for (size_t k = 0; std::cmp_less(k, type->elements()); ++k) {

@@ -57,7 +57,8 @@ struct Space {
 bool is_few_integers(const Type& type);
 
 // The requests to a model that are like the example; or with none, that leave out what is optional.
-Space model_space(const std::vector<Port>& ports, const ExtentRanges& ranges,
-                  const Sample* example);
+// With `ties_axes`, extents of one name are equal even on different axes.
+Space model_space(const std::vector<Port>& ports, const ExtentRanges& ranges, const Sample* example,
+                  bool ties_axes);
 
 }  // namespace fusewright::core

@@ -69,6 +69,15 @@ def test_extents_that_the_model_ties_together_need_no_range(tmp_path):
         session.run(None, {"old": normal(5, 4), "new": normal(5, 4), "scale": normal(7, 4)})
 
 
+def test_one_name_on_two_axes_may_have_two_sizes(tmp_path):
+    model = model_of(
+        """(float[n] new, float[1,n] old) => (float[?] y) <int64[1] first = {0}> {
+            flat = Squeeze(old, first) y = Concat<axis = 0>(flat, new) }"""
+    )
+    calls = [(normal(5), normal(1, size)) for size in (0, 1, 5)]
+    compare(saved(model, tmp_path / "names.fwp"), model, calls)
+
+
 def test_regimes_of_a_remainder_and_a_flag(tmp_path):
     model = model_of(
         """(float[1,2,n] x, bool flag) => (float[1,2,?] y) {
