@@ -23,7 +23,6 @@ SETTINGS = {
     "float32": None,
     "8 bits": "{bits: 8}",
     "4 bits": "{bits: 4}",
-    "4 bits, blocks of 16": "{bits: 4, block: 16}",
 }
 PROMPT, GENERATED, SCORED, CHUNK = 32, 64, 1024, 64
 
@@ -38,7 +37,9 @@ class Decoder:
     def forget(self) -> None:
         self.seen = 0
         self.cache = {
-            port.name: np.zeros((1, int(port.shape[1]), 0, int(port.shape[3])), np.float32)
+            port.name: np.zeros(
+                (1, int(port.shape[1] or 0), 0, int(port.shape[3] or 0)), np.float32
+            )
             for port in self.session.get_inputs()
             if port.name.startswith("past_key_values")
         }

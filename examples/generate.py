@@ -56,7 +56,7 @@ def empty_cache(session: fusewright.Session, folder: Path) -> dict[str, NDArray[
             if not isinstance(size, int):  # GenAI's builder leaves it free.
                 settings = json.loads((folder / "genai_config.json").read_text())
                 size = settings["model"]["decoder"]["head_size"]
-            cache[port.name] = np.zeros((1, int(heads), 0, size), CACHE_TYPES[port.type])
+            cache[port.name] = np.zeros((1, int(heads or 0), 0, size), CACHE_TYPES[port.type])
     return cache
 
 

@@ -302,7 +302,8 @@ Value stay_in_codes(const Match& match) {
   const std::optional<double> step = number_in(match["step"]);
   const std::optional<double> zero = match.has("zero") ? number_in(match["zero"]) : 0;
   if (match["real"].dtype() != DType::Float32 || !step || !zero) return {};
-  if (!(*step > kLeastScale && *step < kLargestScale) || std::abs(*zero) > UINT8_MAX) return {};
+  const bool is_ordinary = *step > kLeastScale && *step < kLargestScale;
+  if (!is_ordinary || std::abs(*zero) > UINT8_MAX) return {};
   return CodeRebuilder(match.result().dtype(), *step, *zero).rebuild(match["real"]);
 }
 

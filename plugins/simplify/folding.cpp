@@ -163,8 +163,10 @@ Value shrink_splat(const Site& site) {
   // As bytes, mapped weights need no aligned copy.
   const char* bytes = tensor.view({DType::UInt8, {tensor.bytes()}}).data<char>();
   // Equal to itself shifted by one element.
-  if (std::memcmp(bytes, bytes + width, tensor.bytes() - width) != 0) return {};
-  if (may_be_weights(site.result)) return {};
+  const bool is_splat = std::memcmp(bytes, bytes + width, tensor.bytes() - width) == 0;
+  // One look may map megabytes of weights that a backend has long since packed.
+  tensor.evict();
+  if (!is_splat || may_be_weights(site.result)) return {};
   const Tensor element(Type{site.dtype(), {}});
   std::memcpy(element.data(), bytes, width);
   return site.node.graph().constant(element);

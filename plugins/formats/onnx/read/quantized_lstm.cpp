@@ -11,13 +11,13 @@ constexpr size_t kLstmInputs = 8;
 // Gives the name of the weights as LSTM takes them. `which` is 0 for W, and 1 for R.
 std::string add_real_weights(const Statement& layer, size_t which, Body& body) {
   const std::string prefix = text(layer.name, " (", layer.inputs[1 + which], ") ");
-  const auto add = [&](const char* op, std::vector<std::string> inputs, Attrs attrs = {}) {
+  const auto add = [&](const char* op, std::vector<std::string> inputs, const Attrs& attrs = {}) {
     Statement& step = body.statements.emplace_back();
     step.name = layer.name;
     step.op = op;
     step.inputs = std::move(inputs);
     step.outputs = {text(prefix, body.statements.size())};
-    step.attrs = std::move(attrs);
+    step.attrs = attrs;
     return step.outputs[0];
   };
   // A scale or a zero point is for a direction, or for each of its gates' columns.
