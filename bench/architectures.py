@@ -109,7 +109,7 @@ ARCHITECTURES: dict[str, Callable[[], Instance]] = {
         intermediate_size=768,
     ),
     "wav2vec2": partial(transformer, "Wav2Vec2", "ForCTC", SECOND, num_hidden_layers=2),
-    "conformer": partial(transformer, "Wav2Vec2Conformer", "ForCTC", SECOND, num_hidden_layers=2),
+    "conformer": partial(transformer, "Wav2Vec2Conformer", "Model", SECOND, num_hidden_layers=2),
     "hifigan": partial(transformer, "SpeechT5HifiGan", "", (1, 32, 80)),
     "latent_decoder": latent_decoder,
     "style_transfer": style_transfer,

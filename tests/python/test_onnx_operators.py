@@ -120,6 +120,28 @@ def test_roi_align_is_quick_on_a_vast_box_and_refuses_a_missing_image():
         once("RoiAlign", 16, [image, vast, np.array([1])])
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_shape": [7, 5], "pads": [3, 1, 2, 4]},
+        {"kernel_shape": [5, 9], "strides": [2, 1], "dilations": [2, 1], "ceil_mode": 1},
+    ],
+)
+def test_wide_windows_are_pooled_axis_by_axis(op, window):
+    check(op, 22, lambda n: [normal(2, 3, n, 2 * n)], programs=2, **window)
+
+
+@pytest.mark.parametrize("pads", [[6, 6, 6, 6], [12, 1, 0, 12], [0, 9, 11, 4]])
+def test_taps_that_meet_only_padding_change_nothing(pads):
+    inputs = [normal(1, 3, 5, 6), normal(4, 3, 3, 3)]
+    model = node_model("Conv", 22, inputs, fixed=[1], pads=pads, dilations=[6, 6], strides=[1, 2])
+    (got,), (wanted,) = (
+        run(opener(model), inputs) for opener in (fusewright.Session, onnxruntime.InferenceSession)
+    )
+    np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
 def test_max_roi_pool():
     def inputs(n):
         return normal(2, 3, n, 9), np.hstack([integers(2, n, 1, dtype=np.float32), boxes(n)])

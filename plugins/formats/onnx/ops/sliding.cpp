@@ -1,5 +1,7 @@
 #include "ops/sliding.hpp"
 
+#include <cmath>
+
 namespace fusewright::onnx {
 namespace {
 
@@ -9,6 +11,42 @@ constexpr int64_t kLargestSetting = int64_t{1} << 30;
 Extents image_axes(Value x) {
   expect_rank(x, 3);
   return extents_between(x, 2);
+}
+
+bool is_finite(const Tensor& weights) {
+  for (int64_t i = 0; i < weights.elements(); ++i) {
+    if (!std::isfinite(weights.get_float(i))) return false;
+  }
+  return true;
+}
+
+// A wide dilation on a small image leaves outer taps that meet only padding. With finite weights
+// they add nothing, so they go, and their padding with them.
+Value without_idle_taps(Value weights, Sliding& sliding) {
+  if (!weights.constant() || !is_float(weights.dtype())) return weights;
+  Sliding kept = sliding;
+  Ints starts(weights.rank());
+  Shape shape = weights.shape();
+  for (int64_t axis = 0; axis < sliding.rank; ++axis) {
+    if (!all_numbers(Extents{sliding.extents[axis], sliding.low[axis], sliding.high[axis]}))
+      continue;
+    const int64_t low = sliding.low[axis].hint();
+    const int64_t end = checked_add(low, sliding.extents[axis].hint());
+    const int64_t slack = checked_add(end, sliding.high[axis].hint() - sliding.span(axis));
+    const int64_t dilation = sliding.dilations[axis];
+    if (slack < 0 || end == low) continue;
+    const int64_t last_start = slack - slack % sliding.strides[axis];
+    const int64_t first = ceil_div(std::max<int64_t>(low - last_start, 0), dilation);
+    const int64_t last = std::min((end - 1) / dilation, sliding.kernel[axis] - 1);
+    if (first > last) continue;
+    starts[2 + axis] = first;
+    shape[2 + axis] = kept.kernel[axis] = last - first + 1;
+    kept.low[axis] -= first * dilation;
+    kept.high[axis] -= (sliding.kernel[axis] - 1 - last) * dilation;
+  }
+  if (shape == weights.shape() || !is_finite(weights.constant())) return weights;
+  sliding = kept;
+  return slice(weights, starts, Ints(shape.size(), 1), shape);
 }
 
 }  // namespace
@@ -83,6 +121,7 @@ Sliding sliding_of_weights(Call& call, Value x, Value weights) {
 Value convolve(Call& call, Value x, Value weights) {
   Sliding sliding = sliding_of_weights(call, x, weights);
   sliding.apply_auto_pad();
+  weights = without_idle_taps(weights, sliding);
   return call.graph().add("Conv", {x, weights},
                           {{"strides", sliding.strides},
                            {"dilations", sliding.dilations},

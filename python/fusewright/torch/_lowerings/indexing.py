@@ -149,7 +149,6 @@ class _Selection:
         require(given, "it has no index")
         self.x, self.given = x, given
         axes = list(given)
-        self.x, self.indices = x, list(given.values())
         self.order = axes + [axis for axis in range(x.rank) if axis not in given]
         self.moved = x.permute(self.order)
         extents, rest = self.moved.shape[: len(axes)], self.moved.shape[len(axes) :]
@@ -166,12 +165,6 @@ class _Selection:
         return table.builder.add("Gather", table, self.rows, axis=self.place)
 
     def write(self, values: Tensor, kind: str) -> Tensor:
-        if kind == "replace" and 0 < self.place < self.table.rank - 1:
-            # With the axes before them indexed too, nothing moves, so x can be written in place.
-            after = self.place + self.rows.rank - 1
-            before = enumerate(self.x.shape[: self.place])
-            everywhere = [self.x.builder.positions(n, after - axis) for axis, n in before]
-            return _Selection(self.x, [*everywhere, *self.indices]).write(values, kind)
         shape = [*self.rows.shape, *self.table.shape[1:]]
         values = values.without_axes(range(values.rank - len(shape)))
         updates = values.expand([shape[axis] for axis in self.result_order])
