@@ -11,6 +11,7 @@ constexpr int64_t max_short_row = 6;
 constexpr int64_t max_whole_row = 8;
 constexpr int64_t short_stretch = 2;
 constexpr int64_t long_stretch = 6;
+constexpr int64_t max_stretch = 20;
 
 // The first lanes of `vector`, or all of them again and again.
 Val with_lane_count(Builder& builder, Val vector, int lanes) {
@@ -32,10 +33,14 @@ public:
         positions_(builder, positions),
         lanes_(builder.machine().vector_bytes / 4) {}
 
-  Val gather(const std::function<Val()>& by_lanes) const {
+  Val gather(int64_t picked, const std::function<Val()>& by_lanes) const {
     const int64_t length = constant_of(length_).value_or(INT64_MAX);
     const auto from_whole = [&] { return pick(builder_.index(0), positions_, length); };
     if (length <= max_short_row * lanes_) return from_whole();
+    // Shrinking spreads the positions evenly, and so says how long a stretch they need.
+    const int64_t spread = picked > 0 && length < INT64_MAX ? length / picked + 1 : 0;
+    if (spread > short_stretch + 1 && spread <= max_stretch && spread * lanes_ <= length)
+      return from_stretch(spread, by_lanes);
     return from_stretch(short_stretch, [&] {
       return length <= max_whole_row * lanes_ ? from_whole() : from_stretch(long_stretch, by_lanes);
     });
@@ -103,8 +108,8 @@ bool can_permute(const Machine& machine, Ty element, int lanes) {
 }
 
 Val permuted_gather(Builder& builder, Ty element, Val row, Val length, Val positions,
-                    const std::function<Val()>& gather) {
-  return Permuter(builder, element, row, length, positions).gather(gather);
+                    int64_t picked, const std::function<Val()>& gather) {
+  return Permuter(builder, element, row, length, positions).gather(picked, gather);
 }
 
 }  // namespace fusewright::cpu

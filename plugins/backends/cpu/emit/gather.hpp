@@ -11,9 +11,9 @@ namespace fusewright::cpu {
 
 bool can_permute(const Machine& machine, Ty element, int lanes);
 
-// The elements of `row` at the i64 `positions`, which are all below `length`. `gather` gives the
-// same the slow way.
+// The elements of `row` at the i64 `positions`, which are all below `length`. `picked` is how many
+// the loop takes from one row, or 0 if only a run knows. `gather` gives the same the slow way.
 Val permuted_gather(Builder& builder, Ty element, Val row, Val length, Val positions,
-                    const std::function<Val()>& gather);
+                    int64_t picked, const std::function<Val()>& gather);
 
 }  // namespace fusewright::cpu

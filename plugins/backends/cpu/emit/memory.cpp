@@ -105,7 +105,8 @@ Val ValueEmitter::gather(BufferId buffer, const AffineExpr& offset, Val guard) c
       mask, positions, builder_.shuffle(positions, nullptr, std::vector<int>(scope.lanes, 0)));
   return permuted_gather(builder_, element,
                          address(buffer, index(offset - AffineExpr::of(term.atom))),
-                         function_.extent(space[term.atom].extent), positions, by_lanes);
+                         function_.extent(space[term.atom].extent), positions,
+                         stage_.extent(stage_.vector_var).number().value_or(0), by_lanes);
 }
 
 Val ValueEmitter::load(BufferId buffer, const AffineExpr& offset, Val guard) const {

@@ -102,8 +102,18 @@ private:
         is_irregular = true;
         continue;
       }
-      instructions += is_final ? 1 : 1.5 * access(statement.offset, /*is_store=*/true);
+      instructions += is_final ? 1 + scattering(statement.offset)
+                               : 1.5 * access(statement.offset, /*is_store=*/true);
     }
+  }
+
+  // For each term of a reduction whose results are stored lane by lane.
+  double scattering(const AffineExpr& offset) const {
+    if (std::abs(typical_stride(offset, native_lanes).value_or(2)) <= 1) return 0;
+    double terms = 1;
+    for (const AtomId var : stage_.loops)
+      terms *= stage_.is_serial(var) ? static_cast<double>(typical(stage_.extent(var))) : 1;
+    return 4.0 * static_cast<double>(native_lanes) / terms;
   }
 
   std::optional<int64_t> typical_stride(const AffineExpr& offset, int64_t lanes) const {

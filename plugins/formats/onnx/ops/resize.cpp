@@ -191,9 +191,15 @@ Value resize_filtered(Call& call, Value x, int64_t dimension, const Method& meth
   const Value sources = call.settled(taps.sources, axis.is_fixed());
   const Value weights = call.settled(cast(taps.weights, x.dtype()), axis.is_fixed());
   if (taps.count > kMostUnrolledTaps) {
-    const Value near = gather(x, sources, dimension);
-    const Extents spread = joined(weights.extents(), Extents(x.rank() - dimension - 1, 1));
-    return reduce("sum", near * reshape(weights, spread), {dimension}, false);
+    // Whole rows are summed one result after another, so that neighbours find them in the cache.
+    const int64_t taps_axis = dimension + 1 < x.rank() ? 1 : 0;
+    const auto arranged = [&](Value table) {
+      return call.settled(move_axis(table, 0, taps_axis), static_cast<bool>(table.constant()));
+    };
+    const Value near = gather(x, arranged(sources), dimension);
+    const Value shares = arranged(weights);
+    const Extents spread = joined(shares.extents(), Extents(x.rank() - dimension - 1, 1));
+    return reduce("sum", near * reshape(shares, spread), {dimension + taps_axis}, false);
   }
   Value total;
   for (int64_t tap = 0; tap < taps.count; ++tap) {
