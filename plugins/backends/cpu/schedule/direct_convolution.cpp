@@ -12,6 +12,8 @@ constexpr int64_t min_product_columns = 4;
 // A product's tiles leave their registers after each run of neighbouring terms.
 constexpr int64_t min_product_run = 32;
 constexpr int64_t max_direct_group_inputs = 16;
+// The weights of so many stay in the L1 cache.
+constexpr int64_t max_guarded_inputs = 64;
 
 // The elements of a value that only moves or converts a constant; or null. A price needs no
 // numbers.
@@ -63,9 +65,21 @@ private:
     const bool has_window = product_of(taps_) != 1;
     if (outputs_ < min_product_columns) return true;
     if (groups_ > 1) return has_window && inputs_ <= max_direct_group_inputs;
+    // For so few results, a product's padded copy of the image would cost as much as the sums.
+    if (outputs_ <= options_.hardware.vector_bytes / 4 && can_guard_scalars() &&
+        attrs_.get_extents("low") != Extents(rank_)) {
+      return true;
+    }
     const int64_t run =
         inputs_ * (attrs_.get_ints("dilations").back() == 1 ? taps_.back().pin() : 1);
     return has_window && run < min_product_run && inputs_ <= max_direct_group_inputs / 2;
+  }
+
+  // A jam along rows of a fixed length proves most of its guards.
+  bool can_guard_scalars() const {
+    return rank_ == 2 && groups_ == 1 && inputs_ <= max_guarded_inputs && !lies_by_planes(x_) &&
+           !is_symbolic(pixels_.back()) && taps_.back() == 3 &&
+           attrs_.get_ints("dilations").back() == 1;
   }
 
   bool groups_go_last() const { return inputs_ == 1 && groups_ > outputs_; }
@@ -127,7 +141,8 @@ private:
     const bool reads_vectors = groups_go_last() || inputs_go_last();
     // A guard on each scalar would cost as much as its multiply-add.
     const bool has_zeros = is_padded(channels_first(padded));
-    if (is_planar ? reads_vectors : !reads_vectors && has_zeros) stored(padded);
+    if (is_planar ? reads_vectors : !reads_vectors && has_zeros && !can_guard_scalars())
+      stored(padded);
     padded = channels_first(padded);
     if (is_planar && !reads_vectors && has_zeros) stored(padded);
 
