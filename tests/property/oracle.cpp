@@ -205,6 +205,15 @@ Tensor count_terms(fw::Node node, const Operands& operands, const char* kind) {
   return apply_to(node, operands, elementwise([](double, double) { return 1.0; }), kind);
 }
 
+// A backend need not multiply the zeros that a convolution adds, which a NaN weight would show.
+bool adds_zeros(fw::Node node) {
+  if (node.op() != "Conv") return false;
+  const auto exceeds = [&](const char* name, int64_t plain) {
+    return std::ranges::any_of(node.attrs().get_ints(name), [=](int64_t n) { return n > plain; });
+  };
+  return exceeds("input_dilations", 1) || exceeds("low", 0) || exceeds("high", 0);
+}
+
 // In any order, a sum of n terms is off by at most n roundings of the sum of their sizes; and by
 // nothing if that sum is so few grains that every partial sum is exact.
 Tensor bound_sum(fw::Node node, const Operands& operands, const Tensor& centre) {
@@ -225,9 +234,14 @@ Tensor bound_sum(fw::Node node, const Operands& operands, const Tensor& centre) 
   const bool may_be_exact = all_exact && node.op() != "Conv" && grain >= working.smallest;
   // These start from a given value rather than from +0, so the sign of a zero depends on the order.
   const bool has_start = node.op() == "Accumulate" || node.op() == "Scatter";
+  bool nan_is_open = false;
+  const Tensor& weights = operands.back().centre;
+  for (int64_t i = adds_zeros(node) ? weights.elements() : 0; i-- > 0;)
+    nan_is_open |= !std::isfinite(weights.get_float(i));
 
   return tabulate(centre.shape(), [&](int64_t i) {
     const double result = std::abs(centre.get_float(i));
+    if (nan_is_open && std::isnan(result)) return kUnknown;
     const double total = reach.get_float(i);
     if (!(total < working.largest / 2)) return kUnknown;
     if (!std::isfinite(result)) return all_exact && total < stored.largest ? 0 : kUnknown;
