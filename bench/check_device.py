@@ -41,6 +41,7 @@ from typing import Any
 import numpy as np
 import torch
 import workloads
+from torch.utils.dlpack import from_dlpack
 
 HERE = Path(__file__).resolve().parent
 COMMAND = os.environ.get("FUSEWRIGHT", str(HERE.parent / "bin/fusewright"))
@@ -285,7 +286,7 @@ def whole_runs(model: Path, inputs: list[Any]) -> Callable[[], float]:
     names = [port.name for port in session.get_outputs()]
     outputs = dict(zip(names, session.run_on_device(None, feeds), strict=True))
     device.synchronize()
-    shared = [{name: torch.from_dlpack(x) for name, x in side.items()} for side in (feeds, outputs)]
+    shared = [{name: from_dlpack(x) for name, x in side.items()} for side in (feeds, outputs)]
 
     def run() -> None:
         stream = torch.cuda.current_stream().cuda_stream

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 import fusewright
 
@@ -46,7 +47,9 @@ def generation_copies_only_tokens(session: fusewright.Session) -> None:
     before = device.copied_bytes
     for _ in range(tokens):
         wanted = np.concatenate([wanted, TABLE[token]])
-        chosen, cache = session.run_on_device(None, {"token": token, "cache": cache, "table": table})
+        chosen, cache = session.run_on_device(
+            None, {"token": token, "cache": cache, "table": table}
+        )
         token = chosen.numpy()
         np.testing.assert_array_equal(token, [wanted.max(0).argmin()])
     np.testing.assert_array_equal(np.subtract(device.copied_bytes, before), 8 * tokens)
@@ -72,7 +75,7 @@ def pytorchs_tensors_on_its_stream(session: fusewright.Session) -> None:
         feeds["cache"].neg_()
         stream = torch.cuda.current_stream().cuda_stream
         (longer,) = session.run_on_device(["longer"], feeds, stream=stream)
-    shared = torch.from_dlpack(longer)
+    shared = from_dlpack(longer)
     np.testing.assert_equal(shared.data_ptr(), longer.data_ptr())
     np.testing.assert_array_equal(shared.cpu().numpy(), np.concatenate([-TABLE[:5], TABLE[3:4]]))
 
@@ -98,7 +101,9 @@ def torch_compile_trains(session: fusewright.Session) -> None:
     ours = torch.compile(model, backend=backend, dynamic=True)
     for rows in 33, 500:
         x = torch.randn(rows, 96, device="cuda")
-        gradients = (torch.autograd.grad(f(x).sin().mean(), [*model.parameters()]) for f in (ours, model))
+        gradients = (
+            torch.autograd.grad(f(x).sin().mean(), [*model.parameters()]) for f in (ours, model)
+        )
         torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-5)
     np.testing.assert_equal(report().share, 1)
 

@@ -1,4 +1,4 @@
-// Compiles many models for sm_90 in one process, and writes their kernels to a folder.
+// Compiles many models for one architecture in one process, and writes their kernels to a folder.
 // A kernel that the folder already has is not compiled again.
 #include <fusewright/session.hpp>
 #include <iostream>
@@ -6,16 +6,16 @@
 namespace fw = fusewright;
 
 int main(int count, char** words) {
-  if (count < 3) {
-    std::cerr << "usage: compile_for_cuda FOLDER MODEL...\n";
+  if (count < 4) {
+    std::cerr << "usage: compile_for_cuda ARCHITECTURE FOLDER MODEL...\n";
     return 2;
   }
   const fw::Host host;
   const fw::Pipeline pipeline(host, "cuda");
-  pipeline.set("backend.device", "sm_90");
-  pipeline.set("backend.dump", words[1]);
+  pipeline.set("backend.device", words[1]);
+  pipeline.set("backend.dump", words[2]);
   int failed = 0;
-  for (const char* path : std::span(words + 2, words + count)) {
+  for (const char* path : std::span(words + 3, words + count)) {
     try {
       const fw::Model model(host, path);
       std::vector<std::optional<fw::Type>> types;
@@ -33,6 +33,6 @@ int main(int count, char** words) {
     }
     std::cout.flush();
   }
-  std::cout << count - 2 - failed << " compiled, " << failed << " failed\n";
+  std::cout << count - 3 - failed << " compiled, " << failed << " failed\n";
   return failed == 0 ? 0 : 1;
 }

@@ -40,7 +40,7 @@ TEST_F(OnDevice, AGenerationLoopCopiesOnlyTokens) {
   const Scratch scratch;
   const Model model(host(), scratch.write("step.fwir", generation_step));
   const Session session(cuda_, model);
-  const Session reference(pipeline("passes: []"), model);
+  const Session reference(pipeline("pin_shapes: true"), model);
   Tensors on_host{tensor_of({DType::Int64, {1}}, {3}), Tensor(Type{DType::Float32, {0, 8}}),
                   random_tensor({DType::Float32, {8, 8}})};
   RunOperands inputs = uploaded(on_host);

@@ -52,7 +52,6 @@ private:
     Scope scope = scope_;
     scope.bind(product_.m, clamped("r", product_.m, stage_.extent(product_.m) == how_.rows));
     if (shared_ == 1) {
-      if (how_.within_element != none) scope.bind(how_.within_element, "0");
       scope.bind(how_.depth, "place");
       return scope.each_lane(exprs, [&](Scope& lane) {
         code_.line("left[r][", lane.lane(), "] = ", lane[product_.left.value], ';');

@@ -41,8 +41,8 @@ Tensor gathered(const Packing& packing) {
 
 Memory Weights::packed(const Packing& packing) {
   const std::lock_guard lock(mutex_);
-  std::weak_ptr<char>& known =
-      known_[{packing.source.id(), packing.batches, packing.columns, packing.depths}];
+  std::weak_ptr<char>& known = known_[{packing.source.id(), packing.source.dtype(), packing.batches,
+                                       packing.columns, packing.depths}];
   Memory memory = known.lock();
   if (memory != nullptr) return memory;
   const Tensor contents = packing.batches.empty() ? packing.source : gathered(packing);

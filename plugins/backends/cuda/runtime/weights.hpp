@@ -15,7 +15,7 @@ public:
   Memory packed(const Packing& packing);
 
 private:
-  using Key = std::tuple<uint64_t, Ints, Ints, Ints>;
+  using Key = std::tuple<uint64_t, DType, Ints, Ints, Ints>;
 
   std::shared_ptr<Device> device_;
   std::mutex mutex_;

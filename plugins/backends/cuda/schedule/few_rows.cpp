@@ -20,18 +20,17 @@ bool choose_steps(FewRows& how, const Stage& stage, const Expr& weights) {
     return (stage.body.space.vars(weights.index) & stage.body.space[var].vars) != 0;
   };
   int64_t shared = 1;
-  if (depth.size() > 1 && !moves_with(depth.back()) && stage.extent(depth.back()).number() &&
-      stage.extent(depth.back()).hint() <= 4) {
+  const Extent fields = stage.extent(depth.back());
+  if (depth.size() > 1 && !moves_with(depth.back()) && (fields == 2 || fields == 4)) {
     how.within_element = depth.back();
-    shared = stage.extent(depth.back()).hint();
+    shared = fields.hint();
     depth.pop_back();
   }
   const AtomId last = depth.back();
   // Digits of the depth, as in a ragged last block of packed weights, still keep to one column.
   const bool is_in_digits = moves_with(last) && weights.index.scale_of(last) == 0;
   if (!is_contiguous(stage, weights.index, last) && !is_in_digits) return false;
-  int lanes =
-      std::min<int>(16 / bytes_of(weights.dtype), max_step_terms / power_of_two_for(shared, 4));
+  int lanes = std::min<int>(16 / bytes_of(weights.dtype), max_step_terms / shared);
   while (lanes > 1 && !(divides(lanes, stage.extent(last)) &&
                         is_vector(stage, weights.index, weights.guard, last, lanes))) {
     lanes /= 2;
