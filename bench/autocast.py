@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import time
+from collections.abc import Callable
 
 import torch
 
@@ -46,7 +47,10 @@ def main() -> None:
     torch.manual_seed(0)
     model = torch.nn.Sequential(*(Block(args.width) for _ in range(args.layers))).eval()
     x = torch.randn(args.batch, args.length, args.width)
-    runners = {"eager": model, "fusewright": torch.compile(model, backend="fusewright")}
+    runners: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+        "eager": model,
+        "fusewright": torch.compile(model, backend="fusewright"),
+    }
     times: dict[str, list[float]] = {name: [] for name in runners}
     errors = {}
     with torch.no_grad():

@@ -37,7 +37,7 @@ struct Maker {
   Value product(Value a, Value b) const { return graph.add("MatMul", {a, b}); }
 
   // Of the shape [leading..., count].
-  Value codes(int64_t bits, Shape shape) {
+  Value codes(int64_t bits, const Shape& shape) {
     if (bits == 8) return constant(DType::UInt8, shape);
     std::vector<double> shifts;
     for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(static_cast<double>(shift));

@@ -1,5 +1,7 @@
 #include "emit/narrow_product.hpp"
 
+#include <ranges>
+
 #include "emit/epilogue_fetcher.hpp"
 #include "emit/narrow_tiles.hpp"
 #include "ops/ops.hpp"
@@ -177,9 +179,9 @@ private:
     part.values().bind(product_.m, row);
     Val rest = control_.times(group, format_.group);
     Val first = byte(copied, control_.times(rest, bytes_of(format_.left)));
-    for (auto var = product_.k.rbegin(); var != product_.k.rend(); ++var) {
-      part.values().bind(*var, control_.modulo(rest, stage_.extent(*var).pin()));
-      rest = control_.divide(rest, stage_.extent(*var).pin());
+    for (const AtomId var : product_.k | std::views::reverse) {
+      part.values().bind(var, control_.modulo(rest, stage_.extent(var).pin()));
+      rest = control_.divide(rest, stage_.extent(var).pin());
     }
     Val terms = byte(copied, control_.add(control_.times(group, 8), format_.terms_offset()));
     control_.store(is_moved(dtype) ? control_.add(part.emit(), 128) : part.emit(), terms);

@@ -314,7 +314,8 @@ std::optional<Value> narrow_product(Value left, Value right, Marks& marks, Packe
       product_of(right.extents()) == 0 || typical(right.extent(-1)) < min_columns) {
     return std::nullopt;
   }
-  const Extent rows = *exact_quotient(product_of(left.extents()), left.extent(-1));
+  const Extents shape = left.extents();
+  const Extent rows = product_of(std::span(shape).first(shape.size() - 1));
   const bool may_halve = hardware.halves_weights &&
                          rows.number().value_or(0) <= max_rows_for_halving && !reads_windows(left);
   std::optional<NarrowWeights> weights =

@@ -38,7 +38,8 @@ Extent rough_work(const Stage& stage, const Hardware& hardware) {
   if (stage.product()) each += stage.body.space.iterations(stage.product()->k);
   Extent iterations = stage.iterations();
   if (const Product* product = stage.product())
-    iterations += *exact_quotient(iterations, stage.extent(product->m)) * rows_for_fetching;
+    iterations +=
+        exact_quotient(iterations, stage.extent(product->m)).value_or(0) * rows_for_fetching;
   const bool is_vast =
       static_cast<double>(iterations.hint()) * static_cast<double>(each.hint()) > vast_work;
   return is_vast ? vast_work : iterations * each;
