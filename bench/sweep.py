@@ -87,7 +87,7 @@ def counted_speed_up(model: Path, cores: int) -> float:
         kernels = [path.read_text().split("\n\n")[0] for path in Path(folder).glob("kernel*.txt")]
     alone = together = 0.0
     for kernel in kernels:
-        phases = collections.defaultdict(list)
+        phases: dict[str, list[float]] = collections.defaultdict(list)
         for loop in re.split(r"^phase ", kernel, flags=re.MULTILINE)[1:]:
             chunks = int(re.findall(r"(\d+) chunks", loop)[0])
             work = sum(map(work_of, loop.split("\n  rows")[1:]))
