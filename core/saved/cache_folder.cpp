@@ -83,8 +83,8 @@ void remove_cache_folder(const std::string& folder) {
   fs::remove_all(folder, ignored);
 }
 
-bool make_room_in_cache(const std::string& folder, int64_t bytes) {
-  int64_t room = cache_limit_bytes() - bytes_in_folder(folder) - bytes;
+bool make_room_in_cache(const std::string& folder, int64_t bytes, int64_t limit_bytes) {
+  int64_t room = limit_bytes - bytes_in_folder(folder) - bytes;
   if (room < 0) return false;
   std::vector<std::pair<fs::file_time_type, fs::path>> others;
   std::error_code error;

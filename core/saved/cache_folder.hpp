@@ -16,6 +16,6 @@ void mark_cache_folder_used(const std::string& folder);
 void remove_cache_folder(const std::string& folder);
 // Drops the folders beside this one that were used longest ago, until it can take so many more
 // bytes. False if it cannot, or if they would fill the disk.
-bool make_room_in_cache(const std::string& folder, int64_t bytes);
+bool make_room_in_cache(const std::string& folder, int64_t bytes, int64_t limit_bytes);
 
 }  // namespace fusewright::core

@@ -7,6 +7,7 @@
 #include "common/files.hpp"
 #include "saved/cache_folder.hpp"
 #include "saved/cache_key.hpp"
+#include "saved/deferred_work.hpp"
 #include "saved/program_record.hpp"
 
 namespace fusewright::core {
@@ -16,6 +17,52 @@ constexpr std::string_view kEntryTitle = "cache entry";
 constexpr size_t kMostEntries = 512;
 // A program that would hold more than this a second time is read back instead.
 constexpr int64_t kMostRepeatedBytes = int64_t{1} << 20;
+
+// Writing more than this would be felt in the first result.
+constexpr int64_t kMostBytesWrittenAtOnce = int64_t{32} << 20;
+
+FileDraft::Places stored_blocks(const std::string& folder) {
+  FileDraft::Places places;
+  for (const std::string& path : files_in(folder, kSavedExtension)) {
+    try {
+      const SavedFile file(path);
+      for (const BlockPlace& place : file.places()) {
+        if (place.file.empty() && file.is_the_users_own())
+          places[place.digest] = {place.digest, place.bytes, place.offset, file_name_of(path)};
+      }
+    } catch (const Error&) {
+      std::remove(path.c_str());
+    }
+  }
+  return places;
+}
+
+// An entry that needs nothing more of its session.
+struct UnwrittenEntry {
+  std::string folder;
+  std::string name;
+  std::shared_ptr<const FileDraft> draft;
+  std::string record;
+  int64_t limit_bytes = cache_limit_bytes();
+
+  enum class Outcome { Written, TooLarge, Dropped };
+
+  Outcome write(int64_t most_bytes) const noexcept {
+    try {
+      const std::shared_ptr<void> lock = lock_cache_folder(folder);
+      if (lock == nullptr || files_in(folder, kSavedExtension).size() >= kMostEntries)
+        return Outcome::Dropped;
+      const FileDraft::Places stored = stored_blocks(folder);
+      const int64_t bytes = draft->bytes(stored) + std::ssize(record);
+      if (bytes > most_bytes) return Outcome::TooLarge;
+      if (!make_room_in_cache(folder, bytes, limit_bytes)) return Outcome::Dropped;
+      draft->write(text(folder, '/', name), record, stored, false);
+      return Outcome::Written;
+    } catch (const std::exception&) {
+      return Outcome::Dropped;
+    }
+  }
+};
 
 class CachedPrograms : public ProgramStore {
 public:
@@ -54,7 +101,7 @@ public:
       return entry;
     try {
       return store(start_of_name(part, types), entry, warnings.items());
-    } catch (const Error&) {
+    } catch (const std::runtime_error&) {
       return entry;
     }
   }
@@ -139,45 +186,25 @@ private:
     return entry;
   }
 
-  // None if the folder is full.
-  std::optional<FileDraft::Places> stored_blocks() {
-    const Names paths = files_in(folder_, kSavedExtension);
-    if (paths.size() >= kMostEntries) return std::nullopt;
-    FileDraft::Places places;
-    for (const std::string& path : paths) {
-      const std::string name = file_name_of(path);
-      try {
-        for (const BlockPlace& place : file_named(name).places()) {
-          if (place.file.empty())
-            places[place.digest] = {place.digest, place.bytes, place.offset, name};
-        }
-      } catch (const Error&) {
-        std::remove(path.c_str());
-      }
-    }
-    return places;
-  }
-
   EditableEntry store(const std::string& start, const EditableEntry& entry,
                       const std::vector<GivenWarning>& warnings) {
-    const std::shared_ptr<void> lock = lock_cache_folder(folder_);
-    if (lock == nullptr) return entry;
-    const std::optional<FileDraft::Places> stored = stored_blocks();
-    if (!stored) return entry;
     std::random_device random;
     const std::string name = text(start, random(), '-', random(), kSavedExtension);
-    FileDraft draft(blocks_);
-    fw_writer record(draft);
+    const auto draft = std::make_shared<FileDraft>(blocks_);
+    fw_writer record(*draft);
     const Writer writer(&record);
     writer.bytes(kEntryTitle);
     writer.bytes(file_name_of(folder_) + name);
     writer.list(warnings, [&](const GivenWarning& warning) { writer.bytes(warning.message); });
     write_entry(writer, *entry);
-    entry->blocks = draft.blocks();
-    if (!make_room_in_cache(folder_, draft.bytes(*stored) + std::ssize(record.record())))
+    entry->blocks = draft->blocks();
+    const UnwrittenEntry unwritten{folder_, name, draft, record.record()};
+    const UnwrittenEntry::Outcome outcome = unwritten.write(kMostBytesWrittenAtOnce);
+    if (outcome == UnwrittenEntry::Outcome::TooLarge)
+      deferred_.add([unwritten] { unwritten.write(INT64_MAX); });
+    if (outcome != UnwrittenEntry::Outcome::Written ||
+        draft->repeated_bytes() <= kMostRepeatedBytes)
       return entry;
-    draft.write(text(folder_, '/', name), record.record(), *stored, false);
-    if (draft.repeated_bytes() <= kMostRepeatedBytes) return entry;
     const EditableEntry lean = try_load(name, std::nullopt);
     return lean != nullptr ? lean : entry;
   }
@@ -189,6 +216,7 @@ private:
   std::string folder_;
   std::map<std::string, std::unique_ptr<const SavedFile>> files_;  // By name.
   Blocks blocks_;
+  DeferredWork deferred_;
 };
 
 }  // namespace

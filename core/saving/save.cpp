@@ -54,6 +54,7 @@ public:
 
   size_t save(const std::string& path) {
     std::vector<fw_pipeline> pipelines;
+    pipelines.reserve(variants_.size());
     for (const auto& variant : variants_) pipelines.push_back(pipeline_for(variant.setting));
     if (script_ != nullptr) run_trials();
     for (size_t i = 0; i < variants_.size(); ++i) {

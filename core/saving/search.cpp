@@ -159,6 +159,7 @@ private:
     }
     const Sample sample = space_.at(point);
     std::vector<fw_type> types;
+    types.reserve(sample.types.size());
     for (const std::optional<Type>& type : sample.types)
       types.push_back(type ? type->c() : fw_type{});
     const std::vector<fw_tensor*> values = detail::handles(sample.values);

@@ -137,6 +137,19 @@ def test_it_drops_what_was_used_longest_ago(cache, monkeypatch):
     assert hits(*b) == 0
 
 
+def test_a_large_entry_waits_until_its_session_goes(cache, monkeypatch):
+    monkeypatch.setenv("FUSEWRIGHT_CACHE_MIB", "100")
+    weights = np.tile(W, 17)
+    model = product(weights)
+    session = Session(model)
+    for x in X, X[:1]:
+        session.run(None, {"x": x})
+    assert bytes_in(cache) == 0
+    del session
+    assert weights.nbytes < bytes_in(cache) < 1.1 * weights.nbytes
+    assert [hits(model, weights, x) for x in (X, X[:1])] == [1, 1]
+
+
 def test_a_cache_that_cannot_be_written_is_no_error(tmp_path):
     (tmp_path / "cache").write_text("a file, not a folder")
     assert [hits(product(W)), hits(product(W))] == [0, 0]
