@@ -1,5 +1,7 @@
 #include "print/tile_parts.hpp"
 
+#include <algorithm>
+
 #include "print/operations.hpp"
 #include "schedule/access.hpp"
 
@@ -7,7 +9,7 @@ namespace fusewright::cuda {
 namespace {
 
 void copy_lanes(const GroupCode& out, Scope& scope, const TileOperand& operand,
-                const std::string& to, std::string is_inside) {
+                const std::string& to, const std::string& is_inside) {
   const Stage& stage = out.group.stages[0];
   const Expr& load = stage.body[operand.load];
   const std::vector<ExprId> needed =
