@@ -54,8 +54,8 @@ private:
   }
   template <class Item>
   Item read(size_t offset) const {
-    Item item;
-    std::memcpy(&item, bytes_at(offset, sizeof item).data(), sizeof item);
+    Item item{};
+    bytes_at(offset, sizeof item).copy(reinterpret_cast<char*>(&item), sizeof item);
     return item;
   }
   std::string name_at(size_t table, size_t offset) const {
