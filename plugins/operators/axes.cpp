@@ -38,7 +38,7 @@ Extents extents_from(Value x, int64_t first) {
 
 Value without_axes(Value x, const Ints& axes) {
   Extents shape = x.extents();
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  for (size_t i = axes.size(); i-- > 0;) shape.erase(shape.begin() + axes[i]);
   return reshape(x, shape);
 }
 
