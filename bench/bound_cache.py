@@ -21,7 +21,7 @@ TOKENS = 20
 
 def token_seconds(session: fusewright.Session, head_size: int, room: int, length: int) -> float:
     past = {
-        port.name: np.full((1, port.shape[1], room, head_size), 0.01, np.float32)
+        port.name: np.full((1, int(port.shape[1] or 0), room, head_size), 0.01, np.float32)
         for port in session.get_inputs()
         if port.name.startswith("past")
     }

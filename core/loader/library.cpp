@@ -90,7 +90,7 @@ std::string host_library_folder() { return folder_of(host_library_path()); }
 std::optional<std::string> build_of_library(const std::string& path) {
   static std::mutex mutex;
   static auto& first_stamps = *new std::map<std::string, std::string>;
-  const std::string stamp = stamp_of(path.empty() ? host_library_path() : path);
+  std::string stamp = stamp_of(path.empty() ? host_library_path() : path);
   const std::lock_guard lock(mutex);
   if (first_stamps.emplace(path, stamp).first->second != stamp) return std::nullopt;
   return stamp;

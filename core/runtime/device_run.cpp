@@ -15,7 +15,7 @@ struct DeviceRun::Copy : Remote {
     if (run == nullptr) return address;
     const int64_t bytes = tensor ? tensor.handle()->type.bytes() : 0;
     if (address == nullptr) {
-      mirror.reset(new char[bytes + 1]);
+      mirror = std::make_unique_for_overwrite<char[]>(bytes + 1);
       address = mirror.get();
     }
     try {
