@@ -51,6 +51,7 @@ bool Lowering::trim_epilogues(const Nests& nests) {
     for (const Statement& statement : stage.statements) {
       if (rules_.suits_epilogue(stage, statement.offset)) continue;
       const auto value = std::ranges::find(buffer_of_, statement.buffer) - buffer_of_.begin();
+      if (value == flow_.size()) continue;  // The copies of a split reduction are no value's.
       if (places_[value].output == none || advice_[value] != Advice::None) continue;
       advice_[value] = Advice::LeaveEpilogue;
       has_changed = true;
