@@ -161,7 +161,9 @@ Value rewritten(Node node, const Values& in, Rules& rules, Marks& marks) {
   }
   if (node.op() == "ArgReduce") return position_of_extreme(in[0], node.attrs());
   if (node.op() == "Accumulate") return accumulation(in[0], in[1], node.attrs(), marks);
-  return cast(matrix_product(widened(in[0]), widened(in[1]), rules, marks), in[0].dtype());
+  // Named, since compilers differ in which argument they compute first.
+  const Value right = widened(in[1]);
+  return cast(matrix_product(widened(in[0]), right, rules, marks), in[0].dtype());
 }
 
 // The nodes that lead to something which wants its channels last. Any others run in the layout of
