@@ -16,7 +16,7 @@ target_compile_definitions(fusewright_host PRIVATE
 target_include_directories(fusewright_host SYSTEM PRIVATE ${FUSEWRIGHT_XXHASH_INCLUDE_DIR})
 target_link_libraries(fusewright_host PRIVATE fusewright_common Boost::headers)
 set_target_properties(fusewright_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(part extents loader pipeline rewrite runtime saved saving)
+foreach(part extents ir loader pipeline primitives rewrite runtime saved saving)
   file(GLOB sources ${part}/*.cpp)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${part})
 endforeach()

@@ -57,6 +57,10 @@ set_target_properties(fusewright_cpu_compiler PROPERTIES
 install(TARGETS fusewright_cpu_compiler LIBRARY DESTINATION lib/fusewright/cpu)
 add_dependencies(fusewright_cpu fusewright_cpu_compiler)
 
+set_target_properties(fusewright_cpu_runtime fusewright_cpu_jit fusewright_cpu_schedule
+  fusewright_cpu_compiler PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+# The compiler links the rest of the runtime, but should get no threads of its own.
+set_source_files_properties(runtime/program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # At -O2, GCC vectorises no loop of unknown length.
-set_source_files_properties(runtime/sort_words.cpp PROPERTIES
+set_source_files_properties(runtime/sort_words.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

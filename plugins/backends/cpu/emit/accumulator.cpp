@@ -4,32 +4,32 @@
 // which wraps the NaNs that have a sign round to the bottom.
 #include "emit/accumulator.hpp"
 
-#include "ops/expr.hpp"
+#include "ops/reg.hpp"
 
 namespace fusewright::cpu {
 namespace {
 
 constexpr uint32_t nan_shift = 0x007FFFFF;
 
-Expr folded(Expr x, const char* intrinsic, int lanes) {
+Reg folded(Reg x, const char* intrinsic, int lanes) {
   for (int half = x.lanes() / 2; half >= lanes; half /= 2) {
     x = x.slice(0, half).intrinsic(intrinsic, {x.slice(half, half)});
   }
   return x;
 }
 
-Val new_slot(Expr start) {
+Val new_slot(Reg start) {
   Val slot = start.builder().stack_slot(start.type());
   LLVMBuildStore(start.ir(), start.value(), slot);
   return slot;
 }
 
-Expr load(Builder& builder, Val slot) {
+Reg load(Builder& builder, Val slot) {
   return {builder, LLVMBuildLoad2(builder.ir(), LLVMGetAllocatedType(slot), slot, "")};
 }
 
 // A minimum is a maximum of the negated terms.
-Expr oriented(Op combine, Expr x) { return combine == Op::Min ? -x : x; }
+Reg oriented(Op combine, Reg x) { return combine == Op::Min ? -x : x; }
 
 }  // namespace
 
@@ -41,14 +41,14 @@ Accumulator::Accumulator(Builder& builder, Op combine, DType dtype, Val identity
       identity_(identity),
       lanes_(lanes),
       folds_(folds) {
-  const Expr start(builder, builder.splat(identity, lanes));
+  const Reg start(builder, builder.splat(identity, lanes));
   const bool is_extreme = combine_ == Op::Max || combine_ == Op::Min;
   if (!folds || !is_extreme || dtype != DType::Float32 || !builder.machine().has("sse4.1")) {
     running_ = new_slot(start);
     return;
   }
   const int native = std::min(lanes, builder.machine().vector_bytes / 4);
-  const Expr bits = oriented(combine_, start.slice(0, native)).bits();
+  const Reg bits = oriented(combine_, start.slice(0, native)).bits();
   running_ = new_slot(bits);
   lowest_shifted_ = new_slot(bits + nan_shift);
 }
@@ -60,12 +60,12 @@ void Accumulator::add(Val terms) const {
     LLVMBuildStore(builder_->ir(), next, running_);
     return;
   }
-  const auto keep = [&](Val slot, const char* intrinsic, Expr bits) {
-    const Expr before = load(*builder_, slot);
-    const Expr after = before.intrinsic(intrinsic, {folded(bits, intrinsic, before.lanes())});
+  const auto keep = [&](Val slot, const char* intrinsic, Reg bits) {
+    const Reg before = load(*builder_, slot);
+    const Reg after = before.intrinsic(intrinsic, {folded(bits, intrinsic, before.lanes())});
     LLVMBuildStore(builder_->ir(), after.value(), slot);
   };
-  const Expr bits = oriented(combine_, {*builder_, terms}).bits();
+  const Reg bits = oriented(combine_, {*builder_, terms}).bits();
   keep(running_, "llvm.smax", bits);
   keep(lowest_shifted_, "llvm.umin", bits + nan_shift);
 }
@@ -76,13 +76,13 @@ void Accumulator::add_product(Val a, Val b) const {
 }
 
 Val Accumulator::result() const {
-  const Expr running = load(*builder_, running_);
+  const Reg running = load(*builder_, running_);
   if (lowest_shifted_ == nullptr) {
     return folds_ ? reduce_lanes(*builder_, combine_, dtype_, running.value()) : running.value();
   }
-  const Expr highest = folded(running, "llvm.smax", 1);
-  const Expr lowest = folded(load(*builder_, lowest_shifted_), "llvm.umin", 1);
-  const Expr takes_lowest = less(highest, 0) | less(lowest, nan_shift, /*is_signed=*/false);
+  const Reg highest = folded(running, "llvm.smax", 1);
+  const Reg lowest = folded(load(*builder_, lowest_shifted_), "llvm.umin", 1);
+  const Reg takes_lowest = less(highest, 0) | less(lowest, nan_shift, /*is_signed=*/false);
   return oriented(combine_, select(takes_lowest, lowest - nan_shift, highest).as_float()).value();
 }
 

@@ -1,6 +1,6 @@
 #include "emit/gather.hpp"
 
-#include "ops/expr.hpp"
+#include "ops/reg.hpp"
 
 namespace fusewright::cpu {
 namespace {
@@ -53,7 +53,7 @@ private:
     Val least =
         builder_.intrinsic("llvm.vector.reduce.smin", {positions_.type()}, {positions_.value()});
     Val start = control_.least(least, control_.add(length_, -count));
-    const Expr places = positions_ - positions_.with(builder_.splat(start, positions_.lanes()));
+    const Reg places = positions_ - positions_.with(builder_.splat(start, positions_.lanes()));
     Val near = less(places, count).value();
     Val fits =
         LLVMBuildAnd(builder_.ir(), control_.less(builder_.index(-1), start),
@@ -66,7 +66,7 @@ private:
   }
 
   // `places` lie within the `count` elements from `start`.
-  Val pick(Val start, Expr places, int64_t count) const {
+  Val pick(Val start, Reg places, int64_t count) const {
     places = places.with(with_lane_count(builder_, places.resize(32).value(), lanes_));
     const auto load = [&](int64_t first) {
       const auto present = static_cast<int>(std::min<int64_t>(count - first, lanes_));
@@ -93,7 +93,7 @@ private:
   Ty word_;
   Val row_;
   Val length_;
-  Expr positions_;
+  Reg positions_;
   int lanes_;  // Of a whole vector.
 };
 

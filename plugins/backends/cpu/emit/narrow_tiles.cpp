@@ -1,8 +1,8 @@
 #include "emit/narrow_tiles.hpp"
 
 #include "ops/dots.hpp"
-#include "ops/expr.hpp"
 #include "ops/ops.hpp"
+#include "ops/reg.hpp"
 #include "schedule/tuning.hpp"
 
 namespace fusewright::cpu {
@@ -25,9 +25,9 @@ public:
                 control_.add(control_.times(number, format_.line_bytes()), format_.header_bytes));
   }
 
-  Expr scales(int64_t vector) const { return numbers(*format_.scales, group_, vector); }
-  Expr zeros(int64_t vector) const {
-    const Expr zeros =
+  Reg scales(int64_t vector) const { return numbers(*format_.scales, group_, vector); }
+  Reg zeros(int64_t vector) const {
+    const Reg zeros =
         numbers(*format_.zeros, byte(group_, builder_.index(format_.zeros_offset())), vector);
     return format_.zeros == DType::UInt8 ? zeros.resize(32).to_float(32, true) : zeros;
   }
@@ -36,12 +36,12 @@ public:
   Val weights(Val line, int64_t step, int64_t vector) const {
     if (format_.bits == 32) return numbers(DType::Float32, line, vector).value();
     if (format_.has_plain_rows()) {
-      const Expr codes = numbers(format_.codes, line, step * format_.width / lanes_ + vector);
+      const Reg codes = numbers(format_.codes, line, step * format_.width / lanes_ + vector);
       if (format_.bits == 16) return codes.value();
-      const Expr wide = codes.resize(32, format_.codes == DType::Int8).to_float(32, true);
+      const Reg wide = codes.resize(32, format_.codes == DType::Int8).to_float(32, true);
       return scaled(format_.zero == 0 ? wide : wide - format_.zero, vector).value();
     }
-    const Expr words = numbers(DType::Int32, line, vector);
+    const Reg words = numbers(DType::Int32, line, vector);
     if (format_.bits * format_.step() == 32) return words.value();
     if (format_.step() == 1) return scaled(centred(words >> step * format_.bits), vector).value();
     // A tile has no registers in which to keep the words from one step to the next.
@@ -61,26 +61,26 @@ public:
   }
 
 private:
-  Expr numbers(DType dtype, Val first, int64_t vector) const {
+  Reg numbers(DType dtype, Val first, int64_t vector) const {
     Ty type = memory_type(builder_, dtype, lanes_);
     Val stored = control_.load(type, control_.element(type, first, builder_.index(vector)));
     return {builder_, from_memory(builder_, dtype, stored)};
   }
 
   // The low or the high byte of each half of the words, with its sign.
-  Val signed_bytes(Expr words, int64_t step) const {
+  Val signed_bytes(Reg words, int64_t step) const {
     Ty type = with_lanes(builder_.int_type(16), 2 * lanes_);
-    Expr halves = words.with(LLVMBuildBitCast(builder_.ir(), words.value(), type, ""));
+    Reg halves = words.with(LLVMBuildBitCast(builder_.ir(), words.value(), type, ""));
     if (step == 0) halves = halves << 8;
     return LLVMBuildBitCast(builder_.ir(), halves.apply(LLVMAShr, halves.integer(8)).value(),
                             words.type(), "");
   }
 
   // The lowest bits of each lane, less the zero point that all share.
-  Expr centred(Expr codes) const {
+  Reg centred(Reg codes) const {
     const int mask = (1 << format_.bits) - 1;
     if (lanes_ != 16) {
-      const Expr plain = (codes & mask).to_float(32, true);
+      const Reg plain = (codes & mask).to_float(32, true);
       return format_.zero == 0 ? plain : plain - format_.zero;
     }
     // One instruction looks a lane's four low bits up in a register.
@@ -91,7 +91,7 @@ private:
                                          {LLVMConstVector(table.data(), lanes_), codes.value()}));
   }
 
-  Expr scaled(Expr weights, int64_t vector) const {
+  Reg scaled(Reg weights, int64_t vector) const {
     if (format_.zeros) weights = weights - zeros(vector);
     if (format_.scales && !format_.scales_sums) weights = weights * scales(vector);
     if (!is_half(format_.rounded)) return weights;
@@ -166,7 +166,7 @@ private:
     return byte(argument(Result), (row * tile_.result_stride + vector * lanes_) * 4);
   }
   // The 32 bits at that place in a row of the left operand, in every lane.
-  Expr spread(Ty vector, Val first_row, int64_t row, int64_t offset) const {
+  Reg spread(Ty vector, Val first_row, int64_t row, int64_t offset) const {
     Val at = byte(first_row, row * format_.row_bytes + offset);
     return {builder_, builder_.splat(control_.load(LLVMGetElementType(vector), at), lanes_)};
   }
@@ -214,7 +214,7 @@ private:
 
   // Zero points leave the inner loop: their terms are where the sums start.
   Val first_sum(const GroupReader& group, Val terms, int64_t row, int64_t vector) const {
-    Expr sum(builder_, LLVMConstNull(sum_type_));
+    Reg sum(builder_, LLVMConstNull(sum_type_));
     if (format_.sums == Sums::ScaledIntegers && format_.zero != 0)
       return spread(words_, terms, row, 4).value();
     if (format_.sums != Sums::Integers) return sum.value();
@@ -250,15 +250,15 @@ private:
 
   void finish_group(const GroupReader& group, Val terms) const {
     const bool is_scaled = format_.sums == Sums::ScaledIntegers;
-    std::vector<Expr> scales;
-    std::vector<Expr> zeros;
+    std::vector<Reg> scales;
+    std::vector<Reg> zeros;
     for (int64_t vector = 0; (is_scaled || format_.scales_sums) && vector < vectors_; ++vector) {
       if (format_.scales) scales.push_back(group.scales(vector));
       if (format_.zeros && is_scaled) zeros.push_back(group.zeros(vector));
     }
-    std::optional<Expr> left_scale;
+    std::optional<Reg> left_scale;
     each_sum([&](int64_t row, int64_t vector, Val slot) {
-      Expr sum(builder_, control_.load(sum_type_, slot));
+      Reg sum(builder_, control_.load(sum_type_, slot));
       if (format_.sums == Sums::Integers) {
         control_.store(sum.value(), result(row, vector));
         return;
@@ -273,7 +273,7 @@ private:
         if (format_.scales) sum = sum * scales[vector];
       }
       if (format_.scales_sums) sum = sum * scales[vector];
-      const Expr before(builder_, control_.load(floats_, result(row, vector)));
+      const Reg before(builder_, control_.load(floats_, result(row, vector)));
       control_.store((is_scaled ? mad(sum, *left_scale, before) : sum + before).value(),
                      result(row, vector));
     });

@@ -4,14 +4,14 @@
 
 #include <vector>
 
-#include "ops/expr.hpp"
 #include "ops/ops.hpp"
+#include "ops/reg.hpp"
 
 namespace fusewright::cpu {
 
 // On float32 or float64 lanes.
-std::optional<Expr> float_arithmetic(Op op, const std::vector<Expr>& operands);
+std::optional<Reg> float_arithmetic(Op op, const std::vector<Reg>& operands);
 // Bool is an unsigned integer of one bit.
-std::optional<Expr> integer_arithmetic(Op op, bool is_signed, const std::vector<Expr>& operands);
+std::optional<Reg> integer_arithmetic(Op op, bool is_signed, const std::vector<Reg>& operands);
 
 }  // namespace fusewright::cpu

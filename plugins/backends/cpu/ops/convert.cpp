@@ -22,68 +22,68 @@ int register_width(DType dtype) {
   return is_half(dtype) ? 32 : stored_width(dtype);
 }
 
-bool converts_float16(Expr x) { return !x.machine().is_x86() || x.machine().has("f16c"); }
+bool converts_float16(Reg x) { return !x.machine().is_x86() || x.machine().has("f16c"); }
 
-Expr widen_float16(Expr stored) {
+Reg widen_float16(Reg stored) {
   if (converts_float16(stored)) return stored.as_float().resize(32);
-  const Expr bits = stored.resize(32);
-  const Expr size = bits & 0x7FFF;
-  const Expr subnormal = size.to_float(32, true) * 0x1p-24;
-  const Expr finite = select(less(size, 0x0400), subnormal.bits(), (size << 13) + kFloat16Rebias);
-  const Expr positive = select(less(size, 0x7C00), finite, (size << 13) | kExponentBits);
+  const Reg bits = stored.resize(32);
+  const Reg size = bits & 0x7FFF;
+  const Reg subnormal = size.to_float(32, true) * 0x1p-24;
+  const Reg finite = select(less(size, 0x0400), subnormal.bits(), (size << 13) + kFloat16Rebias);
+  const Reg positive = select(less(size, 0x7C00), finite, (size << 13) | kExponentBits);
   return (positive | ((bits & 0x8000) << 16)).as_float();
 }
 
 // `x` is a float16 value already.
-Expr narrow_float16(Expr x) {
+Reg narrow_float16(Reg x) {
   if (converts_float16(x)) return x.resize(16).bits();
-  const Expr size = magnitude(x);
-  const Expr subnormal = (size + 0.5).bits();  // The last bit of 0.5 is worth 2^-24.
-  const Expr normal = (size.bits() - kFloat16Rebias) >> 13;
-  const Expr finite = select(less(size, kLeastNormalFloat16), subnormal, normal);
-  const Expr positive = select(less(size, INFINITY), finite, size.bits() >> 13);
+  const Reg size = magnitude(x);
+  const Reg subnormal = (size + 0.5).bits();  // The last bit of 0.5 is worth 2^-24.
+  const Reg normal = (size.bits() - kFloat16Rebias) >> 13;
+  const Reg finite = select(less(size, kLeastNormalFloat16), subnormal, normal);
+  const Reg positive = select(less(size, INFINITY), finite, size.bits() >> 13);
   return ((positive & 0x7FFF) | (sign_bit(x) >> 16)).resize(16);
 }
 
-Expr round_to_float16(Expr x) {
+Reg round_to_float16(Reg x) {
   if (converts_float16(x)) return x.resize(16).resize(32);
   // Adding a number 2^13 times as large pushes out just the bits that float16 lacks.
-  const Expr size = magnitude(x);
-  const Expr binade = (at_most(size, 0x1p16).bits() & kExponentBits).as_float();
-  const Expr shifter = at_least(binade, kLeastNormalFloat16) * 0x1p13;
-  const Expr rounded = (size + shifter) - shifter;
+  const Reg size = magnitude(x);
+  const Reg binade = (at_most(size, 0x1p16).bits() & kExponentBits).as_float();
+  const Reg shifter = at_least(binade, kLeastNormalFloat16) * 0x1p13;
+  const Reg rounded = (size + shifter) - shifter;
   return (select(less(65504.0, rounded), INFINITY, rounded).bits() | sign_bit(x)).as_float();
 }
 
-Expr round_to_bfloat16(Expr x) {
-  const Expr bits = x.bits();
-  const Expr nearest_even = bits + 0x7FFF + ((bits >> 16) & 1);
+Reg round_to_bfloat16(Reg x) {
+  const Reg bits = x.bits();
+  const Reg nearest_even = bits + 0x7FFF + ((bits >> 16) & 1);
   return (select(is_nan(x), bits | kQuietBit, nearest_even) & 0xFFFF0000).as_float();
 }
 
 // Truncates to float32 and sets the last bit if anything was lost. Rounding that to a half type
 // gives what rounding the float64 directly would.
-Expr narrow_to_odd(Expr x) {
-  const Expr nearest = x.resize(32);
-  const Expr size = magnitude(x);
-  const Expr kept = magnitude(nearest).resize(64);
-  const Expr rounded_up = less(size, kept);
-  const Expr inexact = rounded_up | less(kept, size);
+Reg narrow_to_odd(Reg x) {
+  const Reg nearest = x.resize(32);
+  const Reg size = magnitude(x);
+  const Reg kept = magnitude(nearest).resize(64);
+  const Reg rounded_up = less(size, kept);
+  const Reg inexact = rounded_up | less(kept, size);
   return ((nearest.bits() - rounded_up.resize(32)) | inexact.resize(32)).as_float();
 }
 
 // LLVM's saturating intrinsics work one lane at a time on x86.
-Expr float_to_integer(DType to, Expr x) {
+Reg float_to_integer(DType to, Reg x) {
   const int width = stored_width(to);
   const int digits = is_signed(to) ? width - 1 : width;
   const double limit = std::ldexp(1.0, digits);
-  const Expr bounded = at_least(select(is_nan(x), 0.0, x), is_signed(to) ? -limit : 0.0);
+  const Reg bounded = at_least(select(is_nan(x), 0.0, x), is_signed(to) ? -limit : 0.0);
   if (width < 32) return at_most(bounded, limit - 1).to_integer(32, true).resize(width);
   const uint64_t highest = ~uint64_t{0} >> (64 - digits);
   return select(less(bounded, limit), bounded.to_integer(width, is_signed(to)), highest);
 }
 
-Expr integer_to_float(DType from, DType to, Expr x) {
+Reg integer_to_float(DType from, DType to, Reg x) {
   if (x.width() < 32) {
     return round_to(to, x.resize(32, is_signed(from)).to_float(register_width(to), true));
   }
@@ -91,7 +91,7 @@ Expr integer_to_float(DType from, DType to, Expr x) {
   return round_to(to, narrow_to_odd(x.to_float(64, is_signed(from))));
 }
 
-Expr float_to_float(DType to, Expr x) {
+Reg float_to_float(DType to, Reg x) {
   if (!is_half(to)) return x.resize(stored_width(to));
   return round_to(to, x.width() == 64 ? narrow_to_odd(x) : x);
 }
@@ -102,12 +102,12 @@ void require_real(DType dtype) {
 
 }  // namespace
 
-Expr round_to(DType dtype, Expr x) {
+Reg round_to(DType dtype, Reg x) {
   if (dtype == DType::Float16) return round_to_float16(x);
   return dtype == DType::BFloat16 ? round_to_bfloat16(x) : x;
 }
 
-Expr cast(DType from, DType to, Expr x) {
+Reg cast(DType from, DType to, Reg x) {
   require_real(from);
   require_real(to);
   if (from == to) return x;
@@ -116,7 +116,7 @@ Expr cast(DType from, DType to, Expr x) {
   return is_float(to) ? integer_to_float(from, to, x) : x.resize(stored_width(to), is_signed(from));
 }
 
-Expr bit_cast(DType from, DType to, Expr x) {
+Reg bit_cast(DType from, DType to, Reg x) {
   Builder& builder = x.builder();
   Val stored = to_memory(builder, from, x.value());
   Ty type = memory_type(builder, to, x.lanes());
@@ -136,7 +136,7 @@ Ty memory_type(Builder& builder, DType dtype, int lanes) {
 }
 
 Val from_memory(Builder& builder, DType dtype, Val stored) {
-  const Expr x(builder, stored);
+  const Reg x(builder, stored);
   switch (dtype) {
     case DType::Bool: return (~equal(x, 0)).value();
     case DType::Float16: return widen_float16(x).value();
@@ -146,7 +146,7 @@ Val from_memory(Builder& builder, DType dtype, Val stored) {
 }
 
 Val to_memory(Builder& builder, DType dtype, Val value) {
-  const Expr x(builder, value);
+  const Reg x(builder, value);
   switch (dtype) {
     case DType::Bool: return x.resize(8).value();
     case DType::Float16: return narrow_float16(x).value();
@@ -158,7 +158,7 @@ Val to_memory(Builder& builder, DType dtype, Val value) {
 Val float_constant(Builder& builder, DType dtype, double number, int lanes) {
   if (is_half(dtype)) number = Tensor::scalar(dtype, number).get_float(0);
   const DType wide = is_half(dtype) ? DType::Float32 : dtype;
-  const Expr exact(builder, LLVMConstReal(register_type(builder, DType::Float64, 1), number));
+  const Reg exact(builder, LLVMConstReal(register_type(builder, DType::Float64, 1), number));
   return builder.splat(cast(DType::Float64, wide, exact).value(), lanes);
 }
 

@@ -3,13 +3,13 @@
 
 #include <fusewright/types.hpp>
 
-#include "ops/expr.hpp"
+#include "ops/reg.hpp"
 
 namespace fusewright::cpu {
 
 // Rounds a float32 to a half type. Values of any other type stay as they are.
-Expr round_to(DType dtype, Expr x);
-Expr cast(DType from, DType to, Expr x);
-Expr bit_cast(DType from, DType to, Expr x);
+Reg round_to(DType dtype, Reg x);
+Reg cast(DType from, DType to, Reg x);
+Reg bit_cast(DType from, DType to, Reg x);
 
 }  // namespace fusewright::cpu

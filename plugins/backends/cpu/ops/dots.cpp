@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ops/expr.hpp"
+#include "ops/reg.hpp"
 
 namespace fusewright::cpu {
 namespace {
@@ -61,13 +61,13 @@ Val dot_of_bytes(Builder& builder, Val sums, Val a, Val b) {
   if (instruction == "sdot") {
     // a b = (a - 128) b - (-128) b. A tile shares the second term among all that meet `b`.
     const char* name = "llvm.aarch64.neon.sdot";
-    const Expr lowest = Expr(builder, a).integer(0x80808080);
-    Val moved = neon_dot(builder, name, sums, (Expr(builder, a) ^ lowest).value(), b);
+    const Reg lowest = Reg(builder, a).integer(0x80808080);
+    Val moved = neon_dot(builder, name, sums, (Reg(builder, a) ^ lowest).value(), b);
     Val excess = neon_dot(builder, name, LLVMConstNull(LLVMTypeOf(sums)), lowest.value(), b);
     return LLVMBuildSub(builder.ir(), moved, excess, "");
   }
   Val pairs = pairs_of_bytes(builder, a, b);
-  return add_pairs(builder, sums, pairs, Expr(builder, pairs).integer(1).value());
+  return add_pairs(builder, sums, pairs, Reg(builder, pairs).integer(1).value());
 }
 
 Val half_dot_of_bytes(Builder& builder, Val sums, Val a, Val b) {
@@ -80,9 +80,9 @@ Val dot_of_shorts(Builder& builder, Val sums, Val a, Val b) {
   a = in_lanes_of(builder, a, 16);
   b = in_lanes_of(builder, b, 16);
   if (builder.machine().is_x86()) return add_pairs(builder, sums, a, b);
-  const Expr products = Expr(builder, a).resize(32, true) * Expr(builder, b).resize(32, true);
-  const Expr low = products.with(builder.shuffle(products.value(), nullptr, {0, 2, 4, 6}));
-  const Expr high = products.with(builder.shuffle(products.value(), nullptr, {1, 3, 5, 7}));
+  const Reg products = Reg(builder, a).resize(32, true) * Reg(builder, b).resize(32, true);
+  const Reg low = products.with(builder.shuffle(products.value(), nullptr, {0, 2, 4, 6}));
+  const Reg high = products.with(builder.shuffle(products.value(), nullptr, {1, 3, 5, 7}));
   return (low.with(sums) + (low + high)).value();
 }
 

@@ -8,11 +8,11 @@
 namespace fusewright::cpu {
 namespace {
 
-Expr with_sign_of(Expr x, Expr sign) { return x.intrinsic("llvm.copysign", {sign}); }
+Reg with_sign_of(Reg x, Reg sign) { return x.intrinsic("llvm.copysign", {sign}); }
 
 // x86 has instructions for at_least and at_most, which ignore the sign of zero and a NaN bound.
 // LLVM's own way round that takes three blends.
-Expr maximum(Expr a, Expr b) {
+Reg maximum(Reg a, Reg b) {
   if (!a.machine().is_x86()) return a.intrinsic("llvm.maximum", {b});
   if (a.known_number()) std::swap(a, b);
   if (const std::optional<double> bound = b.known_number()) {
@@ -20,11 +20,11 @@ Expr maximum(Expr a, Expr b) {
     return *bound == 0 && !std::signbit(*bound) ? magnitude(at_least(a, b)) : at_least(a, b);
   }
   // A zero with b's sign, or b's NaN. Adding it changes only what at_least got wrong.
-  const Expr correction = at_least(at_most(b, 0.0), -0.0);
+  const Reg correction = at_least(at_most(b, 0.0), -0.0);
   return at_least(a, b) + correction;
 }
 
-Expr minimum(Expr a, Expr b) {
+Reg minimum(Reg a, Reg b) {
   if (!a.machine().is_x86()) return a.intrinsic("llvm.minimum", {b});
   if (a.known_number()) std::swap(a, b);
   if (const std::optional<double> bound = b.known_number()) {
@@ -36,25 +36,25 @@ Expr minimum(Expr a, Expr b) {
 }
 
 // Without the instruction, LLVM would call the C library for each lane.
-bool has_rounding(Expr x) { return !x.machine().is_x86() || x.machine().has("sse4.1"); }
+bool has_rounding(Reg x) { return !x.machine().is_x86() || x.machine().has("sse4.1"); }
 
-Expr round_to_even(Expr x) {
+Reg round_to_even(Reg x) {
   if (has_rounding(x)) return x.intrinsic("llvm.roundeven");
   const double first_without_fraction = x.width() == 32 ? 0x1p23 : 0x1p52;
-  const Expr size = magnitude(x);
-  const Expr rounded = (size + first_without_fraction) - first_without_fraction;
+  const Reg size = magnitude(x);
+  const Reg rounded = (size + first_without_fraction) - first_without_fraction;
   return select(less(size, first_without_fraction), with_sign_of(rounded, x), x);
 }
 
-Expr round_down(Expr x) {
+Reg round_down(Reg x) {
   if (has_rounding(x)) return x.intrinsic("llvm.floor");
-  const Expr nearest = round_to_even(x);
+  const Reg nearest = round_to_even(x);
   return select(less(x, nearest), nearest - 1.0, nearest);
 }
 
-Expr round_up(Expr x) { return has_rounding(x) ? x.intrinsic("llvm.ceil") : -round_down(-x); }
+Reg round_up(Reg x) { return has_rounding(x) ? x.intrinsic("llvm.ceil") : -round_down(-x); }
 
-Expr divide(Expr a, Expr b) {
+Reg divide(Reg a, Reg b) {
   int exponent = 0;
   const double divisor = b.known_number().value_or(0);
   const bool power_of_two = std::abs(std::frexp(divisor, &exponent)) == 0.5;
@@ -62,7 +62,7 @@ Expr divide(Expr a, Expr b) {
 }
 
 // Each of these is within 2 ULP, and has the special values of C's pow.
-std::optional<Expr> small_power(Expr x, std::optional<double> exponent) {
+std::optional<Reg> small_power(Reg x, std::optional<double> exponent) {
   if (exponent == 1.0) return x;
   if (exponent == 2.0) return x * x;
   if (exponent == 3.0) return x * x * x;
@@ -71,12 +71,12 @@ std::optional<Expr> small_power(Expr x, std::optional<double> exponent) {
   return select(equal(x, -INFINITY), INFINITY, magnitude(x.intrinsic("llvm.sqrt")));
 }
 
-Expr sigmoid_float64(Expr x) {
-  const Expr small = library_maths(Op::Exp, {-magnitude(x)}).value();
+Reg sigmoid_float64(Reg x) {
+  const Reg small = library_maths(Op::Exp, {-magnitude(x)}).value();
   return select(less(x, 0.0), small, 1.0) / (small + 1.0);
 }
 
-std::optional<Expr> inline_float32(Op op, Expr x) {
+std::optional<Reg> inline_float32(Op op, Reg x) {
   if (op == Op::Exp) return float32::exp(x);
   if (op == Op::Expm1) return float32::expm1(x);
   if (op == Op::Log) return float32::log(x);
@@ -87,7 +87,7 @@ std::optional<Expr> inline_float32(Op op, Expr x) {
   return std::nullopt;
 }
 
-std::optional<Expr> unary_float(Op op, Expr x) {
+std::optional<Reg> unary_float(Op op, Reg x) {
   if (op == Op::Neg) return -x;
   if (op == Op::Abs) return magnitude(x);
   if (op == Op::Sign) return select(less(0.0, magnitude(x)), with_sign_of(x.number(1), x), x);
@@ -101,7 +101,7 @@ std::optional<Expr> unary_float(Op op, Expr x) {
   return std::nullopt;
 }
 
-std::optional<Expr> binary_float(Op op, Expr a, Expr b) {
+std::optional<Reg> binary_float(Op op, Reg a, Reg b) {
   if (op == Op::Add) return a + b;
   if (op == Op::Sub) return a - b;
   if (op == Op::Mul) return a * b;
@@ -114,10 +114,10 @@ std::optional<Expr> binary_float(Op op, Expr a, Expr b) {
 
 }  // namespace
 
-std::optional<Expr> float_arithmetic(Op op, const std::vector<Expr>& operands) {
-  const std::optional<Expr> result = operands.size() == 1
-                                         ? unary_float(op, operands[0])
-                                         : binary_float(op, operands[0], operands[1]);
+std::optional<Reg> float_arithmetic(Op op, const std::vector<Reg>& operands) {
+  const std::optional<Reg> result = operands.size() == 1
+                                        ? unary_float(op, operands[0])
+                                        : binary_float(op, operands[0], operands[1]);
   return result ? result : library_maths(op, operands);
 }
 

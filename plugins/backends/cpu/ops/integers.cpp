@@ -6,23 +6,23 @@ namespace fusewright::cpu {
 namespace {
 
 // Division traps on 0, and on the lowest integer over -1, so those lanes divide by 1.
-Expr safe_divisor(Expr b, bool is_signed) {
+Reg safe_divisor(Reg b, bool is_signed) {
   return select(is_signed ? equal(b, 0) | equal(b, -1) : equal(b, 0), 1, b);
 }
 
-Expr quotient(Expr a, Expr b, bool is_signed) {
-  Expr result = a.apply(is_signed ? LLVMSDiv : LLVMUDiv, safe_divisor(b, is_signed));
+Reg quotient(Reg a, Reg b, bool is_signed) {
+  Reg result = a.apply(is_signed ? LLVMSDiv : LLVMUDiv, safe_divisor(b, is_signed));
   if (is_signed) result = select(equal(b, -1), -a, result);
   return select(equal(b, 0), 0, result);
 }
 
-Expr shift(LLVMOpcode opcode, Expr x, Expr count) {
-  const Expr in_range = less(count, x.width(), false);
+Reg shift(LLVMOpcode opcode, Reg x, Reg count) {
+  const Reg in_range = less(count, x.width(), false);
   if (opcode == LLVMAShr) return x.apply(opcode, select(in_range, count, x.width() - 1));
   return select(in_range, x.apply(opcode, count), 0);
 }
 
-void add_incoming(Expr phi, Expr incoming, LLVMBasicBlockRef from) {
+void add_incoming(Reg phi, Reg incoming, LLVMBasicBlockRef from) {
   Val value = incoming.value();
   LLVMAddIncoming(phi.value(), &value, &from, 1);
 }
@@ -37,18 +37,18 @@ void define_power(Builder& builder, const std::string& name, Ty type) {
   LLVMBuildBr(builder.ir(), loop);
 
   LLVMPositionBuilderAtEnd(builder.ir(), loop);
-  const Expr base(builder, LLVMBuildPhi(builder.ir(), type, "base"));
-  const Expr exponent(builder, LLVMBuildPhi(builder.ir(), type, "exponent"));
-  const Expr product(builder, LLVMBuildPhi(builder.ir(), type, "product"));
-  const Expr next_product = select(equal(exponent & 1, 0), product, product * base);
-  const Expr rest = exponent >> 1;
+  const Reg base(builder, LLVMBuildPhi(builder.ir(), type, "base"));
+  const Reg exponent(builder, LLVMBuildPhi(builder.ir(), type, "exponent"));
+  const Reg product(builder, LLVMBuildPhi(builder.ir(), type, "product"));
+  const Reg next_product = select(equal(exponent & 1, 0), product, product * base);
+  const Reg rest = exponent >> 1;
   add_incoming(base, base.with(LLVMGetParam(function, 0)), entry);
   add_incoming(exponent, base.with(LLVMGetParam(function, 1)), entry);
   add_incoming(product, base.integer(1), entry);
   add_incoming(base, base * base, loop);
   add_incoming(exponent, rest, loop);
   add_incoming(product, next_product, loop);
-  const Expr any_bits = rest.lanes() == 1 ? rest : rest.intrinsic("llvm.vector.reduce.or");
+  const Reg any_bits = rest.lanes() == 1 ? rest : rest.intrinsic("llvm.vector.reduce.or");
   LLVMBuildCondBr(builder.ir(), equal(any_bits, 0).value(), done, loop);
 
   LLVMPositionBuilderAtEnd(builder.ir(), done);
@@ -56,7 +56,7 @@ void define_power(Builder& builder, const std::string& name, Ty type) {
 }
 
 // The loop is a function of its own, so that the caller's block stays in one piece.
-Expr unsigned_power(Expr base, Expr exponent) {
+Reg unsigned_power(Reg base, Reg exponent) {
   Builder& builder = base.builder();
   const std::string name = text("power.", base.lanes(), "xi", base.width());
   if (LLVMGetNamedFunction(builder.module(), name.c_str()) == nullptr) {
@@ -67,28 +67,28 @@ Expr unsigned_power(Expr base, Expr exponent) {
   return base.with(builder.call(name.c_str(), base.type(), {base.value(), exponent.value()}));
 }
 
-Expr power(Expr base, Expr exponent, bool is_signed) {
+Reg power(Reg base, Reg exponent, bool is_signed) {
   if (!is_signed) return unsigned_power(base, exponent);
-  const Expr negative = less(exponent, 0);
-  const Expr result = unsigned_power(base, select(negative, exponent & 1, exponent));
-  const Expr is_unit = less_equal(base + 1, 2, false) & ~equal(base, 0);
+  const Reg negative = less(exponent, 0);
+  const Reg result = unsigned_power(base, select(negative, exponent & 1, exponent));
+  const Reg is_unit = less_equal(base + 1, 2, false) & ~equal(base, 0);
   return select(negative & ~is_unit, 0, result);
 }
 
-std::optional<Expr> unary_integer(Op op, bool is_signed, Expr x) {
+std::optional<Reg> unary_integer(Op op, bool is_signed, Reg x) {
   if (op == Op::Neg) return -x;
   if (op == Op::Not) return ~x;
   if (op == Op::Abs && !is_signed) return x;
   if (op == Op::Abs) {
-    const Expr lowest_is_poison = x.with(LLVMConstNull(x.builder().int_type(1)));
+    const Reg lowest_is_poison = x.with(LLVMConstNull(x.builder().int_type(1)));
     return x.intrinsic("llvm.abs", {lowest_is_poison});
   }
   if (op != Op::Sign) return std::nullopt;
-  const Expr positive = less(0, x, is_signed).resize(x.width());
+  const Reg positive = less(0, x, is_signed).resize(x.width());
   return positive - less(x, 0, is_signed).resize(x.width());
 }
 
-std::optional<Expr> binary_integer(Op op, bool is_signed, Expr a, Expr b) {
+std::optional<Reg> binary_integer(Op op, bool is_signed, Reg a, Reg b) {
   if (op == Op::Add) return a + b;
   if (op == Op::Sub) return a - b;
   if (op == Op::Mul) return a * b;
@@ -107,7 +107,7 @@ std::optional<Expr> binary_integer(Op op, bool is_signed, Expr a, Expr b) {
 
 }  // namespace
 
-std::optional<Expr> integer_arithmetic(Op op, bool is_signed, const std::vector<Expr>& operands) {
+std::optional<Reg> integer_arithmetic(Op op, bool is_signed, const std::vector<Reg>& operands) {
   if (operands.size() == 1) return unary_integer(op, is_signed, operands[0]);
   return binary_integer(op, is_signed, operands[0], operands[1]);
 }

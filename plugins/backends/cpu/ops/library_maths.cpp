@@ -45,24 +45,24 @@ void mark_pure(Builder& builder, const std::string& symbol) {
 
 // Calls a function of `step` lanes as often as it takes. Fewer lanes are repeated to fill one
 // call, so an element gets the same bits in a tail as in a full vector.
-Expr call_in_pieces(const std::string& symbol, int step, const std::vector<Expr>& operands) {
+Reg call_in_pieces(const std::string& symbol, int step, const std::vector<Reg>& operands) {
   Builder& builder = operands[0].builder();
   const int lanes = operands[0].lanes();
-  std::vector<Expr> pieces;
+  std::vector<Reg> pieces;
   for (int first = 0; first < lanes; first += step) {
     std::vector<int> picks(step);
     for (int i = 0; i < step; ++i) picks[i] = (first + i) % lanes;
     std::vector<Val> arguments;
     arguments.reserve(operands.size());
-    for (const Expr& x : operands) arguments.push_back(builder.shuffle(x.value(), nullptr, picks));
+    for (const Reg& x : operands) arguments.push_back(builder.shuffle(x.value(), nullptr, picks));
     pieces.emplace_back(builder, builder.call(symbol.c_str(), LLVMTypeOf(arguments[0]), arguments));
   }
   mark_pure(builder, symbol);
   return concatenate(pieces).slice(0, lanes);
 }
 
-Expr call_sleef(const Routine& routine, const std::vector<Expr>& operands) {
-  const Expr x = operands[0];
+Reg call_sleef(const Routine& routine, const std::vector<Reg>& operands) {
+  const Reg x = operands[0];
   const int step = x.machine().vector_bytes * 8 / x.width();
   const std::string symbol = text("Sleef_", routine.name, x.width() == 32 ? 'f' : 'd', step, '_',
                                   routine.accuracy, sleef_extension(x.machine()));
@@ -71,7 +71,7 @@ Expr call_sleef(const Routine& routine, const std::vector<Expr>& operands) {
 
 }  // namespace
 
-std::optional<Expr> library_maths(Op op, const std::vector<Expr>& operands) {
+std::optional<Reg> library_maths(Op op, const std::vector<Reg>& operands) {
   for (const Routine& routine : kRoutines) {
     if (routine.op != op) continue;
     const bool is_float64 = operands[0].width() == 64;
@@ -79,8 +79,8 @@ std::optional<Expr> library_maths(Op op, const std::vector<Expr>& operands) {
       return call_sleef(routine, operands);
     }
     if (is_float64) return call_in_pieces(routine.name, 1, operands);
-    std::vector<Expr> wide = operands;
-    for (Expr& x : wide) x = x.resize(64);
+    std::vector<Reg> wide = operands;
+    for (Reg& x : wide) x = x.resize(64);
     return call_sleef(routine, wide).resize(32);
   }
   return std::nullopt;

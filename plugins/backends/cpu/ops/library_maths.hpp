@@ -3,12 +3,12 @@
 
 #include <vector>
 
-#include "ops/expr.hpp"
 #include "ops/ops.hpp"
+#include "ops/reg.hpp"
 
 namespace fusewright::cpu {
 
 // The primitive `op` on float32 or float64 lanes, or nothing if no library has it.
-std::optional<Expr> library_maths(Op op, const std::vector<Expr>& operands);
+std::optional<Reg> library_maths(Op op, const std::vector<Reg>& operands);
 
 }  // namespace fusewright::cpu

@@ -23,12 +23,12 @@ size_t operand_count(Op op) {
 }
 
 // LLVM does not check types as it builds, and may crash on a mismatch before it can verify.
-std::vector<Expr> checked_operands(Builder& builder, Op op, DType dtype,
-                                   const std::vector<Val>& operands) {
+std::vector<Reg> checked_operands(Builder& builder, Op op, DType dtype,
+                                  const std::vector<Val>& operands) {
   if (operands.size() != operand_count(op)) {
     internal_error(name_of(op), " was given ", operands.size(), " operands");
   }
-  std::vector<Expr> checked;
+  std::vector<Reg> checked;
   for (Val operand : operands) {
     const DType wanted = op == Op::Select && checked.empty() ? DType::Bool : dtype;
     const int lanes = lanes_of(operands[0]);
@@ -42,22 +42,22 @@ std::vector<Expr> checked_operands(Builder& builder, Op op, DType dtype,
 }
 
 // Leaves the result for a half type unrounded.
-Expr compute(Op op, DType dtype, const std::vector<Expr>& operands) {
-  const std::optional<Expr> result = is_float(dtype)
-                                         ? float_arithmetic(op, operands)
-                                         : integer_arithmetic(op, is_signed(dtype), operands);
+Reg compute(Op op, DType dtype, const std::vector<Reg>& operands) {
+  const std::optional<Reg> result = is_float(dtype)
+                                        ? float_arithmetic(op, operands)
+                                        : integer_arithmetic(op, is_signed(dtype), operands);
   if (!result) internal_error("there is no element-wise primitive ", name_of(op), " for ", dtype);
   return *result;
 }
 
-Expr round_result(Op op, DType dtype, Expr result) {
+Reg round_result(Op op, DType dtype, Reg result) {
   const bool exact = is_one_of(
       op, {Op::Neg, Op::Abs, Op::Sign, Op::Floor, Op::Ceil, Op::Round, Op::Max, Op::Min, Op::Rem});
   return exact ? result : round_to(dtype, result);
 }
 
 // SplitMix64's finaliser.
-Expr mix(Expr z) {
+Reg mix(Reg z) {
   z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
   z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
   return z ^ (z >> 31);
@@ -67,7 +67,7 @@ Expr mix(Expr z) {
 
 Val elementwise(Builder& builder, Op op, DType operand, DType result,
                 const std::vector<Val>& operands) {
-  const std::vector<Expr> x = checked_operands(builder, op, operand, operands);
+  const std::vector<Reg> x = checked_operands(builder, op, operand, operands);
   if (op == Op::Select) return select(x[0], x[1], x[2]).value();
   if (op == Op::Cast) return cast(operand, result, x[0]).value();
   if (op == Op::BitCast) return bit_cast(operand, result, x[0]).value();
@@ -88,13 +88,13 @@ Val finish_erf(Builder& builder, Val x, Val begun) {
 }
 
 Val multiply_add(Builder& builder, DType dtype, Val a, Val b, Val c) {
-  const Expr x(builder, a);
+  const Reg x(builder, a);
   if (!is_float(dtype)) return (x * x.with(b) + x.with(c)).value();
   return round_to(dtype, mad(x, x.with(b), x.with(c))).value();
 }
 
 Val reduce_lanes(Builder& builder, Op op, DType dtype, Val vector) {
-  Expr x(builder, vector);
+  Reg x(builder, vector);
   for (int half = x.lanes() / 2; half > 0; half /= 2) {
     x = compute(op, dtype, {x.slice(0, half), x.slice(half, half)});
   }
@@ -103,9 +103,9 @@ Val reduce_lanes(Builder& builder, Op op, DType dtype, Val vector) {
 
 Val random_uniform(Builder& builder, DType dtype, int64_t seed, Val step, Val position) {
   constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
-  Expr stream = mix(Expr(builder, step) * kGolden + seed);
+  Reg stream = mix(Reg(builder, step) * kGolden + seed);
   if (stream.lanes() == 1) stream = stream.with(builder.splat(stream.value(), lanes_of(position)));
-  const Expr bits = mix((Expr(builder, position) + 1) * kGolden + stream);
+  const Reg bits = mix((Reg(builder, position) + 1) * kGolden + stream);
   if (dtype == DType::Float64) return ((bits >> 11).to_float(64, true) * 0x1p-53).value();
   return ((bits >> 40).resize(32).to_float(32, true) * 0x1p-24).value();
 }

@@ -16,7 +16,7 @@ using Sums = NarrowFormat::Sums;
 
 constexpr int64_t min_columns = 4;
 constexpr int64_t max_scanned_elements = 4096;
-constexpr int max_nesting = 8;
+constexpr int max_bound_nesting = 8;
 // No sum of so many products of two bytes overflows.
 constexpr int64_t max_scaled_group = 1 << 14;
 
@@ -48,7 +48,7 @@ Interval interval_of(Value value, int nesting = 0) {
   value = behind_views(value);
   const Interval whole = interval_of(value.dtype());
   const std::optional<Node> node = value.producer();
-  if (!node || nesting == max_nesting) return whole;
+  if (!node || nesting == max_bound_nesting) return whole;
   const auto of = [&](size_t slot) { return interval_of(node->input(slot), nesting + 1); };
   Interval found = whole;
   if (const Tensor tensor = value.constant(); tensor && tensor.elements() <= max_scanned_elements) {
