@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fusewright/device.hpp>
+#include <fusewright/saved.hpp>
 #include <future>
 
 #include "mock.hpp"
@@ -96,6 +97,24 @@ TEST_F(Driver, CublasTakesEachRunsSizes) {
   // Sizes that come twice in a row are worth a graph.
   EXPECT_EQ(mock::state().counts["cuStreamBeginCapture_v2"], 2);
   EXPECT_EQ(mock::state().work, Work(5, "gemm"));
+}
+
+TEST_F(Driver, ASavedProgramRunsOnTheDevicesThatItsCodeIsFor) {
+  const Scratch scratch;
+  const std::string path = scratch.path("product.fwp");
+  const OwnedGraph graph = parse(product_with_epilogue);
+  save(Session(cuda(), Model(graph)), path, {{"backend.isa=sm_90", "backend.isa=sm_80"}});
+  const auto run_saved = [&](int architecture) {
+    mock::state().architecture = architecture;
+    Session(cuda(), Model(host(), path)).run(random_inputs(graph));
+  };
+  for (const int architecture : {80, 86, 90}) {
+    mock::state().work.clear();
+    run_saved(architecture);
+    EXPECT_EQ(mock::state().work, (Work{"gemm", "kernel pointwise"})) << architecture;
+  }
+  for (const int other : {75, 100})
+    EXPECT_TRUE(fails_with([&] { run_saved(other); }, text("this device is sm_", other)));
 }
 
 // A stream of the caller's, who has the context current meanwhile.

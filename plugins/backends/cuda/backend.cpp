@@ -7,6 +7,7 @@
 #include "emulator/emulator.hpp"
 #include "lowering/build/layout_chooser.hpp"
 #include "runtime/program.hpp"
+#include "runtime/stored.hpp"
 #include "runtime/weights.hpp"
 #include "schedule/price.hpp"
 
@@ -40,6 +41,16 @@ void add_storage(lowering::StoragePlanner& storage, Node node, Plan& plan) {
   }
   for (lowering::ParallelLoop& group : plan.groups) group.phase = 0;
   storage.add(node, plan.buffers, lowering::stages_of(plan.groups));
+}
+
+void add_signature(Program& program, Graph plan) {
+  for (const Value input : plan.inputs())
+    program.input_bytes.push_back(input.symbolic_type().bytes());
+  for (size_t i = 0; i < plan.output_count(); ++i) {
+    program.output_bytes.push_back(plan.output(i).symbolic_type().bytes());
+    if (const std::optional<size_t> input = plan.output_updates(i))
+      program.updates.push_back({*input, i});
+  }
 }
 
 class CudaBackend : public DeviceBackend {
@@ -102,11 +113,7 @@ public:
 
   std::unique_ptr<Executable> compile(Graph graph) override {
     auto program = std::make_unique<Program>();
-    program->plan = graph;
-    program->device = device_;
-    program->memories = memories_;
-    program->why_no_device = why_no_device_;
-    program->is_emulated = is_emulated_;
+    add_signature(*program, graph);
     lowering::StoragePlanner storage(graph);
     std::unordered_map<std::string, size_t> functions_by_name;
     lowering::LayoutChooser layouts;
@@ -120,13 +127,24 @@ public:
       add_storage(storage, node, plan);
     }
     program->storage = storage.finish(arena_alignment);
-    const bool needs_nvrtc = is_emulated_ ? !compiler_.dump_folder.empty() : device_ == nullptr;
-    if (needs_nvrtc) compiler_.compile(program->functions, choices_.limits.architecture);
-    if (device_ == nullptr) return program;
-    program->module = device_->load(program->functions, work);
-    upload_constants(*program);
+    if (device_ == nullptr || (is_emulated_ && !compiler_.dump_folder.empty()))
+      program->binary = compiler_.compile(program->functions, choices_.limits.architecture);
+    if (device_ != nullptr) program->binary = device_->compile(program->functions, work);
+    put_on_device(*program);
     return program;
   }
+
+  void save(const Executable& executable, Writer writer) const {
+    write_program(writer, static_cast<const Program&>(executable));
+  }
+  std::unique_ptr<Executable> load(Reader reader) {
+    auto program = std::make_unique<Program>();
+    read_program(reader, *program);
+    if (device_ == nullptr) decline(why_no_device_);
+    put_on_device(*program);
+    return program;
+  }
+  std::string identity() const { return device_ != nullptr ? device_->identity() : "no device"; }
 
   fw_device_id identify() const override {
     if (device_ == nullptr) fail(why_no_device_);
@@ -151,8 +169,11 @@ public:
 private:
   // Without a device, plans are still made and compiled, and it is the run that fails.
   void open_device(AttrsView options) {
-    const std::string name = options.get_string("device");
+    const std::string isa = options.get_string("isa");
+    const std::string name = isa == "native" ? options.get_string("device") : isa;
     const std::optional<int> architecture = number_after("sm_", name);
+    if (isa != "native" && !architecture)
+      fail("`isa` must be native or an architecture such as sm_90, not '", isa, "'");
     const std::optional<int> ordinal = name == "gpu" ? 0 : number_after("gpu", name);
     if (name == "emulate") {
       is_emulated_ = true;
@@ -163,7 +184,8 @@ private:
         fail(name, " is older than sm_", oldest_architecture);
       choices_.limits.architecture = *architecture;
       choices_.limits.shared_bytes = shared_bytes_of(*architecture);
-      why_no_device_ = text("`device: ", name, "` only compiles; to run, name a GPU or `emulate`");
+      why_no_device_ = text(isa == "native" ? "`device: " : "`isa: ", name,
+                            "` only compiles; to run, name a GPU or `emulate`");
     } else if (ordinal) {
       try {
         device_ = open_gpu(*ordinal, compiler_, options.get_bool("graphs"));
@@ -183,11 +205,10 @@ private:
     kernel.schedule = plan.name();
     kernel.cost = estimate(plan, choices_);
     for (const Buffer& buffer : plan.buffers) kernel.buffer_bytes.push_back(buffer.bytes());
-    for (const auto& [id, packing] : plan.packings) {
-      if (device_ != nullptr) kernel.packed[id] = weights_->packed(packing);
-    }
+    kernel.packings = plan.packings;
     for (const Launch& launch : plan.launches) {
-      Program::Call& call = kernel.calls.emplace_back(Program::Call{launch});
+      Program::Call& call =
+          kernel.calls.emplace_back(Program::Call{0, launch.blocks, launch.is_cooperative});
       if (const auto* gemm = std::get_if<Gemm>(&plan.mappings[launch.first_group].how)) {
         call.gemm = *gemm;
         call.operands = {gemm->left.buffer, gemm->right.buffer, gemm->result.buffer};
@@ -205,7 +226,17 @@ private:
     return kernel;
   }
 
-  void upload_constants(Program& program) {
+  void put_on_device(Program& program) {
+    program.device = device_;
+    program.memories = memories_;
+    program.why_no_device = why_no_device_;
+    program.is_emulated = is_emulated_;
+    if (device_ == nullptr) return;
+    program.module = device_->load(program.functions, program.binary);
+    for (Program::Kernel& kernel : program.kernels) {
+      for (const auto& [id, packing] : kernel.packings)
+        kernel.packed[id] = weights_->packed(packing);
+    }
     const auto upload = [&](const lowering::Location& location) {
       const Tensor& tensor = location.constant;
       if (tensor) program.constants[tensor.id()] = weights_->as_it_is(tensor);
@@ -229,11 +260,13 @@ private:
 }  // namespace fusewright::cuda
 
 FUSEWRIGHT_PLUGIN(registry) {
+  fusewright::declare_cacheable(registry, {}, {"dump"});
   fusewright::add_backend<fusewright::cuda::CudaBackend>(
       registry, "cuda", "Kernels for NVIDIA GPUs, compiled by NVRTC",
       {{"device", "gpu",
         "Where kernels run: gpu, gpu1 and so on; emulate; or nowhere, compiled for an architecture "
         "such as sm_90"},
+       {"isa", "native", "An architecture such as sm_80 to compile for, whatever the device is"},
        {"dump", "", "A folder for each kernel's source, PTX and use of resources"},
        {"cublas", true, "Give large matrix products to cuBLAS"},
        {"cublas_bias", true, "Give those that only add a bias to cuBLASLt, whole"},
@@ -249,4 +282,5 @@ FUSEWRIGHT_PLUGIN(registry) {
        {"count_accesses", false, "Have the emulator count sectors and bank conflicts"},
        {"host_compiler", "c++", "The C++ compiler that the emulator uses"}});
   fusewright::add_device<fusewright::cuda::CudaBackend>(registry, "cuda");
+  fusewright::add_backend_saving<fusewright::cuda::CudaBackend>(registry, "cuda");
 }

@@ -162,20 +162,48 @@ public:
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
-  std::unique_ptr<Module> load(const std::vector<Function>& functions, double) override {
-    const std::vector<std::string> codes =
-        compiler_.compile(functions, limits_.architecture, connection_->version);
+  std::string identity() const override {
+    return text("sm_", limits_.architecture, ' ', limits_.multiprocessors, ' ', limits_.cooperative,
+                ' ', limits_.shared_bytes, ' ', connection_->version);
+  }
+
+  Binary compile(const std::vector<Function>& functions, double) const override {
+    return compiler_.compile(functions, limits_.architecture, connection_->version);
+  }
+
+  std::unique_ptr<Module> load(const std::vector<Function>& functions,
+                               const Binary& binary) override {
+    if (!functions.empty()) require_runnable(functions, binary);
     const Current current(*connection_);
     auto module = std::make_unique<GpuModule>();
     module->connection = connection_;
     module->replays = replays_;
     for (size_t i = 0; i < functions.size(); ++i) {
-      module->functions.push_back(load_one(functions[i], codes[i]));
+      module->functions.push_back(load_one(functions[i], binary.images.at(i)));
     }
     return module;
   }
 
 private:
+  // Machine code runs on later devices of its own major version, and PTX on all later ones.
+  void require_runnable(const std::vector<Function>& functions, const Binary& binary) const {
+    const int own = limits_.architecture;
+    bool fits = false;
+    for (int older = oldest_architecture; older <= own; ++older) {
+      fits |= binary.target == text("compute_", older) ||
+              (binary.target == text("sm_", older) && older / 10 == own / 10);
+    }
+    const auto refuse = [&](const auto&... why) {
+      decline(why..., " (`fusewright compile --isa sm_", own, "` makes code for it)");
+    };
+    if (!fits) refuse("its code is for ", binary.target, ", and this device is sm_", own);
+    for (const Function& function : functions) {
+      if (function.shared_bytes <= limits_.shared_bytes) continue;
+      refuse("a kernel needs ", function.shared_bytes,
+             " bytes of shared memory, and this device has ", limits_.shared_bytes);
+    }
+  }
+
   // The device's default pool would give its memory back at every synchronisation.
   CUmemoryPool pool() {
     const std::lock_guard lock(pool_mutex_);

@@ -40,6 +40,8 @@ struct Nvrtc {
 struct Goal {
   int architecture;
   bool is_ptx;
+
+  std::string name() const { return text(is_ptx ? "compute_" : "sm_", architecture); }
 };
 
 // Machine code runs on one family of devices, and PTX on all later ones too.
@@ -98,13 +100,12 @@ std::string compile_one(const Nvrtc& api, const Compiler& compiler, const Functi
   int major = 0;
   int minor = 0;
   api(api.nvrtcVersion, &major, &minor);
-  std::vector<std::string> options{
-      text("--gpu-architecture=", goal.is_ptx ? "compute_" : "sm_", goal.architecture),
-      "--std=c++17",
-      compiler.fast_math ? "--fmad=true" : "--fmad=false",
-      "--modify-stack-limit=false",
-      "--disable-warnings",
-      "--ptxas-options=-v"};
+  std::vector<std::string> options{text("--gpu-architecture=", goal.name()),
+                                   "--std=c++17",
+                                   compiler.fast_math ? "--fmad=true" : "--fmad=false",
+                                   "--modify-stack-limit=false",
+                                   "--disable-warnings",
+                                   "--ptxas-options=-v"};
   if (std::pair(major, minor) >= std::pair(12, 4)) options.emplace_back("--minimal");
   // With a driver at hand, a hit in its own cache would leave the log without the resources.
   if (std::pair(major, minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
@@ -144,8 +145,8 @@ std::string compile_one(const Nvrtc& api, const Compiler& compiler, const Functi
 
 }  // namespace
 
-std::vector<std::string> Compiler::compile(const std::vector<Function>& functions, int architecture,
-                                           DriverVersion driver) const {
+Binary Compiler::compile(const std::vector<Function>& functions, int architecture,
+                         DriverVersion driver) const {
   if (functions.empty()) return {};
   const Nvrtc api{open_toolkit_library("NVRTC", "libnvrtc.so", driver)};
   const Goal goal = driver ? goal_for(api, architecture) : Goal{architecture, false};
@@ -165,7 +166,7 @@ std::vector<std::string> Compiler::compile(const std::vector<Function>& function
   }
   work();
   for (std::future<void>& helper : helpers) helper.get();
-  return codes;
+  return {goal.name(), std::move(codes)};
 }
 
 }  // namespace fusewright::cuda

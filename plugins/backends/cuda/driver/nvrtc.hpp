@@ -15,8 +15,8 @@ struct Compiler {
 
   // A cubin for each function. For a driver's device that is newer than NVRTC it is PTX, which that
   // driver compiles when it loads it.
-  std::vector<std::string> compile(const std::vector<Function>& functions, int architecture,
-                                   DriverVersion driver = {}) const;
+  Binary compile(const std::vector<Function>& functions, int architecture,
+                 DriverVersion driver = {}) const;
 };
 
 }  // namespace fusewright::cuda

@@ -12,6 +12,7 @@
 
 #include "cache/files.hpp"
 #include "emulator/grid.hpp"
+#include "prelude_text.hpp"
 #include "print/code.hpp"
 #include "runtime/system.hpp"
 
@@ -188,8 +189,15 @@ public:
   void order(Stream, Stream) override {}
   bool is_capturing(Stream) const override { return false; }
 
-  std::unique_ptr<Module> load(const std::vector<Function>& functions, double work) override {
-    if (functions.empty()) return std::make_unique<EmulatedModule>(functions, "", counts_);
+  // Its code calls back into this build, so it is good for no other.
+  std::string identity() const override {
+    utsname system{};
+    uname(&system);
+    return text("the emulator ", hash_of(text(system.machine, prelude::hooks, counts_)));
+  }
+
+  Binary compile(const std::vector<Function>& functions, double work) const override {
+    if (functions.empty()) return {identity(), {}};
     const std::string source = translation_unit(functions, counts_);
     const bool optimises = !counts_ && work > work_to_optimise * static_cast<double>(source.size());
     const std::vector<std::string> command{compiler_,
@@ -202,17 +210,23 @@ public:
                                            "-fPIC",
                                            "-shared",
                                            "-nostdlib"};
-    utsname system{};
-    uname(&system);
-    const std::string key = text(system.machine, ' ', joined(command, " "), '\n', source);
+    const std::string key = text(identity(), ' ', joined(command, " "), '\n', source);
+    if (std::optional<std::string> known = cache_.find(key)) return {identity(), {*known}};
     const Folder folder;
-    if (const std::optional<std::string> known = cache_.find(key)) {
-      write_or_fail(folder.library(), *known);
-    } else {
-      write_or_fail(folder.source(), source);
-      run_compiler(command, folder);
-      if (const auto library = cache::read_file(folder.library())) cache_.store(key, *library);
-    }
+    write_or_fail(folder.source(), source);
+    run_compiler(command, folder);
+    const std::string library = cache::read_file(folder.library()).value_or("");
+    if (!library.empty()) cache_.store(key, library);
+    return {identity(), {library}};
+  }
+
+  std::unique_ptr<Module> load(const std::vector<Function>& functions,
+                               const Binary& binary) override {
+    if (binary.target != identity())
+      decline("its code is for ", binary.target, ", and this device is ", identity());
+    if (functions.empty()) return std::make_unique<EmulatedModule>(functions, "", counts_);
+    const Folder folder;
+    write_or_fail(folder.library(), binary.images.at(0));
     return std::make_unique<EmulatedModule>(functions, folder.library(), counts_);
   }
 

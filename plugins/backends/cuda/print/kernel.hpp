@@ -22,6 +22,12 @@ struct Function {
   size_t parameter_count() const { return 1 + (has_table ? 1 : operands.size() + numbers.size()); }
 };
 
+// The compiled functions of one plan.
+struct Binary {
+  std::string target;  // As NVRTC names it, such as sm_90 or compute_90; or an emulator.
+  std::vector<std::string> images;  // One for each function, but one in all for the emulator.
+};
+
 Function print_function(const Plan& plan, const Launch& launch);
 
 // What comes before the functions, for NVRTC or for the host's compiler.

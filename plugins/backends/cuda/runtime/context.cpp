@@ -21,13 +21,11 @@ Context::Context(const Program& program)
       runner_(program.module->new_runner()),
       value_bytes_(program.storage.arena.size()),
       offsets_(program.storage.arena.size()) {
-  for (const Value input : program.plan.inputs())
-    inputs_.push_back({input.symbolic_type().bytes()});
-  for (const Value output : program.plan.outputs())
-    outputs_.push_back({output.symbolic_type().bytes()});
+  for (const Extent bytes : program.input_bytes) inputs_.push_back({bytes});
+  for (const Extent bytes : program.output_bytes) outputs_.push_back({bytes});
   for (size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
     for (const Program::Call& call : program.kernels[kernel].calls) {
-      steps_.list.push_back({kernel, call.function, 0, call.launch.is_cooperative});
+      steps_.list.push_back({kernel, call.function, 0, call.is_cooperative});
       if (call.gemm) {
         workspace_bytes_ = library_workspace_bytes;
       } else if (program.functions[call.function].has_table) {
@@ -44,10 +42,6 @@ Context::Context(const Program& program)
   }
   for (const lowering::Copy& copy : program.storage.copies) {
     if (copy.from.kind == Location::Kind::Input) inputs_[copy.from.position].is_used = true;
-  }
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (const std::optional<size_t> input = program.plan.output_updates(i))
-      updates_.emplace_back(*input, i);
   }
   table_bytes_ = room_for(std::ssize(tables_) * 8);
 }
@@ -161,7 +155,7 @@ void Context::place(StreamMemory& memory) {
                           std::bit_cast<uintptr_t>(operand.given.address) % 16 == 0;
     }
   }
-  for (const auto& [input, output] : updates_)
+  for (const auto& [input, output] : program_.updates)
     inputs_[input].is_direct &= inputs_[input].given.address != outputs_[output].given.address;
   const int64_t start = table_bytes_ + workspace_bytes_ + values_end_;
   int64_t end = start;
@@ -217,7 +211,7 @@ void Context::size_step(Step& step, const Program::Call& call, char*& table) {
     step.regions.push_back({arena_ + table_bytes_, workspace_bytes_});
     return;
   }
-  step.blocks = call.launch.blocks.at(symbols_);
+  step.blocks = call.blocks.at(symbols_);
   if (step.blocks > INT32_MAX)
     fail("at these sizes, a kernel needs more blocks than a launch can have");
   for (const Number& number : call.numbers) step.arguments.push_back(number.at(symbols_));

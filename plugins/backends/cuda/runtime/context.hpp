@@ -44,7 +44,6 @@ private:
   std::unique_ptr<Runner> runner_;
   std::vector<Operand> inputs_;
   std::vector<Operand> outputs_;
-  std::vector<std::pair<size_t, size_t>> updates_;  // An input, and the output that updates it.
   Ints symbols_;
   bool is_stale_ = true;  // The steps are not of these symbols and addresses.
 

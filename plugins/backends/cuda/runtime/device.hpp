@@ -105,8 +105,13 @@ public:
   virtual void free_on(void* address, Stream stream) noexcept = 0;
   virtual void order(Stream earlier, Stream later) = 0;
   virtual bool is_capturing(Stream stream) const = 0;
-  // `work` is a rough count of the operations in a run. The functions outlive the module.
-  virtual std::unique_ptr<Module> load(const std::vector<Function>& functions, double work) = 0;
+  // It differs wherever compile() would, for the same functions.
+  virtual std::string identity() const = 0;
+  // `work` is a rough count of the operations in a run.
+  virtual Binary compile(const std::vector<Function>& functions, double work) const = 0;
+  // It declines code that it cannot run. The functions outlive the module, and need no text.
+  virtual std::unique_ptr<Module> load(const std::vector<Function>& functions,
+                                       const Binary& binary) = 0;
 };
 
 }  // namespace fusewright::cuda

@@ -11,8 +11,9 @@ namespace fusewright::cuda {
 
 struct Program : Executable {
   struct Call {
-    Launch launch;
     size_t function = 0;
+    Extent blocks = 0;
+    bool is_cooperative = false;
     std::vector<BufferId> operands{};
     std::vector<Number> numbers{};
     std::optional<Gemm> gemm{};
@@ -20,18 +21,26 @@ struct Program : Executable {
   struct Kernel {
     std::vector<Call> calls{};
     Extents buffer_bytes{};
+    std::map<BufferId, Packing> packings{};
     std::map<BufferId, Memory> packed{};
     std::string schedule{};
     lowering::Cost cost{};
+  };
+  struct Update {
+    size_t input;
+    size_t output;
   };
 
   std::unique_ptr<RunContext> new_context() const override;
   void report(Node kernel, AttrsRef facts) const override;
 
-  Graph plan;
+  Extents input_bytes;
+  Extents output_bytes;
+  std::vector<Update> updates;
   std::vector<Kernel> kernels;
   std::unordered_map<Node, size_t> positions;
   std::vector<Function> functions;
+  Binary binary;
   lowering::Storage storage;
   // Null if there is no device, for the reason in `why_no_device`.
   std::shared_ptr<Device> device;

@@ -39,13 +39,17 @@ Tensor gathered(const Packing& packing) {
 
 }  // namespace
 
+Tensor contents_of(const Packing& packing) {
+  return packing.batches.empty() ? packing.source : gathered(packing);
+}
+
 Memory Weights::packed(const Packing& packing) {
   const std::lock_guard lock(mutex_);
   std::weak_ptr<char>& known = known_[{packing.source.id(), packing.source.dtype(), packing.batches,
                                        packing.columns, packing.depths}];
   Memory memory = known.lock();
   if (memory != nullptr) return memory;
-  const Tensor contents = packing.batches.empty() ? packing.source : gathered(packing);
+  const Tensor contents = contents_of(packing);
   known = memory = device_->allocate(contents.bytes(), contents.data());
   packing.source.evict();
   if (known_.size() > 2 * swept_size_) {

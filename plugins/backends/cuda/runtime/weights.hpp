@@ -7,6 +7,8 @@
 
 namespace fusewright::cuda {
 
+Tensor contents_of(const Packing& packing);
+
 class Weights {
 public:
   explicit Weights(std::shared_ptr<Device> device) : device_(std::move(device)) {}
