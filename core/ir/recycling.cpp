@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 
 #include "ir/tensor_link.hpp"
 
@@ -30,6 +31,9 @@ struct Shelf {
   std::mutex mutex;
   std::vector<Block> blocks;  // The oldest first.
   int64_t bytes = 0;
+  // One block beyond the limit is kept too, while requests keep asking for just its size. Until the
+  // second of them it has no data.
+  Block large{};
 };
 
 // Never destroyed, since a tensor in static storage may outlive it otherwise.
@@ -48,6 +52,12 @@ int64_t recycled_size(int64_t bytes) {
 void* take_recycled(int64_t size) {
   const std::unique_lock lock(shelf().mutex, std::try_to_lock);
   if (!lock) return nullptr;
+  if (size > kMostKeptBytes) {
+    void* data = std::exchange(shelf().large.data, nullptr);
+    if (shelf().large.size == size) return data;
+    std::free(data);
+    return nullptr;
+  }
   auto& blocks = shelf().blocks;
   const auto newest = std::ranges::find(blocks.rbegin(), blocks.rend(), size, &Shelf::Block::size);
   if (newest == blocks.rend()) return nullptr;
@@ -59,7 +69,11 @@ void* take_recycled(int64_t size) {
 
 void recycle(void* block, int64_t size) {
   const std::unique_lock lock(shelf().mutex, std::try_to_lock);
-  if (!lock || size > kMostKeptBytes) return std::free(block);
+  if (!lock) return std::free(block);
+  if (size > kMostKeptBytes) {
+    if (std::exchange(shelf().large.size, size) != size) std::free(std::exchange(block, nullptr));
+    return std::free(std::exchange(shelf().large.data, block));
+  }
   while (shelf().bytes + size > kMostKeptBytes || shelf().blocks.size() == kMostKeptBlocks)
     shelf().free_oldest();
   shelf().blocks.push_back({block, size});
@@ -68,7 +82,9 @@ void recycle(void* block, int64_t size) {
 
 void drop_recycled_memory() {
   const std::unique_lock lock(shelf().mutex, std::try_to_lock);
-  while (lock && !shelf().blocks.empty()) shelf().free_oldest();
+  if (!lock) return;
+  while (!shelf().blocks.empty()) shelf().free_oldest();
+  std::free(std::exchange(shelf().large, {}).data);
 }
 
 }  // namespace fusewright::core

@@ -308,6 +308,32 @@ TEST(NarrowProducts, AreExactAtTheEndsOfTheirRanges) {
   }
 }
 
+TEST(NarrowProducts, MultiplyBytesWithoutVnniOnlyIfNoPairCanSaturate) {
+  const std::tuple<DType, double, double, const char*> trials[] = {
+      {i8, -64, 64, "vpmaddubsw"},  {u8, 0, 128, "vpmaddubsw"}, {i8, -1, 127, "vpmaddubsw"},
+      {u8, 200, 255, "vpmaddubsw"}, {i8, -64, 65, "vpmaddwd"},  {u8, 0, 129, "vpmaddwd"}};
+  const std::vector<std::string> isas = isas_that_run_here();
+  if (std::ranges::count(isas, "avx2") == 0) GTEST_SKIP() << "this processor lacks AVX2";
+  for (const auto& [dtype, low, high, instruction] : trials) {
+    std::vector<double> codes(67 * 21, low);
+    for (size_t i = 0; i < codes.size(); ++i) {
+      if (i % 21 == 1 || (i % 21 > 1 && i * i % 5 < 2)) codes[i] = high;
+    }
+    const OwnedGraph graph = parse("");
+    Maker t{graph, 7, 67, 21};
+    const Value bytes = wide(t.input(u8, {7, 67}));
+    const Value x = bytes - wide(t.input(u8, {}));
+    const Value w = wide(graph.constant(tensor_of({dtype, {67, 21}}, codes)));
+    graph.add_output("y", t.product(x, w - wide(t.constant(dtype, {21}))));
+    const Tensors inputs{drawn({u8, {7, 67}}, t.random), drawn({u8, {}}, t.random)};
+    const Program program(pipeline_for("avx2"), graph);
+    EXPECT_TRUE(close(program.run(inputs), interpret(graph, inputs))) << low << " to " << high;
+    const std::string schedule =
+        program.report(program.plan().nodes("Fused")[0]).get_string("schedule");
+    EXPECT_NE(schedule.find(instruction), std::string::npos) << schedule;
+  }
+}
+
 TEST(NarrowProducts, OfTwoInputsTakeTheFloatsThatHoldTheirSums) {
   for (const auto& [depth, method] :
        {std::pair(250, "(float32 by"), std::pair(400, "(float64 by")}) {

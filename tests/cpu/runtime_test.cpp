@@ -10,6 +10,11 @@ Pipeline on_cpu(const char* passes = "[cluster]") {
   return test::pipeline(text("backend: {name: cpu, threads: 2}\npasses: ", passes));
 }
 
+// Some processors stream only if they have many cores.
+Pipeline streaming() {
+  return test::pipeline("backend: {name: cpu, threads: 8}\npasses: [cluster]");
+}
+
 Tensors results(const Pipeline& pipeline, Graph graph, const Tensors& inputs) {
   Tensors outputs;
   Program(pipeline, graph).run(inputs, outputs);
@@ -68,13 +73,13 @@ TEST(CpuRuntime, StreamsResultsThatOverflowTheCacheUnlessTheyUpdateAnInput) {
     y = Add(x, row)
     output y = y)");
   const auto streams = [](Graph graph) {
-    const Program program(on_cpu(), graph);
+    const Program program(streaming(), graph);
     const Attrs facts = program.report(program.plan().nodes("Fused").at(0));
     return facts.get_string("code").find("non-temporal") != std::string::npos;
   };
   EXPECT_TRUE(streams(test::parse(body)));
   EXPECT_FALSE(streams(test::parse(body + " updates x")));
-  EXPECT_TRUE(test::matches_interpreter(on_cpu(), test::parse(body), 0));
+  EXPECT_TRUE(test::matches_interpreter(streaming(), test::parse(body), 0));
 }
 
 TEST(CpuRuntime, AnOutputMayBeTheInputThatItUpdates) {
@@ -138,7 +143,7 @@ TEST(CpuRuntime, StreamedStoresTakeAnyAlignment) {
     y = Neg(wide)
     output y)");
   const Tensors inputs = test::random_inputs(graph);
-  const Tensors outputs = results(on_cpu(), graph, inputs);
+  const Tensors outputs = results(streaming(), graph, inputs);
   const float* row = inputs[0].data<float>();
   const float* got = outputs[0].data<float>();
   int64_t wrong = 0;

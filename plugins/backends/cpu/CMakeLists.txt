@@ -45,7 +45,7 @@ add_library(fusewright_cpu_schedule STATIC ${schedule_sources})
 target_include_directories(fusewright_cpu_schedule PUBLIC .)
 target_link_libraries(fusewright_cpu_schedule PUBLIC fusewright_lowering)
 
-file(GLOB emit_sources CONFIGURE_DEPENDS emit/*.cpp)
+file(GLOB emit_sources CONFIGURE_DEPENDS emit/*.cpp tune/*.cpp)
 add_library(fusewright_cpu_compiler MODULE backend.cpp ${emit_sources})
 target_link_libraries(fusewright_cpu_compiler PRIVATE fusewright_cpu_jit fusewright_cpu_schedule
   fusewright_cpu_runtime)

@@ -15,7 +15,7 @@
 #include "runtime/packed_weights.hpp"
 #include "runtime/sort.hpp"
 #include "schedule/cost.hpp"
-#include "schedule/schedule.hpp"
+#include "tune/tuner.hpp"
 
 namespace fusewright::cpu {
 namespace {
@@ -47,6 +47,7 @@ struct Lowered {
   Kernel kernel;
   std::string loops{};
   std::string steps{};
+  std::string tuning{};
 };
 
 // A packed matrix, and the buffer of a kernel that it is to become.
@@ -66,8 +67,7 @@ struct PackedBuffer {
 class LlvmCompiler : public PlanCompiler {
 public:
   LlvmCompiler(AttrsView options, AttrsView settings, const Workers& workers)
-      : threads_(workers.threads),
-        run_in_parallel_(workers.run),
+      : workers_(workers),
         winograd_(options.get_bool("winograd")),
         attention_(options.get_bool("attention")),
         dump_directory_(options.get_string("dump_directory")),
@@ -75,17 +75,21 @@ public:
         cache_(object_cache(jit_.machine(), settings.get_string("cache_directory", ""))) {
     const Machine& machine = jit_.machine();
     hardware_ = {
-        .cores = settings.get_bool("deterministic", false) ? deterministic_cores : threads_.count,
+        .cores =
+            settings.get_bool("deterministic", false) ? deterministic_cores : workers.threads.count,
         .vector_bytes = machine.vector_bytes,
         .vector_registers = machine.vector_registers,
         .fma = machine.fma,
         .l1_bytes = machine.l1_bytes,
         .l2_bytes = machine.l2_bytes,
         .l3_bytes = machine.l3_bytes,
+        .streams = !machine.streams_slowly || workers.threads.count >= min_cores_to_fill_memory,
         .dots = machine.dots,
         .factors_scales = options.get_bool("factor_scales"),
         .halves_weights = options.get_bool("halve_weights")};
     if (!options.get_bool("bfloat16_dot")) hardware_.dots.bfloats = {};
+    if (options.get_bool("tune") && !settings.get_bool("deterministic", false) && machine.runs_here)
+      tuner_.emplace(workers_, cache_, std::bind_front(&LlvmCompiler::compile_alone, this));
   }
 
   Target target() const override {
@@ -149,6 +153,7 @@ private:
       storage.add(lowered.node, lowered.kernel.buffers, stages_of(lowered.kernel.groups));
       const size_t position = program.positions[lowered.node] = program.launches.size();
       Launch& launch = program.launches.emplace_back(launch_of(lowered.kernel));
+      launch.tuning = lowered.tuning;
       for (const auto& [id, packing] : lowered.kernel.packings)
         packed.push_back({position, id, packing->bytes, weights_.request(packing)});
       if (!dump_directory_.empty()) dump(lowered, position);
@@ -156,7 +161,7 @@ private:
     }
     program.storage = storage.finish(cache_line);
     std::ranges::move(weights_.take_jobs(), std::back_inserter(jobs));
-    run_in_parallel_(jobs, threads_);
+    workers_.run(jobs, workers_.threads);
     for (const PackedBuffer& buffer : packed) {
       program.storage.buffers[buffer.launch][buffer.id] = {Location::Kind::Constant, 0,
                                                            buffer.tensor()};
@@ -182,7 +187,7 @@ private:
     return launch;
   }
 
-  std::vector<Lowered> lower_all(Graph plan) const {
+  std::vector<Lowered> lower_all(Graph plan) {
     const Nodes nodes = plan.nodes("Fused");
     std::vector<Lowered> all(nodes.size());
     const std::unordered_set<Value> updates = new_values_of_inputs(plan);
@@ -197,19 +202,20 @@ private:
         lowered.node = node;
         lowered.kernel =
             schedule(node.body(), options, dump_directory_.empty() ? nullptr : &lowered.steps);
+        if (tuner_) lowered.tuning = tuner_->tune(node.body(), options, lowered.kernel);
       });
     }
     // A guard changes what later proofs find, so symbolic kernels take turns, and are printed only
-    // when all guards are known.
-    if (has_symbols(plan)) {
+    // when all guards are known. Kernels that are timed need the cores to themselves.
+    if (has_symbols(plan) || tuner_) {
       for (const std::function<void()>& job : jobs) job();
     } else {
-      run_in_parallel_(jobs, threads_);
+      workers_.run(jobs, workers_.threads);
     }
     jobs.clear();
     for (Lowered& lowered : all)
       jobs.emplace_back([&lowered] { lowered.loops = describe(lowered.kernel); });
-    run_in_parallel_(jobs, threads_);
+    workers_.run(jobs, workers_.threads);
     return all;
   }
 
@@ -222,6 +228,17 @@ private:
     jobs.emplace_back(
         [this, code, kernel = std::move(lowered.kernel)] { generate(kernel, *code); });
     return code;
+  }
+
+  Launch compile_alone(const Kernel& kernel, Ints& symbols) {
+    Builder builder(jit_.machine());
+    symbols = emit_kernel(builder, kernel);
+    const auto code = std::make_shared<KernelCode>();
+    code->loops = describe(kernel);
+    generate(kernel, *code);
+    Launch launch = launch_of(kernel);
+    launch.code = code;
+    return launch;
   }
 
   void dump(const Lowered& lowered, size_t position) const {
@@ -250,8 +267,7 @@ private:
     code.schedule = schedule_name(kernel);
   }
 
-  Threads threads_;
-  decltype(Workers::run) run_in_parallel_;
+  Workers workers_;
   bool winograd_;
   bool attention_;
   std::string dump_directory_;
@@ -260,6 +276,7 @@ private:
   Hardware hardware_;
   std::mutex compiling_;
   PackedWeights weights_;
+  std::optional<Tuner> tuner_;
   std::unordered_map<std::string, std::weak_ptr<KernelCode>> codes_;
 };
 

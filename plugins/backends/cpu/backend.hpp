@@ -12,6 +12,7 @@ public:
   struct Workers {
     Threads threads;
     decltype(&run_in_parallel) run;
+    std::unique_ptr<Executable> (*make_runnable)(Program, Threads);
   };
 
   virtual ~PlanCompiler() = default;

@@ -42,6 +42,10 @@ decltype(&fusewright_cpu_compiler) load_compiler() {
   return reinterpret_cast<decltype(&fusewright_cpu_compiler)>(entry);
 }
 
+std::unique_ptr<Executable> make_runnable(Program program, Threads threads) {
+  return std::make_unique<RunnableProgram>(std::move(program), threads);
+}
+
 class CpuBackend : public Backend {
 public:
   static constexpr bool kTakesSymbolicExtents = true;
@@ -54,14 +58,14 @@ public:
   Target target() const override { return compiler().target(); }
   Price price(Graph body) const override { return compiler().price(body); }
   std::unique_ptr<Executable> compile(Graph plan) override {
-    return std::make_unique<RunnableProgram>(compiler().compile(plan), threads_);
+    return make_runnable(compiler().compile(plan), threads_);
   }
 
   void save(const Executable& executable, Writer writer) const {
     write_program(writer, static_cast<const RunnableProgram&>(executable).program());
   }
   std::unique_ptr<Executable> load(Reader reader) const {
-    return std::make_unique<RunnableProgram>(read_program(reader), threads_);
+    return make_runnable(read_program(reader), threads_);
   }
   std::string identity() const {
     return text(processor_identity(), ' ', threads_.count, ' ', compiler_build);
@@ -72,7 +76,7 @@ private:
     const std::lock_guard lock(starting_);
     if (compiler_ == nullptr) {
       static const auto create = load_compiler();
-      const PlanCompiler::Workers workers{threads_, run_in_parallel};
+      const PlanCompiler::Workers workers{threads_, run_in_parallel, make_runnable};
       compiler_.reset(create(options_.handle(), settings_.handle(), &workers));
     }
     return *compiler_;
@@ -104,6 +108,8 @@ FUSEWRIGHT_PLUGIN(registry) {
        {"bfloat16_dot", true,
         "Multiply bfloat16 with vdpbf16ps, which takes subnormal numbers for zero"},
        {"attention", true, "Run attention with an online softmax, which rounds differently"},
+       {"tune", false,
+        "Time a few schedules of each kernel while compiling, and keep the quickest"},
        {"dump_directory", "", "A folder to get the loops and the assembly of each kernel"}});
   fusewright::add_backend_saving<fusewright::cpu::CpuBackend>(registry, "cpu");
 }

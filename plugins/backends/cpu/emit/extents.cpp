@@ -22,6 +22,8 @@ Val ExtentEmitter::emit(Extent extent) {
   if (value != nullptr) return value;
   const lowering::Formula formula = lowering::parts_of(extent);
   if (formula.symbol >= 0) {
+    hints_.resize(std::max<size_t>(hints_.size(), formula.symbol + 1));
+    hints_[formula.symbol] = extent.hint();
     Val field =
         control_.element(builder_.int_type(8), frame_, builder_.index(offsetof(Frame, symbols)));
     Ty number = builder_.int_type(64);

@@ -11,8 +11,8 @@ namespace fusewright::cpu {
 
 class ExtentEmitter {
 public:
-  ExtentEmitter(Builder& builder, Val frame)
-      : builder_(builder), control_(builder), frame_(frame) {}
+  ExtentEmitter(Builder& builder, Val frame, Ints& hints)
+      : builder_(builder), control_(builder), frame_(frame), hints_(hints) {}
 
   // An i64, which is a constant for a number.
   Val operator()(Extent extent);
@@ -24,6 +24,7 @@ private:
   Builder& builder_;
   Control control_;
   Val frame_;
+  Ints& hints_;  // Of the symbols that have been read.
   std::unordered_map<const fw_formula*, Val> known_;
 };
 

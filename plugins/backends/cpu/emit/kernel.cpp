@@ -44,13 +44,13 @@ void start_partial_result(FunctionState& function, const ScheduledStage& stage,
                [&](Val offset) { control.store(line, control.element(element, copy, offset)); });
 }
 
-void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
+void emit_group(Builder& builder, const Kernel& kernel, size_t position, Ints& symbols) {
   const TaskLoop& group = kernel.groups[position];
   const Control control(builder);
   Ty pointer = builder.pointer_type();
   Val entry = builder.begin_function(group_symbol(position), builder.void_type(),
                                      {pointer, pointer, builder.int_type(64), pointer});
-  ExtentEmitter extent(builder, LLVMGetParam(entry, 3));
+  ExtentEmitter extent(builder, LLVMGetParam(entry, 3), symbols);
   FunctionState function{builder, kernel, extent};
   function.chunk = group.chunks == 1 ? builder.index(0) : LLVMGetParam(entry, 2);
   function.frame = LLVMGetParam(entry, 3);
@@ -89,10 +89,12 @@ void emit_group(Builder& builder, const Kernel& kernel, size_t position) {
 
 }  // namespace
 
-void emit_kernel(Builder& builder, const Kernel& kernel) {
+Ints emit_kernel(Builder& builder, const Kernel& kernel) {
+  Ints symbols;
   for (size_t group = 0; group < kernel.groups.size(); ++group) {
-    if (!kernel.groups[group].stages[0].sort()) emit_group(builder, kernel, group);
+    if (!kernel.groups[group].stages[0].sort()) emit_group(builder, kernel, group, symbols);
   }
+  return symbols;
 }
 
 }  // namespace fusewright::cpu

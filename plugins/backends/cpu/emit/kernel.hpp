@@ -7,6 +7,7 @@ namespace fusewright::cpu {
 
 class Builder;
 
-void emit_kernel(Builder& builder, const Kernel& kernel);
+// It gives the hints of the symbols that the code reads, each at its place.
+Ints emit_kernel(Builder& builder, const Kernel& kernel);
 
 }  // namespace fusewright::cpu

@@ -292,14 +292,17 @@ private:
     TileShape last = whole;
     last.rows = last_rows_.value_or(blocks_.tile_rows / 2);
     if (!is_far) return {whole, last};
-    if (const std::optional<int64_t> rows = stage_.extent(loops_.m).number()) {
-      const int64_t tiles = ceil_div(std::min(*rows, room_), blocks_.tile_rows);
-      whole.prefetch_step =
-          ceil_div(step_bytes(), std::max<int64_t>(tiles - (last.rows != 0 ? 1 : 0), 1));
-      if (tiles == 1) last.prefetch_step = whole.prefetch_step;
-    } else {
-      whole.prefetch_step = last.prefetch_step = std::nullopt;
+    const std::optional<int64_t> rows = stage_.extent(loops_.m).number();
+    const int64_t tiles = rows ? ceil_div(std::min(*rows, room_), blocks_.tile_rows) : 0;
+    if (tiles > 1) {
+      whole.prefetch_step = ceil_div(step_bytes(), tiles - (last.rows != 0 ? 1 : 0));
+      return {whole, last};
     }
+    // A lone tile waits for the cache, and a prefetch takes as much of its time as a load.
+    const int64_t bytes =
+        function_.kernel.buffers[right_.buffer].bytes().number().value_or(INT64_MAX);
+    if (!rows || bytes > max_unfetched_matrix_bytes)
+      whole.prefetch_step = last.prefetch_step = std::nullopt;
     return {whole, last};
   }
 

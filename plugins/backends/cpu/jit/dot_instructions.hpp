@@ -12,7 +12,7 @@ struct DotInstructions {
   std::string_view shorts{};
   // Unsigned bytes by signed ones.
   std::string_view bytes{};
-  // The same, where one side has at most four bits, so that no sum of two can saturate.
+  // The same, where one side is so small that no sum of two can saturate.
   std::string_view small_bytes{};
 };
 

@@ -16,6 +16,8 @@ struct Machine {
   bool fma = false;
   bool masked_memory = false;  // Masked loads and stores of 32- and 64-bit lanes are instructions.
   int64_t l1_bytes = 0, l2_bytes = 0, l3_bytes = 0;
+  // On Skylake's servers, one core's stores round the caches are slower than prefetched ones.
+  bool streams_slowly = false;
   bool runs_here = false;
   DotInstructions dots{};
 

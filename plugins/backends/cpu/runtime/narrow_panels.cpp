@@ -21,6 +21,13 @@ void write(char* list, int64_t position, Number number) {
   std::memcpy(list + position * sizeof(Number), &number, sizeof(Number));
 }
 
+// No byte borrows from the next, since the high bits are dealt with apart.
+uint32_t less_in_each_byte(uint32_t word, uint32_t byte) {
+  constexpr uint32_t high = 0x80808080;
+  const uint32_t bytes = byte * 0x01010101U;
+  return ((word | high) - (bytes & ~high)) ^ ((word ^ ~bytes) & high);
+}
+
 // One batch of a field, from a panel's first column on.
 class FieldReader {
 public:
@@ -73,7 +80,7 @@ public:
         format_(weights.format),
         columns_(std::min(format_.width, std::ssize(weights.codes.columns) - first_column)),
         codes_(weights.codes, batch, first_column),
-        moved_(format_.codes == DType::Int8 ? 128 : 0) {
+        moved_(format_.codes == DType::Int8 ? weights.centre : 0) {
     if (weights.scales) scales_.emplace(*weights.scales, batch, first_column);
     if (weights.zeros) zeros_.emplace(*weights.zeros, batch, first_column);
   }
@@ -115,7 +122,7 @@ private:
       for (int64_t nth = 0; nth < count; ++nth) {
         starts[nth] = codes_.row_start(std::min(top + nth, end - 1));
         if (top + nth < end) kept |= ((1U << bits) - 1) << places[nth];
-        flips |= static_cast<uint32_t>(weights_.codes.flip ^ moved_) << places[nth];
+        flips |= static_cast<uint32_t>(weights_.codes.flip) << places[nth];
       }
       for (int64_t column = 0; column < columns_; ++column) {
         const int64_t step = codes_.column_step(column);
@@ -126,7 +133,8 @@ private:
           const uint32_t byte = bytes[bit / 8];
           word |= (bits == 8 ? byte : byte >> bit % 8 & ((1U << bits) - 1)) << places[nth];
         }
-        write(line, column, (word ^ flips) & kept);
+        word ^= flips;
+        write(line, column, (bits == 8 ? less_in_each_byte(word, moved_) : word) & kept);
       }
     }
   }
@@ -175,7 +183,8 @@ private:
   void pack_sums(char* header) const {
     std::vector<uint32_t> sums(format_.width);
     const uint32_t mask = (1U << format_.bits) - 1;
-    const uint32_t flips = moved_ * 0x01010101U;
+    const uint32_t sign = format_.codes == DType::Int8 ? 128 : 0;
+    const uint32_t flips = sign * 0x01010101U;
     for (int64_t line = 0; line < format_.lines(); ++line) {
       const char* words = header + format_.header_bytes + line * format_.line_bytes();
       for (int64_t shift = 0; shift < 8; shift += format_.bits) {
@@ -188,7 +197,7 @@ private:
     }
     for (int64_t column = 0; column < columns_; ++column) {
       const auto zero = static_cast<uint32_t>(static_cast<int64_t>(zero_at(0, column)));
-      const auto excess = static_cast<uint32_t>(moved_ * format_.group + zero * format_.depth);
+      const auto excess = static_cast<uint32_t>(sign * format_.group + zero * format_.depth);
       write(header, column, sums[column] - excess);
       if (format_.zeros) write(header + format_.zeros_offset(), column, zero);
     }
@@ -222,7 +231,7 @@ std::vector<const Field*> fields_of(const NarrowWeights& weights) {
 }  // namespace
 
 std::string key_of(const NarrowWeights& weights) {
-  std::string key = text(weights.format.describe_weights(), '/', weights.zero);
+  std::string key = text(weights.format.describe_weights(), '/', weights.zero, '/', weights.centre);
   for (const Field* field : fields_of(weights)) {
     key += text('/', identity_of(field->source), field->source.dtype(),
                 Ints{field->bits, field->flip});

@@ -233,7 +233,8 @@ void RunnableProgram::report(Node kernel, AttrsRef facts) const {
     return;
   }
   const Launch& launch = program_.launches[program_.positions.at(kernel)];
-  facts.set("schedule", launch.code->schedule);
+  facts.set("schedule",
+            text(launch.code->schedule, launch.tuning.empty() ? "" : "; tuned: ", launch.tuning));
   facts.set("code", launch.code->loops);
   facts.set("bytes", launch.bytes);
   facts.set("flops", static_cast<int64_t>(std::min(launch.flops, 1e18)));

@@ -37,6 +37,7 @@ struct Launch {
   // For reports, and not saved.
   int64_t bytes = 0;
   double flops = 0;
+  std::string tuning{};
 };
 
 struct Program {

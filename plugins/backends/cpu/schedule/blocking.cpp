@@ -71,16 +71,6 @@ Blocks choose_blocks(Blocks blocks, const ProductSize& size, Extent m, Extent n,
   return best;
 }
 
-// Whether a register tile would take each of its steps in a cache line far from the last.
-bool lies_by_columns(const Stage& stage) {
-  const Product& product = *stage.product();
-  const IndexSpace& space = stage.body.space;
-  const Expr& load = stage.body[product.left.value];
-  if (product.k.size() > 1 || space.lane_stride(load.index, product.m, INT64_MAX) != 1)
-    return false;
-  return typical(load.index.scale_of(product.k[0])) * bytes_of(load.dtype) >= min_far_step_bytes;
-}
-
 BufferId add_on_chip(std::vector<Buffer>& buffers, DType dtype, int64_t elements) {
   buffers.push_back({.kind = Buffer::Kind::OnChip, .dtype = dtype, .elements = elements});
   return static_cast<BufferId>(buffers.size() - 1);
@@ -95,7 +85,7 @@ Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& b
                     const Hardware& hardware) {
   const Product& product = *stage.product();
   const int64_t element_bytes = bytes_of(product.accumulator);
-  const bool copies_left = size.n >= min_columns_for_copying && lies_by_columns(stage);
+  const bool copies_left = has_far_steps(stage) && can_copy_left(stage);
   if (copies_left) size.extra_columns = 12;
   Blocks blocks;
   blocks.panel_width = panel_width(stage.extent(product.n), element_bytes, hardware);
@@ -136,7 +126,7 @@ std::string_view instruction_for(const NarrowFormat& format, const DotInstructio
   if (format.left == DType::Float32) return dots.floats;
   if (format.left == DType::BFloat16) return dots.bfloats;
   if (format.left == DType::Int16) return dots.shorts;
-  return format.bits < 8 ? dots.small_bytes : dots.bytes;
+  return dots.bytes.empty() ? dots.small_bytes : dots.bytes;
 }
 
 std::string narrow_method(const NarrowFormat& format, std::string_view instruction) {
@@ -182,6 +172,20 @@ Blocks narrow_blocks(const Stage& stage, const NarrowFormat& format, ProductSize
 }
 
 }  // namespace
+
+bool has_far_steps(const Stage& stage) {
+  const Product& product = *stage.product();
+  const Expr& load = stage.body[product.left.value];
+  return typical(stage.extent(product.n)) >= min_columns_for_copying &&
+         typical(load.index.scale_of(product.k.back())) * bytes_of(load.dtype) >=
+             min_far_step_bytes;
+}
+
+bool can_copy_left(const Stage& stage) {
+  const Product& product = *stage.product();
+  return product.k.size() == 1 && stage.body.space.lane_stride(stage.body[product.left.value].index,
+                                                               product.m, INT64_MAX) == 1;
+}
 
 int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware) {
   const int64_t lanes = hardware.vector_bytes / element_bytes;

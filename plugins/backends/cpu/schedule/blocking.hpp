@@ -18,4 +18,9 @@ int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware);
 void block_product(ScheduledStage& stage, const NarrowFormat* narrow, std::vector<Buffer>& buffers,
                    const Hardware& hardware);
 
+// Whether a register tile would take each step along the left operand in a cache line far from the
+// last, for enough panels that a copy pays; and whether each block can make that copy for itself.
+bool has_far_steps(const Stage& stage);
+bool can_copy_left(const Stage& stage);
+
 }  // namespace fusewright::cpu

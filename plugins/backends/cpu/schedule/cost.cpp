@@ -20,7 +20,7 @@ const char* schedule_name(const TaskLoop& group) {
   if (group.stages[0].split_var != none) return "merge";
   if (having(Statement::Kind::Update)) return "scatter";
   if (having(Statement::Kind::Scan)) return "scan";
-  if (group.stages.size() > 1) return "stitched rows";
+  if (group.stages.size() > 1 && !group.is_joined) return "stitched rows";
   if (having(Statement::Kind::SplitReduce)) return "partial sums";
   if (having(Statement::Kind::Reduce)) return "reduction";
   return group.stages[0].transposed_var != none ? "tiled transpose" : "pointwise";

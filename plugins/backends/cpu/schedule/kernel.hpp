@@ -23,6 +23,7 @@ struct Hardware {
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   int64_t l3_bytes = 8 << 20;
+  bool streams = true;  // Whether stores round the caches are the quicker kind.
   DotInstructions dots{};
   // Whether a scale that many weights share may multiply their sum instead.
   bool factors_scales = false;
@@ -148,6 +149,7 @@ struct TaskLoop {
   int64_t tile = 1;
   // Threads take whole chunks, which are ranges of tasks.
   Extent chunks = 1;
+  bool is_joined = false;  // Its stages share nothing, and are only too small to run apart.
 
   // In a run where this is negative, the loop is too little work for several threads.
   Extent spare_work = 0;

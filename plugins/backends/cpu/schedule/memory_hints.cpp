@@ -161,6 +161,8 @@ void choose_non_temporal(Kernel& kernel, const Hardware& hardware,
   if (bytes <= hardware.l3_bytes * 2 / 3) return;
   for (const TaskLoop& group : kernel.groups) {
     for (const ScheduledStage& stage : group.stages) {
+      // A transposing stage has no prefetches to fall back on.
+      if (!hardware.streams && stage.transposed_var == none) continue;
       int streams = 0;
       for (const BufferId id : stage.writes()) {
         const Buffer& buffer = kernel.buffers[id];

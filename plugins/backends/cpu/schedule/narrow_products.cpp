@@ -6,8 +6,9 @@
 #include <numeric>
 
 #include "schedule/blocking.hpp"
+#include "schedule/direct_convolution.hpp"
 #include "schedule/exact_halves.hpp"
-#include "schedule/narrow_weights.hpp"
+#include "schedule/small_bytes.hpp"
 
 namespace fusewright::cpu {
 namespace {
@@ -181,7 +182,8 @@ void describe_codes(NarrowWeights& weights) {
   if (format.sums == Sums::Integers) {
     if (format.bits == 8) format.codes = DType::Int8;
     format.scales = DType::Int32;
-    if (weights.zeros || weights.zero != (format.bits == 8 ? 128 : 0)) format.zeros = DType::Int32;
+    if (weights.zeros || weights.zero != (format.bits == 8 ? weights.centre : 0))
+      format.zeros = DType::Int32;
     return;
   }
   if (weights.scales) format.scales = weights.scales->dtype();
@@ -206,15 +208,25 @@ DType left_integers(DType byte, int64_t bits, const DotInstructions& dots) {
   return (bits < 8 ? dots.small_bytes : dots.bytes).empty() ? DType::Int16 : byte;
 }
 
-// The copy of a block converts and pads, unless the padding would cut it into short runs.
+// Whether it moves the channels of a row-major image to the end.
+bool gathers_planes(Node node) {
+  return node.op() == "Transpose" && node.output().rank() >= 3 &&
+         node.attrs().get_ints("perm").back() == 1 && node.input(0).extent(1) != 1 &&
+         lies_by_planes(node.input(0));
+}
+
+// The copy of a block converts and pads, unless the padding would cut it into short runs. It reads
+// a window's channels in vectors, so they must lie together.
 void store_source_of(Value left, Marks& marks) {
+  bool is_in_window = false;
   for (std::optional<Node> node = left.producer(); node; node = node->input(0).producer()) {
     const DType dtype = node->output().dtype();
     const bool pads = node->op() == "Pad" && is_byte(dtype) &&
                       typical(node->output().extent(-1)) >= min_padded_channels;
     const bool widens =
         node->op() == "Cast" && dtype == DType::Float32 && is_half(node->input(0).dtype());
-    if (is_view(*node) || pads || widens) continue;
+    is_in_window |= node->op() == "Window";
+    if ((is_view(*node) || pads || widens) && !(is_in_window && gathers_planes(*node))) continue;
     marks.stored.insert(*node);
     return;
   }
@@ -229,6 +241,12 @@ std::optional<Value> integer_left(Value left, NarrowWeights& weights, const DotI
   NarrowFormat& format = weights.format;
   format.sums = Sums::Integers;
   format.left = left_integers(DType::UInt8, format.bits, dots);
+  if (format.left == DType::Int16 && !dots.small_bytes.empty()) {
+    if (const std::optional<int64_t> centre = centre_of_small_bytes(weights.codes)) {
+      format.left = DType::UInt8;
+      weights.centre = *centre;
+    }
+  }
   format.group = round_up(format.depth, format.codes_in_word());
   const bool is_moved = format.left == DType::UInt8 && found->bytes.dtype() == DType::Int8;
   if (found->term || is_moved)

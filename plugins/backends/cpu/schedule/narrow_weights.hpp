@@ -35,7 +35,9 @@ struct NarrowWeights {
   int64_t zero = 0;
   std::optional<Field> scales{};
   DType rounded = DType::Float32;
-  NarrowFormat format{};  // The caller's to choose.
+  // These are the caller's to choose. Codes that are packed as signed bytes lose `centre` first.
+  NarrowFormat format{};
+  int64_t centre = 128;
 };
 
 // Without `with_lists`, the fields do not say where their bits lie. With `may_halve`, a large

@@ -13,6 +13,7 @@
 #include "schedule/memory_hints.hpp"
 #include "schedule/narrow_products.hpp"
 #include "schedule/packing.hpp"
+#include "schedule/small_loops.hpp"
 #include "schedule/tiling.hpp"
 #include "schedule/vectorise.hpp"
 #include "schedule/winograd.hpp"
@@ -29,7 +30,8 @@ public:
 
   std::optional<Value> rewrite_convolution(Node node, const Values& operands,
                                            Marks& marks) override {
-    const int64_t tile = options_.winograd ? winograd_tile(node, options_.hardware) : 0;
+    const int64_t tile =
+        options_.winograd ? winograd_tile(node, options_.hardware, options_.winograd_tile) : 0;
     if (tile == 0) return convolve_directly(node, operands, marks, options_);
     const Value padded = padded_input(operands[0], node.attrs());
     // The transforms read each pixel's channels several times.
@@ -74,6 +76,7 @@ public:
     const AffineExpr& left = stage.body[product.left.value].index;
     if (!space.separates(left, product.m) || !space.lane_stride(left, product.k.back(), INT64_MAX))
       return false;
+    if (has_far_steps(stage) && !can_copy_left(stage) && product.k.size() == 1) return false;
     // They start afresh after each run of even steps, so short ones cost more than a copy.
     Extent run = 1;
     for (const AtomId var : product.k | std::views::reverse) {
@@ -149,6 +152,7 @@ Kernel schedule(Graph graph, const KernelOptions& options, std::string* steps) {
     }
   }
   add_memory_hints(kernel, options.hardware, options.updating);
+  join_small_loops(kernel);
   return kernel;
 }
 

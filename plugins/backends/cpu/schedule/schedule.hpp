@@ -9,6 +9,7 @@ namespace fusewright::cpu {
 struct KernelOptions {
   Hardware hardware;
   bool winograd = false;
+  int64_t winograd_tile = 0;  // In place of the one that seems best.
   bool attention = false;
   Layouts layouts{};
   // The positions of the outputs that may lie where an input does.

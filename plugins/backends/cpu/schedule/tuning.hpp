@@ -30,6 +30,7 @@ constexpr int64_t lone_task_elements = 4096;
 constexpr int64_t stitched_task_elements = 1024;
 constexpr int64_t transposed_tile = 128;
 constexpr int64_t chunks_per_core = 16;
+constexpr size_t max_joined_stages = 16;
 constexpr int64_t min_split_elements = 32 << 10;
 // A symbolic reduction with too few results for the cores stays on one of them up to this size.
 constexpr int64_t max_unsplit_elements = 1 << 20;
@@ -75,6 +76,8 @@ constexpr int64_t max_rows_for_halving = 128;
 constexpr int64_t min_padded_channels = 64;
 // How far ahead of itself a lone tile fetches its weights, in bytes.
 constexpr int64_t weights_distance = 2048;
+// A matrix of up to this size that one tile reads is likely in the L2 cache, as in a recurrence.
+constexpr int64_t max_unfetched_matrix_bytes = 512 << 10;
 // Fetching a product's right operand takes about as long as multiplying it by so many rows.
 constexpr int64_t rows_for_fetching = 3;
 // With fewer channels Winograd's transforms cost more than they save.
@@ -100,6 +103,8 @@ constexpr size_t max_kept_values = 16;
 constexpr int64_t min_fissioned_iterations = 4096;
 
 // Memory hints.
+// Fewer cores than this are limited by their own buffers, and not by the memory's bandwidth.
+constexpr int min_cores_to_fill_memory = 8;
 constexpr int max_streams = 2;  // In one loop. More of them wait for write-combining buffers.
 constexpr size_t max_fetched_streams = 3;    // Of one epilogue.
 constexpr int64_t prefetch_distance = 2048;  // In bytes.

@@ -90,7 +90,7 @@ Value stacked(const Values& pieces, int64_t axis, Marks& marks) {
 
 }  // namespace
 
-int64_t winograd_tile(Node convolution, const Hardware& hardware) {
+int64_t winograd_tile(Node convolution, const Hardware& hardware, int64_t wanted) {
   const Value weights = convolution.input(1);
   const AttrsView attrs = convolution.attrs();
   if (!weights.constant()) return 0;
@@ -103,6 +103,7 @@ int64_t winograd_tile(Node convolution, const Hardware& hardware) {
   for (const char* name : {"strides", "dilations", "input_dilations"}) {
     if (attrs.get_ints(name) != Ints{1, 1}) return 0;
   }
+  if (wanted != 0 && product_of(convolution.output().extents()) != 0) return wanted;
   Shape image = hints_of(convolution.output().extents());
   for (const int64_t axis : {2, 3}) image[axis] = typical(convolution.output().extent(axis));
   const double lanes = static_cast<double>(hardware.vector_bytes) / sizeof(float);
