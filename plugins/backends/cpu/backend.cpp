@@ -7,10 +7,8 @@
 #include <unordered_set>
 
 #include "emit/kernel.hpp"
-#include "jit/builder.hpp"
-#include "jit/jit.hpp"
-#include "jit/linker.hpp"
 #include "jit/object_cache.hpp"
+#include "jit/objects.hpp"
 #include "lowering/build/layout_chooser.hpp"
 #include "runtime/packed_weights.hpp"
 #include "runtime/sort.hpp"
@@ -72,7 +70,8 @@ public:
         attention_(options.get_bool("attention")),
         dump_directory_(options.get_string("dump_directory")),
         jit_(machine_named(options.get_string("isa"))),
-        cache_(object_cache(jit_.machine(), settings.get_string("cache_directory", ""))) {
+        cache_(object_cache(jit_.machine(), settings.get_string("cache_directory", ""))),
+        objects_(jit_, cache_) {
     const Machine& machine = jit_.machine();
     hardware_ = {
         .cores =
@@ -248,21 +247,14 @@ private:
       file << contents << std::flush;
       if (!file) fail("cannot write ", path, "; `dump_directory` must name a folder that exists");
     };
-    Builder builder(jit_.machine());
-    emit_kernel(builder, lowered.kernel);
-    write("kernel", lowered.loops + '\n' + jit_.assembly(builder));
+    const auto emit = [&](Builder& builder) { emit_kernel(builder, lowered.kernel); };
+    write("kernel", lowered.loops + '\n' + objects_.assembly(emit));
     write("steps", lowered.steps);
   }
 
   void generate(const Kernel& kernel, KernelCode& code) {
-    std::optional<std::string> object = cache_.find(code.loops);
-    if (!object) {
-      Builder builder(jit_.machine());
-      emit_kernel(builder, kernel);
-      object = jit_.compile(builder);
-      cache_.store(code.loops, *object);
-    }
-    code.image = link_object(*object);
+    code.image =
+        objects_.image(code.loops, [&](Builder& builder) { emit_kernel(builder, kernel); });
     if (jit_.machine().runs_here) code.loaded = std::make_unique<Code>(code.image);
     code.schedule = schedule_name(kernel);
   }
@@ -273,6 +265,7 @@ private:
   std::string dump_directory_;
   Jit jit_;
   cache::DiskCache cache_;
+  Objects objects_;
   Hardware hardware_;
   std::mutex compiling_;
   PackedWeights weights_;

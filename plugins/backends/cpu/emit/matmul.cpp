@@ -38,26 +38,22 @@ enum Parameter { Left, RowOffsets, Right, Result, Ahead, Depth, Adds, LeftStep, 
 
 class TileEmitter {
 public:
-  TileEmitter(Builder& builder, const TileShape& shape)
+  TileEmitter(Builder& builder, const TileShape& shape, Val function)
       : builder_(builder),
         control_(builder),
         shape_(shape),
         lanes_(builder.machine().vector_bytes / static_cast<int>(bytes_of(shape.dtype))),
         vectors_(shape.width / lanes_),
         element_(register_type(builder, shape.dtype, 1)),
-        vector_(register_type(builder, shape.dtype, lanes_)) {}
+        vector_(register_type(builder, shape.dtype, lanes_)),
+        function_(function) {}
 
   void emit() {
-    std::vector<Ty> parameters(Depth, builder_.pointer_type());
-    parameters.resize(shape_.has_fixed_steps() ? LeftStep : AheadStep + 1, builder_.int_type(64));
-    function_ = builder_.begin_function(shape_.symbol(), builder_.void_type(), parameters);
-    LLVMSetLinkage(function_, LLVMInternalLinkage);
     sums_.resize(shape_.rows * vectors_);
     for (Val& sum : sums_) sum = builder_.stack_slot(vector_);
     ahead_ = builder_.stack_slot(builder_.pointer_type());
     control_.store(argument(Ahead), ahead_);
     tile();
-    LLVMBuildRetVoid(builder_.ir());
   }
 
 private:
@@ -156,7 +152,7 @@ private:
   int64_t vectors_;
   Ty element_;
   Ty vector_;
-  Val function_ = nullptr;
+  Val function_;
   Val ahead_ = nullptr;
   std::vector<Val> sums_;
 };
@@ -337,7 +333,9 @@ private:
               arguments.end(),
               {function_.extent(left_.index.scale_of(loops_.k.back())), prefetch_step});
         }
-        call(tile, arguments);
+        builder_.call_subroutine(tile.symbol(), arguments, [tile](Builder& own, Val function) {
+          TileEmitter(own, tile, function).emit();
+        });
       };
       if (stage_.extent(loops_.m).number().value_or(INT64_MAX) >= blocks_.tile_rows) {
         Val share =
@@ -356,16 +354,6 @@ private:
       control_.when(control_.less(covered, block_.rows),
                     [&] { multiply(rest, covered, ahead, last_ahead_step); });
     });
-  }
-
-  void call(const TileShape& shape, const std::vector<Val>& arguments) const {
-    const std::string symbol = shape.symbol();
-    if (LLVMGetNamedFunction(builder_.module(), symbol.c_str()) == nullptr) {
-      LLVMBasicBlockRef here = LLVMGetInsertBlock(builder_.ir());
-      TileEmitter(builder_, shape).emit();
-      LLVMPositionBuilderAtEnd(builder_.ir(), here);
-    }
-    builder_.call(symbol.c_str(), builder_.void_type(), arguments);
   }
 
   const FunctionState& function_;

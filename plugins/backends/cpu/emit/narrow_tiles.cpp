@@ -106,22 +106,6 @@ private:
   Val group_;
 };
 
-void emit_once(Builder& builder, const std::string& symbol, const std::vector<Val>& arguments,
-               const std::function<void(Val)>& body) {
-  if (LLVMGetNamedFunction(builder.module(), symbol.c_str()) == nullptr) {
-    LLVMBasicBlockRef here = LLVMGetInsertBlock(builder.ir());
-    std::vector<Ty> parameters;
-    parameters.reserve(arguments.size());
-    for (Val argument : arguments) parameters.push_back(LLVMTypeOf(argument));
-    Val function = builder.begin_function(symbol, builder.void_type(), parameters);
-    LLVMSetLinkage(function, LLVMInternalLinkage);
-    body(function);
-    LLVMBuildRetVoid(builder.ir());
-    LLVMPositionBuilderAtEnd(builder.ir(), here);
-  }
-  builder.call(symbol.c_str(), builder.void_type(), arguments);
-}
-
 class NarrowTileEmitter {
 public:
   enum Parameter { Left, Panel, Result, Adds, Ahead, AheadStep };
@@ -294,21 +278,7 @@ private:
   Val ahead_ = nullptr;
 };
 
-}  // namespace
-
-void multiply_tile(Builder& builder, const NarrowTile& tile, const TileOperands& operands) {
-  std::vector<Val> arguments{operands.left, operands.panel, operands.result, operands.adds};
-  if (tile.fetches == NarrowTile::Fetches::NextPanel)
-    arguments.insert(arguments.end(), {operands.ahead, operands.ahead_step});
-  const std::string symbol =
-      text("tiles ", Ints{tile.rows, tile.result_stride, static_cast<int64_t>(tile.fetches)}, ' ',
-           tile.format.describe());
-  emit_once(builder, symbol, arguments,
-            [&](Val function) { NarrowTileEmitter(builder, tile, function).emit(); });
-}
-
-void unpack_groups(Builder& builder, const NarrowFormat& format, int64_t groups, Val first,
-                   Val floats) {
+void emit_unpacking(Builder& builder, const NarrowFormat& format, int64_t groups, Val function) {
   const Control control(builder);
   const int lanes = builder.machine().vector_bytes / 4;
   const int64_t vectors = format.width / lanes;
@@ -321,21 +291,40 @@ void unpack_groups(Builder& builder, const NarrowFormat& format, int64_t groups,
                     control.element(type, out, builder.index(i)));
     }
   };
-  const std::string symbol = text("unpack ", groups, " of ", format.describe());
-  emit_once(builder, symbol, {first, floats}, [&](Val function) {
-    builder.add_attribute(function, "noalias", 1);
-    control.loop(builder.index(0), builder.index(groups), 1, [&](Val number) {
-      const GroupReader group(builder, format,
-                              control.element(builder.int_type(8), LLVMGetParam(function, 0),
-                                              control.times(number, format.group_bytes())));
-      control.loop(builder.index(0), builder.index(format.lines()), 1, [&](Val line) {
-        Val row = control.add(control.times(number, format.group),
-                              control.times(line, format.codes_in_word()));
-        unpack_line(group, group.line(line),
-                    control.element(type, LLVMGetParam(function, 1), control.times(row, vectors)));
-      });
+  builder.add_attribute(function, "noalias", 1);
+  control.loop(builder.index(0), builder.index(groups), 1, [&](Val number) {
+    const GroupReader group(builder, format,
+                            control.element(builder.int_type(8), LLVMGetParam(function, 0),
+                                            control.times(number, format.group_bytes())));
+    control.loop(builder.index(0), builder.index(format.lines()), 1, [&](Val line) {
+      Val row = control.add(control.times(number, format.group),
+                            control.times(line, format.codes_in_word()));
+      unpack_line(group, group.line(line),
+                  control.element(type, LLVMGetParam(function, 1), control.times(row, vectors)));
     });
   });
+}
+
+}  // namespace
+
+void multiply_tile(Builder& builder, const NarrowTile& tile, const TileOperands& operands) {
+  std::vector<Val> arguments{operands.left, operands.panel, operands.result, operands.adds};
+  if (tile.fetches == NarrowTile::Fetches::NextPanel)
+    arguments.insert(arguments.end(), {operands.ahead, operands.ahead_step});
+  const std::string symbol =
+      text("tiles ", Ints{tile.rows, tile.result_stride, static_cast<int64_t>(tile.fetches)}, ' ',
+           tile.format.describe());
+  builder.call_subroutine(symbol, arguments, [tile](Builder& own, Val function) {
+    NarrowTileEmitter(own, tile, function).emit();
+  });
+}
+
+void unpack_groups(Builder& builder, const NarrowFormat& format, int64_t groups, Val first,
+                   Val floats) {
+  builder.call_subroutine(text("unpack ", groups, " of ", format.describe()), {first, floats},
+                          [format, groups](Builder& own, Val function) {
+                            emit_unpacking(own, format, groups, function);
+                          });
 }
 
 }  // namespace fusewright::cpu

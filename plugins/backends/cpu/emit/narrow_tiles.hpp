@@ -1,4 +1,4 @@
-// The register tiles of products with narrow weights. Each is a function of the module.
+// The register tiles of products with narrow weights. Each is a subroutine.
 #pragma once
 
 #include "emit/control.hpp"

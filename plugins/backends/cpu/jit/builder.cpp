@@ -123,6 +123,25 @@ Val Builder::call(const char* symbol, Ty result, const std::vector<Val>& argumen
   return LLVMBuildCall2(ir_, type, function, items(arguments), arguments.size(), "");
 }
 
+void Builder::call_subroutine(const std::string& symbol, const std::vector<Val>& arguments,
+                              const std::function<void(Builder&, Val)>& body) {
+  call(symbol.c_str(), void_type(), arguments);
+  std::vector<int> widths;  // 0 for a pointer.
+  widths.reserve(arguments.size());
+  for (Val argument : arguments) {
+    Ty type = LLVMTypeOf(argument);
+    widths.push_back(type == pointer_type() ? 0 : static_cast<int>(LLVMGetIntTypeWidth(type)));
+  }
+  subroutines_.try_emplace(symbol, [symbol, widths, body](Builder& own) {
+    std::vector<Ty> parameters;
+    parameters.reserve(widths.size());
+    for (const int width : widths)
+      parameters.push_back(width == 0 ? own.pointer_type() : own.int_type(width));
+    body(own, own.begin_function(symbol, own.void_type(), parameters));
+    LLVMBuildRetVoid(own.ir());
+  });
+}
+
 Val Builder::stack_slot(Ty type) {
   Val function = LLVMGetBasicBlockParent(LLVMGetInsertBlock(ir_));
   LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(function);

@@ -5,6 +5,8 @@
 #include <llvm-c/Core.h>
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,8 @@ using Ty = LLVMTypeRef;
 
 class Builder {
 public:
+  using Emitter = std::function<void(Builder&)>;
+
   explicit Builder(const Machine& machine);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
@@ -44,6 +48,11 @@ public:
   // Calls a function of this module, a helper of runtime/routines.hpp, or one of libc, libm or
   // SLEEF.
   Val call(const char* symbol, Ty result, const std::vector<Val>& arguments);
+  // Calls a function that has a module of its own, and no result. `symbol` must determine its code.
+  // `body` may run later, for that module and its function, so it must own what it refers to.
+  void call_subroutine(const std::string& symbol, const std::vector<Val>& arguments,
+                       const std::function<void(Builder&, Val)>& body);
+  const std::map<std::string, Emitter>& subroutines() const { return subroutines_; }
   // An alloca in the entry block of the current function.
   Val stack_slot(Ty type);
   // Sets an attribute, such as "noalias", on a parameter, or by default on the function itself.
@@ -54,6 +63,7 @@ private:
   LLVMContextRef context_;
   LLVMModuleRef module_;
   LLVMBuilderRef ir_;
+  std::map<std::string, Emitter> subroutines_;
 };
 
 int lanes_of(Val value);

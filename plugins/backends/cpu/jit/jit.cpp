@@ -24,7 +24,8 @@ std::shared_ptr<Code> Jit::load(const std::string& object) const {
   if (!machine_.runs_here) {
     fail("this computer cannot run code for ", machine_.cpu, " (", machine_.triple, ")");
   }
-  return std::make_shared<Code>(link_object(object));
+  const std::string_view alone = object;
+  return std::make_shared<Code>(link_objects({&alone, 1}));
 }
 
 }  // namespace fusewright::cpu

@@ -17,13 +17,14 @@ constexpr uint64_t arm_stub = 0xd61f'0200'5800'0050;  // ldr x16, 8; br x16
 
 class Linker {
 public:
-  explicit Linker(std::string_view object) : object_(object), header_(read<Elf64_Ehdr>(0)) {
+  Linker(std::string_view object, Image& image)
+      : object_(object), header_(read<Elf64_Ehdr>(0)), image_(image) {
     if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0) refuse("it is no object file");
     for (size_t i = 0; i < header_.e_shnum; ++i)
       sections_.push_back(read<Elf64_Shdr>(header_.e_shoff + i * sizeof(Elf64_Shdr)));
   }
 
-  Image link() {
+  void link() {
     for (const Elf64_Shdr& section : sections_) starts_.push_back(place(section));
     for (const Elf64_Shdr& section : sections_) {
       if (section.sh_type == SHT_SYMTAB) read_symbols(section);
@@ -33,7 +34,6 @@ public:
       for (size_t at = 0; at < section.sh_size; at += sizeof(Elf64_Rela))
         relocate(read<Elf64_Rela>(section.sh_offset + at), starts_[section.sh_info]);
     }
-    return std::move(image_);
   }
 
 private:
@@ -89,7 +89,9 @@ private:
       const auto symbol = read<Elf64_Sym>(table.sh_offset + at);
       const std::string name = name_at(table.sh_link, symbol.st_name);
       if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= starts_.size()) {
-        symbols_.push_back({name});
+        const auto earlier = image_.functions.find(name);
+        symbols_.push_back(earlier != image_.functions.end() ? Symbol{"", earlier->second}
+                                                             : Symbol{name});
         continue;
       }
       symbols_.push_back({"", starts_[symbol.st_shndx] + static_cast<int64_t>(symbol.st_value)});
@@ -160,14 +162,24 @@ private:
 
   std::string_view object_;
   Elf64_Ehdr header_;
+  Image& image_;
   std::vector<Elf64_Shdr> sections_;
   Ints starts_;  // By section.
   std::vector<Symbol> symbols_;
-  Image image_;
 };
 
 }  // namespace
 
-Image link_object(std::string_view object) { return Linker(object).link(); }
+Image link_objects(std::span<const std::string_view> objects) {
+  Image image;
+  int64_t last_start = 0;
+  for (const std::string_view object : objects) {
+    last_start = std::ssize(image.bytes);
+    Linker(object, image).link();
+  }
+  std::erase_if(image.functions,
+                [&](const auto& function) { return function.second < last_start; });
+  return image;
+}
 
 }  // namespace fusewright::cpu

@@ -174,6 +174,8 @@ private:
 // Wider vectors hide the latency of sums and of long chains.
 int64_t unrolling(const ScheduledStage& stage, const VectorCost& cost, const Hardware& hardware) {
   if (cost.is_irregular || typical(stage.iterations()) < 1024 || cost.instructions > 400) return 1;
+  // So many results have work enough that is independent, and no registers to spare.
+  if (stage.statements.size() >= 8) return 1;
   const auto accumulators = std::ranges::count_if(stage.statements, [](const Statement& statement) {
     return statement.kind != Statement::Kind::Store;
   });
