@@ -334,6 +334,26 @@ TEST(NarrowProducts, MultiplyBytesWithoutVnniOnlyIfNoPairCanSaturate) {
   }
 }
 
+TEST(NarrowProducts, WinogradOnIntegersIsExact) {
+  for (const std::string& isa : isas_that_run_here()) {
+    if (isa != "sse2" && isa != "avx2" && isa != "avx512") continue;
+    const OwnedGraph graph = parse("");
+    Maker t{graph, 1, 0, 0};
+    const DType dtype = isa == "avx2" ? i8 : u8;
+    const Value image = wide(t.input(dtype, {1, 65, 12, 11}));
+    const Value x = image - wide(t.input(dtype, {}));
+    const Value codes = wide(t.constant(dtype, {70, 65, 3, 3}));
+    const Value w = codes - wide(t.constant(dtype, {70, 1, 1, 1}));
+    graph.add_output("y", graph.add("Conv", {x, w}, {{"low", Ints{1, 0}}, {"high", Ints{2, 2}}}));
+    const Tensors inputs{drawn({dtype, {1, 65, 12, 11}}, t.random), drawn({dtype, {}}, t.random)};
+    const Program program(pipeline_for(isa), graph);
+    EXPECT_TRUE(close(program.run(inputs), interpret(graph, inputs))) << isa;
+    const std::string schedule =
+        program.report(program.plan().nodes("Fused").back()).get_string("schedule");
+    EXPECT_NE(schedule.find("int16 x int16"), std::string::npos) << isa << ": " << schedule;
+  }
+}
+
 TEST(NarrowProducts, OfTwoInputsTakeTheFloatsThatHoldTheirSums) {
   for (const auto& [depth, method] :
        {std::pair(250, "(float32 by"), std::pair(400, "(float64 by")}) {

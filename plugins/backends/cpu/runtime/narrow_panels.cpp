@@ -213,6 +213,43 @@ private:
   uint32_t moved_;
 };
 
+std::array<int, 4> transformed_line(int first, int middle, int last) {
+  return {2 * first, first + middle + last, first - middle + last, 2 * last};
+}
+
+// One panel of each point. They lie `point_bytes` apart.
+void pack_transformed(const NarrowWeights& weights, int64_t first_column, int64_t point_bytes,
+                      char* out) {
+  const NarrowFormat& format = weights.format;
+  const int64_t columns = std::min(format.width, std::ssize(weights.codes.columns) - first_column);
+  const FieldReader codes(weights.codes, 0, first_column);
+  const uint32_t mask = (1U << weights.codes.bits) - 1;
+  std::vector<int> zeros(columns, static_cast<int>(weights.zero));
+  for (int64_t column = 0; weights.zeros && column < columns; ++column)
+    zeros[column] +=
+        static_cast<int>(FieldReader(*weights.zeros, 0, first_column).number(0, column));
+  for (int point = 0; point < 16; ++point)
+    std::memset(out + point * point_bytes, 0, format.panel_bytes());
+  for (int64_t input = 0; input < format.depth; ++input) {
+    for (int64_t column = 0; column < columns; ++column) {
+      const auto tap = [&](int nth) {
+        const uint64_t bit = codes.row_start(9 * input + nth) + codes.column_step(column);
+        return static_cast<int>((codes.bytes()[bit / 8] >> bit % 8 & mask) ^ weights.codes.flip) -
+               zeros[column];
+      };
+      const std::array rows{transformed_line(tap(0), tap(1), tap(2)),
+                            transformed_line(tap(3), tap(4), tap(5)),
+                            transformed_line(tap(6), tap(7), tap(8))};
+      const int64_t place = (input / 2 * format.width + column) * 2 + input % 2;
+      for (int across = 0; across < 4; ++across) {
+        const auto line = transformed_line(rows[0][across], rows[1][across], rows[2][across]);
+        for (int down = 0; down < 4; ++down)
+          write(out + (4 * down + across) * point_bytes, place, static_cast<int16_t>(line[down]));
+      }
+    }
+  }
+}
+
 // Folding makes small constants anew for each program.
 std::string identity_of(const Tensor& tensor) {
   constexpr int64_t max_folded_bytes = 16 << 10;
@@ -245,9 +282,12 @@ std::string key_of(const NarrowWeights& weights) {
 
 void pack_narrow(const NarrowWeights& weights, char* out) {
   const NarrowFormat& format = weights.format;
+  const int64_t batch_bytes =
+      lowering::ceil_div(std::ssize(weights.codes.columns), format.width) * format.panel_bytes();
   for (size_t batch = 0; batch < weights.codes.batches.size(); ++batch) {
     for (int64_t first = 0; first < std::ssize(weights.codes.columns); first += format.width) {
-      PanelPacker(weights, batch, first).pack(out);
+      weights.is_transformed ? pack_transformed(weights, first, batch_bytes, out)
+                             : PanelPacker(weights, batch, first).pack(out);
       out += format.panel_bytes();
     }
   }

@@ -130,7 +130,7 @@ std::string_view instruction_for(const NarrowFormat& format, const DotInstructio
 }
 
 std::string narrow_method(const NarrowFormat& format, std::string_view instruction) {
-  const bool has_bytes = format.sums != NarrowFormat::Sums::Floats;
+  const bool has_bytes = format.sums != NarrowFormat::Sums::Floats && format.bits < 16;
   const bool has_blocks = format.sums == NarrowFormat::Sums::ScaledIntegers;
   return text(has_bytes ? "int8" : text(format.left), has_blocks ? " blocks" : "", " x ",
               format.bits == 16 ? text(format.codes) : text("int", format.bits), " by ",

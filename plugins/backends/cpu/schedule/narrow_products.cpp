@@ -8,6 +8,7 @@
 #include "schedule/blocking.hpp"
 #include "schedule/direct_convolution.hpp"
 #include "schedule/exact_halves.hpp"
+#include "schedule/intervals.hpp"
 #include "schedule/small_bytes.hpp"
 
 namespace fusewright::cpu {
@@ -16,57 +17,12 @@ namespace {
 using Sums = NarrowFormat::Sums;
 
 constexpr int64_t min_columns = 4;
-constexpr int64_t max_scanned_elements = 4096;
-constexpr int max_bound_nesting = 8;
 // No sum of so many products of two bytes overflows.
 constexpr int64_t max_scaled_group = 1 << 14;
 
-bool is_view(Node node) { return is_plain_view(node) || node.op() == "Window"; }
 bool is_byte(DType dtype) { return dtype == DType::UInt8 || dtype == DType::Int8; }
 
-Value behind_views(Value value) {
-  while (value.producer() && is_view(*value.producer())) value = value.producer()->input(0);
-  return value;
-}
-
 Value viewed_like(Node view, Value x) { return x.graph().add(view.op(), {x}, view.attrs()); }
-
-struct Interval {
-  double low;
-  double high;
-
-  double size() const { return std::max(-low, high); }
-  bool lies_in(const Interval& other) const { return low >= other.low && high <= other.high; }
-};
-
-Interval interval_of(DType dtype) {
-  const double count = std::exp2(8.0 * static_cast<double>(bytes_of(dtype)));
-  return is_signed(dtype) ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1};
-}
-
-// Of an integer value.
-Interval interval_of(Value value, int nesting = 0) {
-  value = behind_views(value);
-  const Interval whole = interval_of(value.dtype());
-  const std::optional<Node> node = value.producer();
-  if (!node || nesting == max_bound_nesting) return whole;
-  const auto of = [&](size_t slot) { return interval_of(node->input(slot), nesting + 1); };
-  Interval found = whole;
-  if (const Tensor tensor = value.constant(); tensor && tensor.elements() <= max_scanned_elements) {
-    found = {0, 0};
-    for (int64_t i = 0; i < tensor.elements(); ++i)
-      found = {std::min(found.low, tensor.get_float(i)), std::max(found.high, tensor.get_float(i))};
-  } else if (node->op() == "Cast" && is_integer(node->input(0).dtype())) {
-    found = of(0);
-  } else if (node->op() == "Sub" || node->op() == "Add" || node->op() == "Pad") {
-    const Interval a = of(0);
-    const Interval b = of(1);
-    found = {std::min(a.low, b.low), std::max(a.high, b.high)};
-    if (node->op() == "Sub") found = {a.low - b.high, a.high - b.low};
-    if (node->op() == "Add") found = {a.low + b.low, a.high + b.high};
-  }
-  return found.lies_in(whole) ? found : whole;
-}
 
 // Bytes, with what is taken from them or what they are multiplied by. That is null, or has rank 0
 // or their shape.
@@ -316,6 +272,32 @@ std::optional<Value> float_left(Value left, NarrowWeights& weights, const Hardwa
 }
 
 }  // namespace
+
+std::optional<NarrowWeights> integer_filters(Value weights, const Packer& packer) {
+  const Shape shape = weights.shape();
+  const Value matrix =
+      transpose(reshape(weights, {shape[0], weights.elements() / shape[0]}), {1, 0});
+  std::optional<NarrowWeights> found = find_narrow_weights(matrix, !packer.is_for_price(), false);
+  return found && common_run(*found) == 0 ? found : std::nullopt;
+}
+
+Value product_of_transformed(Value shorts, NarrowWeights filters, int64_t outputs, Packer& packer) {
+  const int64_t depth = shorts.extent(-1).pin();
+  filters.is_transformed = true;
+  filters.format = {.sums = Sums::Integers,
+                    .left = DType::Int16,
+                    .bits = 16,
+                    .codes = DType::Int16,
+                    .width = panel_width(outputs, 4, packer.hardware()),
+                    .depth = depth,
+                    .group = round_up(depth, 2)};
+  lay_out(filters.format, packer.hardware());
+  const Value wide = cast(shorts, DType::Int32);
+  const Value stand_in = broadcast(scalar_like(wide, 0), Extents{shorts.extent(0), depth, outputs});
+  const Node product = shorts.graph().add_node("MatMul", {wide - scalar_like(wide, 0), stand_in});
+  packer.stand_in(product, std::make_shared<NarrowWeights>(std::move(filters)));
+  return product.output();
+}
 
 bool may_be_narrow(Value right, const Hardware& hardware) {
   const Value source = behind_views(right);

@@ -10,6 +10,7 @@
 // is a Sub or Mul that nothing else reads, in which the emitter finds the bytes.
 #pragma once
 
+#include "schedule/narrow_weights.hpp"
 #include "schedule/packing.hpp"
 
 namespace fusewright::cpu {
@@ -19,5 +20,10 @@ bool may_be_narrow(Value right, const Hardware& hardware);
 
 // Nothing if the product is for the float tiles or for plain loops.
 std::optional<Value> narrow_product(Value left, Value right, Marks& marks, Packer& packer);
+
+// A convolution's int32 weights, as a matrix with a column for each output, if they are narrow.
+std::optional<NarrowWeights> integer_filters(Value weights, const Packer& packer);
+// The int32 products of int16[16, tiles, inputs] and Winograd's transforms of those 3x3 filters.
+Value product_of_transformed(Value shorts, NarrowWeights filters, int64_t outputs, Packer& packer);
 
 }  // namespace fusewright::cpu

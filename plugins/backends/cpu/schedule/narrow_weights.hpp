@@ -38,6 +38,9 @@ struct NarrowWeights {
   // These are the caller's to choose. Codes that are packed as signed bytes lose `centre` first.
   NarrowFormat format{};
   int64_t centre = 128;
+  // Each nine rows are a filter. What is packed is four times its transform for Winograd's tiles of
+  // 2, which is whole: a matrix of int16 for each of the 16 points.
+  bool is_transformed = false;
 };
 
 // Without `with_lists`, the fields do not say where their bits lie. With `may_halve`, a large

@@ -30,13 +30,9 @@ public:
 
   std::optional<Value> rewrite_convolution(Node node, const Values& operands,
                                            Marks& marks) override {
-    const int64_t tile =
-        options_.winograd ? winograd_tile(node, options_.hardware, options_.winograd_tile) : 0;
-    if (tile == 0) return convolve_directly(node, operands, marks, options_);
-    const Value padded = padded_input(operands[0], node.attrs());
-    // The transforms read each pixel's channels several times.
-    if (lies_by_planes(operands[0])) marks.stored.insert(*padded.producer());
-    return channels_first(winograd(padded, operands[1], tile, marks, packer_));
+    const std::optional<Value> tiled =
+        convolve_by_winograd(node, operands, marks, packer_, options_);
+    return tiled ? tiled : convolve_directly(node, operands, marks, options_);
   }
 
   std::optional<Value> rewrite_product(Value left, Value right, Marks& marks) override {

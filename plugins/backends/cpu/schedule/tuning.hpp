@@ -85,6 +85,9 @@ constexpr int64_t min_winograd_channels = 32;
 // For one core, which shares the memory with others.
 constexpr double weights_per_cycle = 1;
 constexpr double cycles_per_transformed_vector = 7;
+// Multiply-adds of integers without VNNI, for each of float32. Intel's do fewer, and AMD's more.
+constexpr double speed_of_shorts = 1.3;
+constexpr double speed_of_small_bytes = 1.6;
 
 // Attention. A task's queries, a block's scores and the sums stay in the L1 cache.
 constexpr int64_t attention_row_vectors = 3;

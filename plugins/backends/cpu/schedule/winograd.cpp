@@ -2,6 +2,11 @@
 
 #include <fusewright/build.hpp>
 
+#include "schedule/direct_convolution.hpp"
+#include "schedule/intervals.hpp"
+#include "schedule/narrow_products.hpp"
+#include "schedule/small_bytes.hpp"
+
 namespace fusewright::cpu {
 namespace {
 
@@ -88,36 +93,46 @@ Value stacked(const Values& pieces, int64_t axis, Marks& marks) {
   return concat.output();
 }
 
-}  // namespace
-
-int64_t winograd_tile(Node convolution, const Hardware& hardware, int64_t wanted) {
-  const Value weights = convolution.input(1);
+bool is_wide_3x3(Node convolution) {
   const AttrsView attrs = convolution.attrs();
-  if (!weights.constant()) return 0;
-  const Shape shape = weights.shape();
-  if (weights.dtype() != DType::Float32 || shape.size() != 4 || shape[2] != taps ||
-      shape[3] != taps || std::min(shape[0], shape[1]) < min_winograd_channels ||
-      attrs.get_int("groups") != 1 || product_of(convolution.input(0).extents()) == 0) {
-    return 0;
+  const Extents shape = convolution.input(1).extents();
+  if (!all_numbers(shape) || shape.size() != 4 || shape[2] != taps || shape[3] != taps ||
+      std::min(shape[0].hint(), shape[1].hint()) < min_winograd_channels ||
+      attrs.get_int("groups") != 1 || product_of(convolution.input(0).extents()) == 0 ||
+      product_of(convolution.output().extents()) == 0) {
+    return false;
   }
-  for (const char* name : {"strides", "dilations", "input_dilations"}) {
-    if (attrs.get_ints(name) != Ints{1, 1}) return 0;
-  }
-  if (wanted != 0 && product_of(convolution.output().extents()) != 0) return wanted;
+  return std::ranges::all_of(std::array{"strides", "dilations", "input_dilations"},
+                             [&](const char* name) { return attrs.get_ints(name) == Ints{1, 1}; });
+}
+
+// Of a product, in multiples of what float32 does in the same time.
+struct Rates {
+  double multiplying = 1;
+  double fetching = 1;
+};
+
+// The side of an output tile, or 0 if a direct product would be as quick.
+int64_t quickest_tile(Node convolution, const Ints& choices, Rates direct, Rates tiled,
+                      const Hardware& hardware) {
+  const Shape shape = convolution.input(1).shape();
   Shape image = hints_of(convolution.output().extents());
   for (const int64_t axis : {2, 3}) image[axis] = typical(convolution.output().extent(axis));
   const double lanes = static_cast<double>(hardware.vector_bytes) / sizeof(float);
-  const auto product = [&](double points, double rows) {
-    return points * shape[0] * shape[1] * std::max(rows / (1.7 * lanes), 1 / weights_per_cycle);
+  const auto product = [&](double points, double rows, Rates rates) {
+    return points * shape[0] * shape[1] *
+           std::max(rows / (1.7 * lanes * rates.multiplying),
+                    1 / (weights_per_cycle * rates.fetching));
   };
-  double best = 0.85 * product(taps * taps, static_cast<double>(image[0]) * image[2] * image[3]);
+  double best =
+      0.85 * product(taps * taps, static_cast<double>(image[0]) * image[2] * image[3], direct);
   int64_t chosen = 0;
-  for (const int64_t tile : {2, 4}) {
+  for (const int64_t tile : choices) {
     const double tiles =
         static_cast<double>(image[0]) * ceil_div(image[2], tile) * ceil_div(image[3], tile);
     const auto points = static_cast<double>((tile + 2) * (tile + 2));
-    const double cycles = product(points, tiles) + points * tiles * (shape[0] + shape[1]) / lanes *
-                                                       cycles_per_transformed_vector;
+    const double cycles = product(points, tiles, tiled) + points * tiles * (shape[0] + shape[1]) /
+                                                              lanes * cycles_per_transformed_vector;
     if (tiles == 0 || cycles >= best) continue;
     best = cycles;
     chosen = tile;
@@ -125,7 +140,29 @@ int64_t winograd_tile(Node convolution, const Hardware& hardware, int64_t wanted
   return chosen;
 }
 
-Value winograd(Value x, Value weights, int64_t tile, Marks& marks, Packer& packer) {
+// The transforms multiply inputs by up to 4, weights by up to 9, and the sums by 4.
+bool fits_integers(Value x, Value weights) {
+  const double input = interval_of(x).size();
+  const double weight = interval_of(weights).size();
+  return 4 * input <= INT16_MAX && 9 * weight <= INT16_MAX &&
+         4 * input * weight * taps * taps * static_cast<double>(weights.dims()[1]) <= INT32_MAX;
+}
+
+Value product_of_floats(Value left, Value weights, const Transforms& transforms, Packer& packer) {
+  const int64_t outputs = weights.dims()[0];
+  const int64_t inputs = weights.dims()[1];
+  // This only says where each filter starts. The packer puts the transformed filter in its place.
+  const Value first_taps = slice(weights, Extents(4), {outputs, inputs, 1, 1}, Ints(4, 1));
+  const Value right = broadcast(transpose(reshape(first_taps, {outputs, inputs}), {1, 0}),
+                                Extents{left.extent(0), inputs, outputs});
+  const Node product = left.graph().add_node("MatMul", {left, right});
+  packer.transform_filter(product, transforms.filter_transform());
+  return product.output();
+}
+
+// `x` is padded already. It and the result have their channels last. `filters` are for integers.
+Value winograd(Value x, Value weights, std::optional<NarrowWeights> filters, int64_t tile,
+               Marks& marks, Packer& packer) {
   const Graph graph = x.graph();
   const Transforms transforms(x, tile);
   const int64_t side = tile + 2;
@@ -148,29 +185,57 @@ Value winograd(Value x, Value weights, int64_t tile, Marks& marks, Packer& packe
   }
   square =
       in_both_directions(square, side, [&](const Values& line) { return transforms.input(line); });
+  const bool has_integers = filters.has_value();
+  for (Value& point : square) point = has_integers ? cast(point, DType::Int16) : point;
   const Value left =
       reshape(stacked(square, 0, marks), Extents{points, images * down * across, inputs});
+  const Value product = has_integers
+                            ? product_of_transformed(left, std::move(*filters), outputs, packer)
+                            : product_of_floats(left, weights, transforms, packer);
 
-  // This only says where each filter starts. The packer puts the transformed filter in its place.
-  const Value first_taps = slice(weights, Extents(4), {outputs, inputs, 1, 1}, Ints(4, 1));
-  const Value right = broadcast(transpose(reshape(first_taps, {outputs, inputs}), {1, 0}),
-                                {points, inputs, outputs});
-  const Node product = graph.add_node("MatMul", {left, right});
-  packer.transform_filter(product, transforms.filter_transform());
-
-  const Value products =
-      reshape(product.output(), Extents{points * images, down, across, 1, outputs});
+  const Value products = reshape(product, Extents{points * images, down, across, 1, outputs});
   for (int64_t point = 0; point < points; ++point) {
     square[point] = slice(products, {point * images, 0, 0, 0, 0},
                           {images, down, across, 1, outputs}, Ints(5, 1));
   }
   square =
       in_both_directions(square, side, [&](const Values& line) { return transforms.output(line); });
+  for (Value& pixel : square) pixel = has_integers ? apply("ShiftRight", pixel, 2) : pixel;
   const Value tiles =
       reshape(stacked(square, 3, marks), Extents{images, down, across, tile, tile, outputs});
   const Value whole = reshape(transpose(tiles, {0, 1, 3, 2, 4, 5}),
                               Extents{images, down * tile, across * tile, outputs});
   return slice(whole, Extents(4), {images, height, width, outputs}, Ints(4, 1));
+}
+
+}  // namespace
+
+std::optional<Value> convolve_by_winograd(Node convolution, const Values& operands, Marks& marks,
+                                          Packer& packer, const KernelOptions& options) {
+  if (!options.winograd || !is_wide_3x3(convolution)) return std::nullopt;
+  const Value x = operands[0];
+  const Value weights = operands[1];
+  const Hardware& hardware = options.hardware;
+  std::optional<NarrowWeights> filters;
+  int64_t tile = 0;
+  if (x.dtype() == DType::Float32 && weights.constant()) {
+    tile = options.winograd_tile != 0 ? options.winograd_tile
+                                      : quickest_tile(convolution, {2, 4}, {}, {}, hardware);
+  } else if (x.dtype() == DType::Int32 && hardware.dots.bytes.empty() &&
+             fits_integers(x, weights)) {
+    filters = integer_filters(weights, packer);
+    if (!filters) return std::nullopt;
+    const bool multiplies_bytes =
+        !hardware.dots.small_bytes.empty() &&
+        (filters->codes.bits < 8 || centre_of_small_bytes(filters->codes));
+    const Rates direct{multiplies_bytes ? speed_of_small_bytes : speed_of_shorts, 4};
+    tile = quickest_tile(convolution, {2}, direct, {speed_of_shorts, 2}, hardware);
+  }
+  if (tile == 0) return std::nullopt;
+  const Value padded = padded_input(x, convolution.attrs());
+  // The transforms read each pixel's channels several times.
+  if (lies_by_planes(x)) marks.stored.insert(*padded.producer());
+  return channels_first(winograd(padded, weights, std::move(filters), tile, marks, packer));
 }
 
 }  // namespace fusewright::cpu

@@ -1,16 +1,15 @@
 // 3x3 convolutions with fewer multiplications: tiles of the input and the weights are transformed,
-// multiplied point by point across the channels, and transformed back.
+// multiplied point by point across the channels, and transformed back. Integers take tiles of
+// 2, in 16 bits and exactly, where no instruction multiplies bytes.
 #pragma once
 
 #include "schedule/packing.hpp"
+#include "schedule/schedule.hpp"
 
 namespace fusewright::cpu {
 
-// The side of an output tile, or 0 if a direct product would be as quick. It is `wanted`, if that
-// is not 0 and the convolution is of the right kind.
-int64_t winograd_tile(Node convolution, const Hardware& hardware, int64_t wanted);
-
-// `x` is padded already. It and the result have their channels last.
-Value winograd(Value x, Value weights, int64_t tile, Marks& marks, Packer& packer);
+// Nothing if the convolution is of another kind, or a direct product would be as quick.
+std::optional<Value> convolve_by_winograd(Node convolution, const Values& operands, Marks& marks,
+                                          Packer& packer, const KernelOptions& options);
 
 }  // namespace fusewright::cpu
