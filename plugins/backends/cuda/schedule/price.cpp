@@ -49,14 +49,13 @@ double hinted_multiply_adds(const Stage& stage) {
 // If one multiprocessor did all of its multiplications, and filled all of its tiles.
 double product_seconds(const Stage& stage, const Mapping& mapping, const Choices& choices) {
   const double flops = 2 * hinted_multiply_adds(stage);
-  const double plain = flops / instructions_per_multiprocessor_second;
   const double on_tensor_cores = flops / tensor_flops_per_multiprocessor_second;
   if (const auto* gemm = std::get_if<Gemm>(&mapping.how)) {
     return is_half(gemm->left.dtype) ? on_tensor_cores / choices.library_tensor_speed_up()
-                                     : plain / library_speed_up;
+                                     : flops / library_flops_per_multiprocessor_second;
   }
   const auto* tiles = std::get_if<TensorProduct>(&mapping.how);
-  if (tiles == nullptr) return plain;
+  if (tiles == nullptr) return flops / plain_flops_per_multiprocessor_second;
   double filling = 0;
   for (const auto& [own, other] :
        {std::pair(&tiles->slow, &tiles->fast), {&tiles->fast, &tiles->slow}}) {

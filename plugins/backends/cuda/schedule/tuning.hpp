@@ -1,5 +1,6 @@
-// The numbers that steer the CUDA schedules. None comes from a measurement: each is reasoned from
-// NVIDIA's published figures. They change speed and rounding, and never what is computed.
+// The numbers that steer the CUDA schedules. They change speed and rounding, and never what is
+// computed. One that names no measurement is reasoned from NVIDIA's published figures. The
+// measurements are the H200's kernel times in docs/devices.md, over its 132 multiprocessors.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +15,11 @@ constexpr double barrier_seconds = 1.5e-6;
 constexpr double instructions_per_multiprocessor_second = 2e11;
 // One step of a thread's loop, with a few loads in flight.
 constexpr double step_seconds = 0.1e-6;
-constexpr double library_speed_up = 4;
+// Measured: float16 ResNet-50 at batch 32, then all `tiled matmul`, did 262 GFLOP in 11,930 us.
+constexpr double plain_flops_per_multiprocessor_second = 1.7e11;
+// Measured, in float32: BERT-base has the launches of two MiniLMs, and did 16.6 GFLOP more than
+// those in 461 us more.
+constexpr double library_flops_per_multiprocessor_second = 2.7e11;
 // By mma, in a half type.
 constexpr double tensor_flops_per_multiprocessor_second = 2.7e12;
 // To pass a value from one phase to the next, in operations on elements.
