@@ -54,6 +54,7 @@ SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 PEERS = ("eager", "compile", "jax")
 COLUMNS = ("ours", *PEERS, "copy")
 SWITCHES = (
+    "ragged_rows",
     "split_k",
     "attention",
     "few_rows",

@@ -5,7 +5,7 @@ find_package(CUDAToolkit QUIET)
 
 set(plugins cuda reference fwir operators expander quantise simplify cluster splitter atomic_clean)
 fusewright_add_test(cuda attention_test.cpp cases.cpp device_test.cpp emulator_test.cpp
-  extents_test.cpp products_test.cpp PLUGINS ${plugins})
+  extents_test.cpp products_test.cpp ragged_rows_test.cpp PLUGINS ${plugins})
 set_target_properties(test_cuda PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(test_cuda PRIVATE CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
 

@@ -52,6 +52,16 @@ std::string all_of(const Program& program, const char* fact) {
 
 bool has(const std::string& whole, const char* part) { return whole.find(part) != whole.npos; }
 
+Counted counted(Graph graph, Settings settings) {
+  settings.emplace_back("backend.count_accesses", "true");
+  const Program program(emulated(settings), graph);
+  const Tensors inputs = random_inputs(graph);
+  EXPECT_TRUE(close(program.run(inputs), interpret(graph, inputs)));
+  const Attrs facts = program.report();
+  return {all_of(program, "schedule"), all_of(program, "code"),
+          32 * facts.get_int("global_sectors"), facts.get_int("bank_conflicts")};
+}
+
 Settings edited(const Scratch& scratch, const std::string& edit) {
   const std::string compiler =
       scratch.write("compiler", text("#!/bin/sh\nfor word; do case $word in *.cpp) sed -i '", edit,

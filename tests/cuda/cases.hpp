@@ -19,6 +19,15 @@ Pipeline emulated(const Settings& settings = {});
 std::string all_of(const Program& program, const char* fact);
 bool has(const std::string& whole, const char* part);
 
+struct Counted {
+  std::string schedule;
+  std::string code;
+  int64_t global_bytes;
+  int64_t bank_conflicts;
+};
+// Checks one run against the interpreter, and counts its accesses.
+Counted counted(Graph graph, Settings settings = {});
+
 // For a compiler that first edits the source by the sed script `edit`.
 Settings edited(const Scratch& scratch, const std::string& edit);
 ::testing::AssertionResult is_right_after(const std::string& edit, const std::string& name);

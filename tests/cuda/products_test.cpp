@@ -28,23 +28,6 @@ OwnedGraph with_weights(const std::string& fwir) {
   return graph;
 }
 
-struct Counted {
-  std::string schedule;
-  std::string code;
-  int64_t global_bytes;
-  int64_t bank_conflicts;
-};
-
-Counted counted(Graph graph, Settings settings = {}) {
-  settings.emplace_back("backend.count_accesses", "true");
-  const Program program(emulated(settings), graph);
-  const Tensors inputs = random_inputs(graph);
-  EXPECT_TRUE(close(program.run(inputs), interpret(graph, inputs)));
-  const Attrs facts = program.report();
-  return {all_of(program, "schedule"), all_of(program, "code"),
-          32 * facts.get_int("global_sectors"), facts.get_int("bank_conflicts")};
-}
-
 ::testing::AssertionResult finds(const char* edit, const char* name, const char* words) {
   return fails_with([&] { is_right_after(edit, name) ? void() : fail("a wrong result"); }, words);
 }

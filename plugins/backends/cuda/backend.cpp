@@ -77,6 +77,7 @@ public:
     choices_.splits_depth = options.get_bool("split_k");
     choices_.uses_few_rows = options.get_bool("few_rows");
     choices_.fuses_attention = options.get_bool("attention");
+    choices_.widens_rows = options.get_bool("ragged_rows");
     choices_.allows_tf32 = options.get_bool("tf32");
     keeps_channels_last_ = options.get_bool("channels_last");
     weights_.emplace(device_);
@@ -275,6 +276,7 @@ FUSEWRIGHT_PLUGIN(registry) {
         "Let several blocks share the depth of a product, or the keys of attention"},
        {"few_rows", true, "Read the weights once in a product of few rows"},
        {"attention", true, "Run attention as one kernel"},
+       {"ragged_rows", true, "Read long rows that are not aligned in vectors, between their ends"},
        {"channels_last", true, "Keep images between convolutions with their channels last"},
        {"tf32", false, "Let tensor cores take float32 operands, rounded to 11 significant bits"},
        {"cooperative", true, "Wait for all blocks inside a kernel, rather than launch another"},

@@ -134,6 +134,7 @@ private:
     const FusedLoop& fused = nest_.thread_loop;
     scope.hoist(stage_.live.exprs);
     if (fused.vars.empty()) return statements(scope);
+    if (nest_.ragged_start) return ragged_loop(scope, *nest_.ragged_start);
     const auto step = [&] {
       scope.bind(fused, "place");
       nest_.in_order.vars.empty() ? statements(scope) : in_order(scope);
@@ -145,12 +146,37 @@ private:
         code_.when(is_whole ? "" : "place < " + code_.number(fused.steps), step);
       });
     }
+    share_out(code_.number(fused.steps), nest_.in_order.vars.empty() ? unrolling() : 1, step);
+  }
+
+  // A loop over the places below `end` that fall to this thread.
+  void share_out(const std::string& end, int copies, const std::function<void()>& step) {
     const std::string first =
         teams_.parts > 1 ? text("part * ", teams_.threads_per_row, " + member") : "member";
-    code_.line("#pragma unroll ", nest_.in_order.vars.empty() ? unrolling() : 1);
-    code_.block(text("for (Index place = ", first, "; place < ", code_.number(fused.steps),
+    code_.line("#pragma unroll ", copies);
+    code_.block(text("for (Index place = ", first, "; place < ", end,
                      "; place += ", teams_.threads_per_row * teams_.parts, ')'),
                 step);
+  }
+
+  // The aligned body of a row in vectors, and then its head and tail as one run of elements.
+  void ragged_loop(const Scope& scope, const AffineExpr& start) {
+    const AtomId var = nest_.thread_loop.vars[0];
+    const std::string length = code_.number(stage_.extent(var));
+    code_.line("const Index head = minimum<Index>(-Count(", scope.index(start), ") % ", lanes_,
+               ", ", length, ");");
+    code_.line("const Index vectors = ", code_.quotient(length + " - head", lanes_), ';');
+    share_out("vectors", unrolling(), [&] {
+      Scope body = scope;
+      body.bind(var, text("head + place * ", lanes_));
+      body.vectorise_aligned(var, lanes_);
+      statements(body);
+    });
+    share_out(text(length, " - vectors * ", lanes_), 1, [&] {
+      Scope edge = scope;
+      edge.bind(var, text("place < head ? place : place + vectors * ", lanes_));
+      statements(edge);
+    });
   }
 
   int unrolling() const {

@@ -55,6 +55,16 @@ void Scope::vectorise(AtomId var, int lanes) {
   lanes_ = lanes;
 }
 
+void Scope::vectorise_aligned(AtomId var, int lanes) {
+  vectorise(var, lanes);
+  is_aligned_ = true;
+}
+
+bool Scope::is_one_access(const AffineExpr& offset, ExprId guard) const {
+  return is_aligned_ ? offset.scale_of(vector_var_) == 1
+                     : is_vector(*stage_, offset, guard, vector_var_, lanes_);
+}
+
 std::string Scope::atom(AtomId id) const {
   const lowering::Atom& atom = stage_->body.space[id];
   if (atom.kind == lowering::Atom::Kind::Computed) return text("Index(", names_[atom.expr], ')');
@@ -129,7 +139,7 @@ void Scope::load_lanes(ExprId id) {
   if (has_guard && (stage_->body[expr.guard].vars & stage_->body.space[vector_var_].vars) != 0)
     return;
   if (stage_->body.space.lane_stride(expr.index, vector_var_, lanes_) == 0) return define(id);
-  if (!is_vector(*stage_, expr.index, expr.guard, vector_var_, lanes_)) return;
+  if (!is_one_access(expr.index, expr.guard)) return;
   const std::string load = text("load_lanes<", lanes_, ">(", address(expr.buffer, expr.index), ')');
   const std::string type = text("Lanes<", expr.dtype, ", ", lanes_, '>');
   code_->line("const auto v", id, " = ",
@@ -164,7 +174,7 @@ void Scope::each_lane(const std::vector<ExprId>& exprs,
 
 void Scope::store(const Statement& statement, const std::string& value, const std::string& shift) {
   const DType dtype = (*buffers_)[statement.buffer].dtype;
-  if (!is_vector(*stage_, statement.offset, none, vector_var_, lanes_)) {
+  if (!is_one_access(statement.offset, none)) {
     return code_->line("store<", dtype, ">(", address(statement.buffer, statement.offset), shift,
                        ", ", value, ");");
   }

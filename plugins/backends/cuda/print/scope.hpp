@@ -22,6 +22,8 @@ public:
   void assume(ExprId expr, std::string value) { names_[expr] = std::move(value); }
   // From now on `var` stands for `lanes` neighbouring values.
   void vectorise(AtomId var, int lanes);
+  // Likewise, where the value of `var` aligns every access that moves with it.
+  void vectorise_aligned(AtomId var, int lanes);
 
   // Prints those of `exprs` that can be known here, and are the same in all lanes.
   void hoist(const std::vector<ExprId>& exprs);
@@ -33,12 +35,13 @@ public:
   std::string lane() const { return lanes_ > 1 ? "lane" : "0"; }
 
   const std::string& operator[](ExprId expr) const { return names_[expr]; }
+  std::string index(const AffineExpr& index) const;
   std::string address(BufferId buffer, const AffineExpr& offset) const;
   // Within each_lane. `shift` is added to the address, and must keep it aligned.
   void store(const Statement& statement, const std::string& value, const std::string& shift = "");
 
 private:
-  std::string index(const AffineExpr& index) const;
+  bool is_one_access(const AffineExpr& offset, ExprId guard) const;
   std::string atom(AtomId id) const;
   std::string expression(const Expr& expr) const;
   void define(ExprId id);
@@ -51,6 +54,7 @@ private:
   lowering::VarSet unbound_ = 0;
   AtomId vector_var_ = none;
   int lanes_ = 1;
+  bool is_aligned_ = false;
   // Set within the loop over the lanes.
   std::optional<Code::Place> before_lanes_;
   std::vector<std::string> after_lanes_;

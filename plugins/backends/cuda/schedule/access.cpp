@@ -118,6 +118,27 @@ FusedLoop vector_loop(const Stage& stage, Vars vars, const std::vector<Buffer>& 
   return {std::move(vars), lanes, steps};
 }
 
+std::optional<RaggedRow> ragged_row(const Stage& stage, AtomId var,
+                                    const std::vector<Buffer>& buffers) {
+  const lowering::IndexSpace& space = stage.body.space;
+  const auto moves = [&](lowering::VarSet vars) { return (vars & space[var].vars) != 0; };
+  std::optional<AffineExpr> start;
+  bool is_shared = true;
+  int64_t narrowest = 8;
+  int64_t widest = 1;
+  each_stream(stage, [&](BufferId buffer, const AffineExpr& offset, ExprId guard, bool) {
+    is_shared &= guard == none || !moves(stage.body[guard].vars);
+    if (!moves(space.vars(offset))) return;
+    const AffineExpr own = offset - AffineExpr::of(var);
+    is_shared &= !moves(space.vars(own)) && own == start.value_or(own);
+    start = own;
+    narrowest = std::min<int64_t>(narrowest, bytes_of(buffers[buffer].dtype));
+    widest = std::max<int64_t>(widest, bytes_of(buffers[buffer].dtype));
+  });
+  if (!start || !is_shared) return std::nullopt;
+  return RaggedRow{*start, static_cast<int>(std::min(16 / narrowest, 32 / widest))};
+}
+
 std::vector<ExprId> loads_behind(const Stage& stage, ExprId root) {
   std::vector<ExprId> loads = stage.body.reach({root}, {}).exprs;
   std::erase_if(loads, [&](ExprId id) { return stage.body[id].kind != Expr::Kind::Load; });

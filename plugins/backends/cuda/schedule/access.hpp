@@ -29,6 +29,15 @@ FusedLoop scalar_loop(const Stage& stage, Vars vars);
 // With the contiguous variable last, and in vectors where that helps.
 FusedLoop vector_loop(const Stage& stage, Vars vars, const std::vector<Buffer>& buffers);
 
+// Vectors along `var` for rows that start anywhere. Every access that moves with it must have the
+// same offset, so that one head aligns them all.
+struct RaggedRow {
+  AffineExpr start;
+  int lanes;
+};
+std::optional<RaggedRow> ragged_row(const Stage& stage, AtomId var,
+                                    const std::vector<Buffer>& buffers);
+
 // The loads that `root` depends on.
 std::vector<ExprId> loads_behind(const Stage& stage, ExprId root);
 

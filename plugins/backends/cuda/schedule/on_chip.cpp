@@ -64,7 +64,7 @@ public:
                              group_.stages[use.stage].body.space.count(nest.thread_loop.vars);
       if (use.is_guarded || *use.offset != own || !nest.in_order.vars.empty() ||
           nest.thread_loop.vars.empty() || nest.thread_loop.steps != first.steps ||
-          nest.thread_loop.lanes != first.lanes) {
+          nest.thread_loop.lanes != first.lanes || nest.ragged_start) {
         return false;
       }
     }

@@ -54,6 +54,7 @@ struct Choices {
   bool splits_depth = true;
   bool uses_few_rows = true;
   bool fuses_attention = true;
+  bool widens_rows = true;
   bool allows_tf32 = false;
   bool is_for_price = false;
 
@@ -84,6 +85,9 @@ struct Nest {
   FusedLoop in_order;     // Run whole by one thread, inside `thread_loop`.
   // Not 0 if registers hold a value for each step: the most steps that a thread can have.
   int64_t unrolled_steps = 0;
+  // If set, the rows are not aligned, and all accesses of one start at this offset. The vectors of
+  // `thread_loop` then lie between a head and a tail of single elements.
+  std::optional<AffineExpr> ragged_start{};
 };
 
 // Each row goes to a team of threads. Element-wise work has teams of one.

@@ -20,6 +20,35 @@ bool is_order_free(const Stage& stage, const std::vector<Buffer>& buffers, const
   return update.combine == Op::Add && !choices.deterministic;
 }
 
+// Gives a team's loop wider accesses than the alignment of its rows allows, if it can.
+bool widen(Nest& nest, const Stage& stage, const std::vector<Buffer>& buffers,
+           const Choices& choices) {
+  FusedLoop& loop = nest.thread_loop;
+  if (!choices.widens_rows || loop.vars.size() != 1 || !nest.in_order.vars.empty()) return false;
+  const Extent length = stage.extent(loop.vars[0]);
+  if (typical(length) < min_ragged_row) return false;
+  const std::optional<RaggedRow> row = ragged_row(stage, loop.vars[0], buffers);
+  if (!row || row->lanes <= loop.lanes) return false;
+  loop.lanes = row->lanes;
+  loop.steps = tiles_in(length, row->lanes);
+  nest.ragged_start = row->start;
+  return true;
+}
+
+// Element-wise work on long rows that are not aligned is done by teams too.
+std::optional<RowMapping> ragged_pointwise(const Stage& stage, const FusedLoop& flat,
+                                           const std::vector<Buffer>& buffers,
+                                           const Choices& choices) {
+  const auto stores = [](const Statement& statement) { return statement.kind == Kind::Store; };
+  if (flat.vars.size() < 2 || stage.serial != 0 || !std::ranges::all_of(stage.statements, stores))
+    return std::nullopt;
+  Nest nest{.row = scalar_loop(stage, {flat.vars.begin(), flat.vars.end() - 1}),
+            .thread_loop = vector_loop(stage, {flat.vars.back()}, buffers),
+            .in_order = {}};
+  if (!widen(nest, stage, buffers, choices)) return std::nullopt;
+  return RowMapping{.nests = {std::move(nest)}};
+}
+
 // The loops of a stage that is a group by itself. Its team has no size yet.
 RowMapping lone_teams(const Stage& stage, const std::vector<Buffer>& buffers,
                       const Choices& choices) {
@@ -37,10 +66,12 @@ RowMapping lone_teams(const Stage& stage, const std::vector<Buffer>& buffers,
   nest.row = teams.is_across ? vector_loop(stage, kept, buffers) : scalar_loop(stage, kept);
   const bool may_reorder = !teams.is_across && reduces(stage);
   nest.thread_loop = may_reorder ? vector_loop(stage, serial, buffers) : scalar_loop(stage, serial);
-  return teams;
+  if (may_reorder) widen(nest, stage, buffers, choices);
+  return ragged_pointwise(stage, nest.row, buffers, choices).value_or(teams);
 }
 
-RowMapping stitched_teams(const lowering::ParallelLoop& group, const std::vector<Buffer>& buffers) {
+RowMapping stitched_teams(const lowering::ParallelLoop& group, const std::vector<Buffer>& buffers,
+                          const Choices& choices) {
   RowMapping teams;
   for (const Stage& stage : group.stages) {
     Vars kept = loops_of(stage, false);
@@ -50,13 +81,16 @@ RowMapping stitched_teams(const lowering::ParallelLoop& group, const std::vector
     teams.nests.push_back({scalar_loop(stage, stage.outer),
                            vector_loop(stage, kept.empty() ? serial : kept, buffers),
                            scalar_loop(stage, kept.empty() ? Vars() : serial)});
+    Nest& nest = teams.nests.back();
+    if (extent_of(stage, nest.thread_loop.vars).most() > max_row_on_chip)
+      widen(nest, stage, buffers, choices);
   }
   return teams;
 }
 
 RowMapping teams_of(const lowering::ParallelLoop& group, const std::vector<Buffer>& buffers,
                     const Choices& choices) {
-  return group.stages.size() > 1 ? stitched_teams(group, buffers)
+  return group.stages.size() > 1 ? stitched_teams(group, buffers, choices)
                                  : lone_teams(group.stages[0], buffers, choices);
 }
 
@@ -83,6 +117,10 @@ int team_size(const Stage& first, const RowMapping& teams, int threads, const Ch
   }
   const int64_t wanted = std::max({ceil_div(steps, steps_a_thread), to_fill, min_neighbours});
   return power_of_two_for(std::min(wanted, steps), threads);
+}
+
+bool is_ragged_pointwise(const lowering::ParallelLoop& group, const RowMapping& teams) {
+  return group.stages.size() == 1 && teams.nests[0].ragged_start && !reduces(group.stages[0]);
 }
 
 const char* schedule_name(const lowering::ParallelLoop& group, const RowMapping& teams) {
@@ -124,7 +162,8 @@ int threads_for(const lowering::ParallelLoop& group, const std::vector<Buffer>& 
   if (first.has(Kind::SplitReduce)) return usual_block_threads;
   const RowMapping teams = teams_of(group, buffers, choices);
   const int64_t steps = most_steps(teams);
-  const int64_t for_a_row = teams.is_across ? 1 : steps / steps_a_thread;
+  const int64_t for_a_row =
+      teams.is_across || is_ragged_pointwise(group, teams) ? 1 : steps / steps_a_thread;
   if (for_a_row > usual_block_threads) return power_of_two_for(for_a_row, max_block_threads);
   const int64_t all = typical_rows(teams) * team_size(first, teams, usual_block_threads, choices);
   return std::max(power_of_two_for(all, usual_block_threads), warp_threads);
@@ -139,6 +178,11 @@ Mapping map_rows(const lowering::ParallelLoop& group, const std::vector<Buffer>&
     if (statement.kind != Kind::SplitReduce) continue;
     teams.parts = parts;
     teams.is_atomic |= statement.copy_stride == 0;
+  }
+  if (is_ragged_pointwise(group, teams)) {
+    const int64_t to_fill =
+        ceil_div(choices.full_threads(), typical_rows(teams) * teams.threads_per_row);
+    teams.parts = std::min(to_fill, ceil_div(most_steps(teams), teams.threads_per_row));
   }
   Mapping mapping{.how = {}, .name = schedule_name(group, teams)};
   mapping.tasks = tiles_in(teams.nests[0].row.steps, threads / teams.threads_per_row) * teams.parts;

@@ -36,6 +36,10 @@ constexpr int64_t min_neighbours = 8;
 constexpr int64_t min_split_elements = 32 << 10;
 constexpr int64_t blocks_a_multiprocessor = 4;
 constexpr int64_t max_unrolled_steps = 8;
+// In a shorter row that is not aligned, the head and the tail cost what the vectors save.
+constexpr int64_t min_ragged_row = 512;
+// Stitched rows up to this length stay in registers or shared memory, and give up vectors for that.
+constexpr int64_t max_row_on_chip = 12 << 10;
 // Longer bodies hide the latency of their loads without being repeated.
 constexpr size_t max_exprs_to_unroll = 24;
 // Four copies of a dearer body spill registers.
