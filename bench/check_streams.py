@@ -31,11 +31,20 @@ chosen = ArgReduce(total) {kind: min, axis: 1}
 output chosen
 output longer
 """
+BOUND_STEP = """fwir 2
+input cache: float32[64, 64]
+input at: int64[1]
+input row: float32[1, 64]
+next = Scatter(cache, at, row)
+peaks = Reduce(next) {kind: max, axes: [0]}
+output next
+output peaks
+"""
 TABLE = np.random.default_rng(0).standard_normal((64, 64), np.float32)
 
 
-def step_session(folder: Path) -> fusewright.Session:
-    (folder / "step.fwir").write_text(STEP)
+def step_session(folder: Path, step: str = STEP) -> fusewright.Session:
+    (folder / "step.fwir").write_text(step)
     device = "emulate" if EMULATES else "gpu"
     return fusewright.Session(folder / "step.fwir", "cuda", options={"backend.device": device})
 
@@ -55,6 +64,18 @@ def generation_copies_only_tokens(session: fusewright.Session) -> None:
     np.testing.assert_array_equal(np.subtract(device.copied_bytes, before), 8 * tokens)
     np.testing.assert_array_equal(cache.numpy(), wanted)
     np.testing.assert_array_less(session.compilations, 5)
+
+
+def a_bound_cache_is_written_in_place(_: fusewright.Session) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        session = step_session(Path(folder), BOUND_STEP)
+    wanted, cache = TABLE.copy(), session.device.tensor(TABLE)
+    for at in 5, 63, 0:
+        wanted[at] = 3 * TABLE[at - 1]
+        feeds = {"cache": cache, "at": np.array([at]), "row": wanted[at : at + 1]}
+        (peaks,) = session.run_on_device(["peaks"], feeds, outputs={"next": cache})
+        np.testing.assert_array_equal(peaks.numpy(), wanted.max(0))
+    np.testing.assert_array_equal(cache.numpy(), wanted)
 
 
 def a_bad_index_is_reported(session: fusewright.Session) -> None:
@@ -111,6 +132,7 @@ def torch_compile_trains(session: fusewright.Session) -> None:
 def main() -> int:
     checks: list[Callable[[fusewright.Session], None]] = [
         generation_copies_only_tokens,
+        a_bound_cache_is_written_in_place,
         a_bad_index_is_reported,
     ]
     if not EMULATES:

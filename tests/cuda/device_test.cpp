@@ -95,6 +95,47 @@ TEST_F(OnDevice, UpdatesInPlaceAndTakesAddressesThatAreNotAlignedForVectors) {
   }
 }
 
+// The sectors that a run moves when the first input and output share their memory.
+int64_t sectors_in_place(const std::string& statements) {
+  const OwnedGraph graph =
+      parse("input cache: float16[4096, 64]\ninput row: float16[1, 64]\ninput at: int64[1]\n" +
+            statements);
+  const Pipeline counting = emulated({{"backend.count_accesses", "true"}});
+  const Device device(counting);
+  const Program program(counting, graph);
+  Tensors inputs = random_inputs(graph);
+  inputs[2] = tensor_of({DType::Int64, {1}}, {7});
+  const DeviceTensor cache(device, inputs[0]);
+  RunOperands results(graph.output_count());
+  results[0] = cache;
+  run_on(program, device, nullptr, {cache, inputs[1], inputs[2]}, results);
+  Tensors got;
+  for (const RunOperand& result : results) got.push_back(result.on_device.download());
+  EXPECT_TRUE(close(got, interpret(graph, inputs))) << statements;
+  return program.report().get_int("global_sectors");
+}
+
+constexpr int64_t sectors_of_the_cache = 4096 * 64 * 2 / 32;
+
+TEST(ABoundCache, IsNotCopied) {
+  EXPECT_LT(sectors_in_place("next = Scatter(cache, at, row)\noutput next updates cache"), 20);
+  EXPECT_LT(sectors_in_place(R"(
+    before = Slice(cache) {starts: [0, 0], shape: [7, 64]}
+    after = Slice(cache) {starts: [8, 0], shape: [4088, 64]}
+    next = Concat(before, row, after) {axis: 0}
+    output next updates cache)"),
+            20);
+}
+
+TEST(ABoundCache, KeepsItsOldRowsForOtherReaders) {
+  for (const char* reader : {"y = Gather(cache, at)", "y = Sub(next, cache)", "y = Neg(cache)"}) {
+    EXPECT_GE(sectors_in_place(text("next = Scatter(cache, at, row)\n", reader,
+                                    "\nz = Reduce(next) {kind: max, axes: [1]}",
+                                    "\noutput next updates cache\noutput y\noutput z")),
+              sectors_of_the_cache);
+  }
+}
+
 TEST_F(OnDevice, OtherBackendsGetCopiesOnTheHost) {
   const OwnedGraph graph = graph_of("pointwise");
   const Tensors inputs = random_inputs(graph);

@@ -6,6 +6,7 @@
 #include "driver/gpu.hpp"
 #include "emulator/emulator.hpp"
 #include "lowering/build/layout_chooser.hpp"
+#include "runtime/in_place.hpp"
 #include "runtime/program.hpp"
 #include "runtime/stored.hpp"
 #include "runtime/weights.hpp"
@@ -43,12 +44,13 @@ void add_storage(lowering::StoragePlanner& storage, Node node, Plan& plan) {
   storage.add(node, plan.buffers, lowering::stages_of(plan.groups));
 }
 
-void add_signature(Program& program, Graph plan) {
+void add_signature(Program& program, Graph plan, const InPlaceFinder& in_place) {
   for (const Value input : plan.inputs())
     program.input_bytes.push_back(input.symbolic_type().bytes());
   for (size_t i = 0; i < plan.output_count(); ++i) {
     program.output_bytes.push_back(plan.output(i).symbolic_type().bytes());
-    if (const std::optional<size_t> input = plan.output_updates(i))
+    const std::optional<size_t> input = plan.output_updates(i);
+    if (input && !in_place.allows(program.storage, *input, i))
       program.updates.push_back({*input, i});
   }
 }
@@ -114,7 +116,7 @@ public:
 
   std::unique_ptr<Executable> compile(Graph graph) override {
     auto program = std::make_unique<Program>();
-    add_signature(*program, graph);
+    InPlaceFinder in_place;
     lowering::StoragePlanner storage(graph);
     std::unordered_map<std::string, size_t> functions_by_name;
     lowering::LayoutChooser layouts;
@@ -125,9 +127,11 @@ public:
       program->positions[node] = program->kernels.size();
       const lowering::Cost cost = add_kernel(*program, plan, functions_by_name).cost;
       work += cost.flops + static_cast<double>(cost.bytes);
+      in_place.add(plan);
       add_storage(storage, node, plan);
     }
     program->storage = storage.finish(arena_alignment);
+    add_signature(*program, graph, in_place);
     if (device_ == nullptr || (is_emulated_ && !compiler_.dump_folder.empty()))
       program->binary = compiler_.compile(program->functions, choices_.limits.architecture);
     if (device_ != nullptr) program->binary = device_->compile(program->functions, work);

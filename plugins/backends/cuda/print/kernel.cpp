@@ -4,6 +4,7 @@
 #include <charconv>
 #include <set>
 
+#include "lowering/memory/copies.hpp"
 #include "prelude_text.hpp"
 #include "print/groups.hpp"
 #include "print/index_width.hpp"
@@ -140,6 +141,14 @@ private:
     return end;
   }
 
+  // A condition. A result that has taken over its operand's memory needs no copy of that.
+  std::string has_effect(const lowering::ParallelLoop& group) const {
+    const std::optional<lowering::PlainCopy> copy = lowering::plain_copy(group.stages[0]);
+    if (!copy || group.stages.size() > 1 || buffers_[copy->from].kind != Buffer::Kind::Input)
+      return "";
+    return text(buffer_name(buffers_, copy->from), " != ", buffer_name(buffers_, copy->to));
+  }
+
   void print_group(size_t position) {
     if (function_.has_table) {
       for (const BufferId id : operands_of(position)) {
@@ -151,7 +160,8 @@ private:
     const GroupCode out{code_, plan_.groups[position], buffers_, plan_.threads,
                         plan_.mappings[position].parts};
     const auto& how = plan_.mappings[position].how;
-    if (const auto* teams = std::get_if<RowMapping>(&how)) return print_rows(out, *teams);
+    if (const auto* teams = std::get_if<RowMapping>(&how))
+      return code_.when(has_effect(out.group), [&] { print_rows(out, *teams); });
     if (const auto* product = std::get_if<TiledProduct>(&how)) return print_product(out, *product);
     if (const auto* product = std::get_if<TensorProduct>(&how))
       return print_tensor_product(out, *product);

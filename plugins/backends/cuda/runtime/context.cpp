@@ -1,6 +1,6 @@
 // The arena holds the tables of arguments, the workspace of cuBLAS, the values between kernels, and
 // then a copy of each input and output that kernels cannot use where it is: one on the host, one
-// that is not aligned for vectors, and an input that is updated in place.
+// that is not aligned for vectors, and an input that cannot be updated in place.
 #include "runtime/context.hpp"
 
 #include <algorithm>
@@ -189,7 +189,8 @@ void Context::size_steps() {
   }
   steps_.scratch.assign(1, {arena_ + table_bytes_ + workspace_bytes_, values_end_});
   for (const Operand& output : outputs_) {
-    if (output.is_used) steps_.scratch.push_back({output.address, output.bytes});
+    const bool is_in_place = std::ranges::count(inputs_, output.address, &Operand::address) > 0;
+    if (output.is_used && !is_in_place) steps_.scratch.push_back({output.address, output.bytes});
   }
   ++steps_.version;
   is_stale_ = false;

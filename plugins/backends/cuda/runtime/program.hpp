@@ -26,6 +26,7 @@ struct Program : Executable {
     std::string schedule{};
     lowering::Cost cost{};
   };
+  // If these two are given the same memory, kernels read a copy of the input.
   struct Update {
     size_t input;
     size_t output;
