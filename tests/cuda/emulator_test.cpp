@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <cmath>
 #include <numeric>
 
@@ -145,6 +147,16 @@ TEST(Emulator, TellsNoTime) {
   double seconds = 0;
   EXPECT_TRUE(program.report().get_bool("emulated"));
   EXPECT_TRUE(fails_with([&] { program.run(random_inputs(graph), outputs, &seconds); }, "no time"));
+}
+
+// A process such as Python's has none that the kernels could find.
+TEST(Emulator, NeedsNoRuntimeOfTheLanguage) {
+  const Scratch scratch;
+  const std::string compiler = scratch.write("compiler", R"(#!/bin/sh
+    c++ "$@" || exit
+    for word; do case $word in *.so) ! grep -q __gxx_personality "$word" || exit;; esac; done)");
+  chmod(compiler.c_str(), S_IRWXU);
+  counted(graph_of("attention"), {{"backend.host_compiler", compiler}, {"cache_directory", ""}});
 }
 
 TEST(Options, BadOnesAreNamed) {

@@ -205,6 +205,7 @@ public:
                                            optimises ? "-O1" : "-O0",
                                            "-ffp-contract=off",
                                            "-fno-strict-aliasing",
+                                           "-fno-exceptions",
                                            "-w",
                                            "-pipe",
                                            "-fPIC",
