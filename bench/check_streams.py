@@ -37,7 +37,7 @@ input at: int64[1]
 input row: float32[1, 64]
 next = Scatter(cache, at, row)
 peaks = Reduce(next) {kind: max, axes: [0]}
-output next
+output next updates cache
 output peaks
 """
 TABLE = np.random.default_rng(0).standard_normal((64, 64), np.float32)
