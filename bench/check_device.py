@@ -8,6 +8,9 @@ and float16, at its own size and scaled well past the L2 cache, and each model i
 are of replayed graphs, with operands on the device. Results are printed and saved as they come. The
 exit status is 0 only if every part ran and every result was right.
 
+With --compile it needs no GPU, and only compiles every model in float16. No kernel may spill, and
+no product may fall back to a slow schedule.
+
 Needs torch for CUDA, and times jax too if it is installed. Writing the workloads needs onnx and
 onnxscript: where those are missing, run with --export on any machine before copying the bundle. The
 models need transformers and torchvision.
@@ -73,6 +76,8 @@ MODELS = {
     "mobilenet_v2": (32,),
 }
 """With their batches."""
+BERT_LAUNCHES = 1 + 12 * 7
+"""At most, at batch 1: the embeddings, and seven for each layer."""
 
 
 @dataclass
@@ -183,6 +188,34 @@ def check_schedules(flags: list[str], sanitize: bool) -> list[str]:
     if not jobs:
         faults.append(f"{HERE}/cases has no cases")
     return [*faults, "compute-sanitizer was not found"] if sanitize and not tool else faults
+
+
+def check_compiled(variant: Variant, architecture: str) -> list[str]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        table = fusewright(
+            "explain", variant.model(), "--stats", folder / "stats.json",
+            "--set", f"backend.device={architecture}", "--set", f"backend.dump={folder}",
+        )  # fmt: skip
+        launches = json.loads((folder / "stats.json").read_text())["kernels"]
+        logs = {path.stem: path.read_text() for path in folder.glob("*.txt")}
+    faults = [f"{name} spills" for name, log in logs.items() if " 0 bytes spill stores" not in log]
+    products = re.findall(r"(?m)^ *\d+ .*B  +(.*?)  .*\b(MatMul|Conv)\b", table)
+    for schedule, operator in products:
+        is_depthwise = (variant.workload, schedule, operator) == (
+            "mobilenet_v2",
+            "pointwise",
+            "Conv",
+        )
+        is_quick = re.search("tensor cores|cuBLAS|few rows|attention", schedule)
+        if "tiled matmul" in schedule or not (is_quick or is_depthwise):
+            faults.append(f"a {operator} has the schedule `{schedule}`")
+    if not logs or not products:
+        faults.append("no kernel or no product was found")
+    if (variant.workload, variant.batch) == ("bert_base", 1) and launches > BERT_LAUNCHES:
+        faults.append(f"{launches} launches are more than {BERT_LAUNCHES}")
+    print(f"{variant.name:<32}{architecture}{launches:5} launches{len(logs):4} kernels", flush=True)
+    return [f"{variant.name} for {architecture}: {fault}" for fault in faults]
 
 
 def check_streams(emulate: bool) -> list[str]:
@@ -386,6 +419,11 @@ def print_means(variants: list[Variant]) -> None:
         print(f"{group}: {mean:.2f}x the best peer (geometric mean of {len(each)})")
 
 
+def conclude(faults: list[str]) -> int:
+    print(*(f"FAIL {fault}" for fault in faults), f"{len(faults)} failed", sep="\n")
+    return int(bool(faults))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -393,6 +431,7 @@ def main() -> int:
     parser.add_argument("--only", default="", metavar="REGEX", help="the variants that match")
     parser.add_argument("--export", action="store_true", help="write the models, and stop")
     parser.add_argument("--emulate", action="store_true", help="check with no GPU; time nothing")
+    parser.add_argument("--compile", nargs="+", metavar="sm_NN", help="only compile the models")
     parser.add_argument("--json", type=Path, default="results.json", help="where the results go")
     args = parser.parse_args()
     deadline = time.monotonic() + SECONDS
@@ -400,17 +439,24 @@ def main() -> int:
     every = [Variant(w, t, scaled) for scaled in (False, True) for t in TOLERANCES for w in suite]
     # The models start first, since they take longest to compile.
     every[:0] = [Variant(m, "float16", False, batch) for m in MODELS for batch in MODELS[m]]
+    if args.compile:
+        models = [w.name for w in workloads.WORKLOADS.values() if w.suite == "models"]
+        every = [
+            Variant(m, "float16", False, b) for m in models for b in sorted({1, *MODELS.get(m, ())})
+        ]
     variants = [variant for variant in every if re.search(args.only, variant.name)]
     if not variants:
         parser.error(f"no variant matches '{args.only}'")
     if args.export:
         print(*(variant.model() for variant in variants), sep="\n")
         return 0
+    use_the_bundle()
+    if args.compile:
+        return conclude([f for v in variants for sm in args.compile for f in check_compiled(v, sm)])
     if not args.emulate and not torch.cuda.is_available():
         sys.exit("PyTorch finds no GPU; --emulate checks the results without one")
     print("emulated" if args.emulate else torch.cuda.get_device_name())
     flags = ["--set", "backend.device=emulate"] if args.emulate else []
-    use_the_bundle()
     faults = check_schedules(flags, sanitize=not args.emulate) + check_streams(args.emulate)
 
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
@@ -431,8 +477,7 @@ def main() -> int:
             )
     print_means(variants)
     faults += [f"{variant.name}: {fault}" for variant in variants for fault in variant.faults]
-    print(*(f"FAIL {fault}" for fault in faults), f"{len(faults)} failed", sep="\n")
-    return int(bool(faults))
+    return conclude(faults)
 
 
 if __name__ == "__main__":
