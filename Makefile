@@ -1,6 +1,7 @@
 # Thin calls of the CMake presets and of scripts/. Each target installs what it lacks on Debian 12.
 .PHONY: build demo test lint bench bundle sanitize
 JOBS ?= $(shell nproc)
+SANITIZED_TESTS ?= all
 
 build:
 	scripts/setup
@@ -28,4 +29,4 @@ sanitize:
 	scripts/setup --all
 	cmake --preset sanitize --log-level=WARNING
 	cmake --build --preset sanitize --parallel $(JOBS)
-	ctest --preset sanitize --parallel $(JOBS)
+	ctest --preset sanitize-$(SANITIZED_TESTS) --parallel $(JOBS)
