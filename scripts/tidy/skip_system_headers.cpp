@@ -1,5 +1,5 @@
-// A plugin for clang-tidy 19, which otherwise spends most of its time on checking system headers and
-// then drops what it found there.
+// A plugin for clang-tidy 19, which otherwise spends most of its time on checking system headers
+// and then drops what it found there.
 #include <clang/AST/ASTConsumer.h>
 #include <clang/AST/ASTContext.h>
 #include <clang/Basic/SourceManager.h>
@@ -34,6 +34,7 @@ class SkipSystemHeaders : public clang::PluginASTAction {
   ActionType getActionType() override { return AddBeforeMainAction; }
 };
 
-const clang::FrontendPluginRegistry::Add<SkipSystemHeaders> kRegistration("skip-system-headers", "");
+const clang::FrontendPluginRegistry::Add<SkipSystemHeaders> kRegistration("skip-system-headers",
+                                                                          "");
 
 }  // namespace

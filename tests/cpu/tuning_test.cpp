@@ -26,7 +26,7 @@ std::string schedule_under(const Pipeline& pipeline) {
 
 TEST(Tuning, KeepsItsVerdictsAndUsesThemOnlyWhileItIsOn) {
   const Scratch cache;
-  const auto cached = [&](Pipeline pipeline) {
+  const auto cached = [&](const Pipeline& pipeline) {
     pipeline.set("cache_directory", cache.path());
     return schedule_under(pipeline);
   };
