@@ -2,7 +2,7 @@
 """The Fusewright benchmark suite, defined once as seeded PyTorch modules.
 
     workloads.py list
-    workloads.py export OUTDIR [NAME...] [--missing]      NAME is a workload or a suite
+    workloads.py export OUTDIR [NAME...] [--missing] [--free]    NAME is a workload or a suite
 
 Suite ``fusion`` holds memory-bound subgraphs at the sizes real models give them;
 every tensor, parameters included, is a graph input. Suite ``models`` holds whole
@@ -11,6 +11,7 @@ networks with seeded random weights, so nothing is downloaded.
 ``export`` writes, under OUTDIR/<name>/:
 
     model.onnx              static shapes, float32, opset 18, standard domain only
+    free.onnx               with --free, of a model: its batch, length and image sides are free
     inputs/<input>.npy      float32, or int64 for token ids, masks and labels
     expected/<output>.npy   PyTorch eager evaluated in float64, stored as float64
     workload.json           suite, input and output order, bytes moved, GEMM FLOPs
@@ -457,17 +458,18 @@ def gemm_flops(graph: onnx.GraphProto) -> int:
     return total
 
 
-def export(workload: Workload, directory: Path) -> None:
-    """Write the workload's model, inputs, expected outputs and manifest into `directory`."""
+def save_onnx(
+    workload: Workload, instance: Instance, path: Path, dynamic_shapes: Any = None
+) -> onnx.ModelProto:
     import onnx
 
-    module, inputs = workload.build()
-    arguments = tuple(inputs.values())
-    proto = torch.onnx.export(  # type: ignore[union-attr]
+    module, inputs = instance
+    proto: onnx.ModelProto = torch.onnx.export(  # type: ignore[union-attr]
         module,
-        arguments,
+        tuple(inputs.values()),
         input_names=list(inputs),
         output_names=list(workload.outputs),
+        dynamic_shapes=dynamic_shapes,
         opset_version=OPSET,
         dynamo=True,
         verbose=False,
@@ -478,9 +480,28 @@ def export(workload: Workload, directory: Path) -> None:
         )
     for node in proto.graph.node:
         node.ClearField("metadata_props")  # Stack traces, which hold local file paths.
-    directory.mkdir(parents=True, exist_ok=True)
-    onnx.save(proto, directory / "model.onnx")
-    onnx.checker.check_model(directory / "model.onnx")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(proto, path)
+    onnx.checker.check_model(path)
+    return proto
+
+
+def export_free(workload: Workload, directory: Path) -> None:
+    """Write a model with every axis free that it lets be, but for an image's channels."""
+    module, inputs = workload.build()
+    doubled = {name: torch.cat((x, x)) for name, x in inputs.items()}  # A size of 1 would be fixed.
+    free_axes = tuple(
+        dict.fromkeys((0, 2, 3) if x.is_floating_point() else (0, 1), torch.export.Dim.AUTO)
+        for x in doubled.values()
+    )
+    save_onnx(workload, (module, doubled), directory / "free.onnx", (free_axes,))
+
+
+def export(workload: Workload, directory: Path) -> None:
+    """Write the workload's model, inputs, expected outputs and manifest into `directory`."""
+    module, inputs = workload.build()
+    arguments = tuple(inputs.values())
+    proto = save_onnx(workload, (module, inputs), directory / "model.onnx")
 
     results = module.double()(*(x.double() if x.is_floating_point() else x for x in arguments))
     expected = dict(zip(workload.outputs, results, strict=True))
@@ -513,6 +534,7 @@ def main() -> None:
         "names", nargs="*", metavar="NAME", help="workloads or suites (default: all)"
     )
     exporter.add_argument("--missing", action="store_true", help="skip what OUTDIR already has")
+    exporter.add_argument("--free", action="store_true", help="also write the models' free.onnx")
     args = parser.parse_args()
 
     if args.command == "list":
@@ -523,12 +545,17 @@ def main() -> None:
     if unknown := names - set(WORKLOADS) - {w.suite for w in WORKLOADS.values()}:
         parser.error(f"unknown workload or suite: {', '.join(sorted(unknown))}")
     for workload in WORKLOADS.values():
-        if args.missing and (args.outdir / workload.name / "workload.json").exists():
+        if names and not names & {workload.name, workload.suite}:
             continue
-        if not names or names & {workload.name, workload.suite}:
-            with torch.no_grad():
-                export(workload, args.outdir / workload.name)
-            print(args.outdir / workload.name, flush=True)
+        directory = args.outdir / workload.name
+        writers = {"workload.json": export}
+        if args.free and workload.suite == "models":
+            writers["free.onnx"] = export_free
+        for last_file, write in writers.items():
+            if not (args.missing and (directory / last_file).exists()):
+                with torch.no_grad():
+                    write(workload, directory)
+                print(directory / last_file, flush=True)
 
 
 if __name__ == "__main__":
