@@ -105,12 +105,17 @@ private:
     };
 
     if (!shape_.prefetch_step) {
-      // The processor itself fetches the neighbours of these lines.
       const auto at = [&](Val bytes) {
         return control_.element(builder_.int_type(8), ahead, bytes);
       };
-      control_.prefetch(ahead, 2);
-      control_.prefetch(at(control_.divide(argument(AheadStep), 2)), 2);
+      if (shape_.rows >= min_rows_for_fetching_all) {
+        control_.loop(builder_.index(0), argument(AheadStep), cache_line,
+                      [&](Val bytes) { control_.prefetch(at(bytes), 2); });
+      } else {
+        // The processor itself fetches the neighbours of these lines.
+        control_.prefetch(ahead, 2);
+        control_.prefetch(at(control_.divide(argument(AheadStep), 2)), 2);
+      }
       control_.store(at(argument(AheadStep)), ahead_);
       return;
     }
@@ -271,8 +276,8 @@ private:
 
   int64_t step_bytes() const { return unrolling * blocks_.panel_width * bytes_of(right_.dtype); }
 
-  // Of a whole tile, and of the last one. If that has a symbolic height, it is half a tile, and a
-  // whole one stands in where more rows are left.
+  // Of a whole tile, and of the last one. If that has a symbolic height, it is the highest of the
+  // even ones to choose from, and a whole tile stands in where more rows are left.
   std::pair<TileShape, TileShape> tile_shapes() const {
     const AtomId inner = loops_.k.back();
     const Buffer::Kind home = function_.kernel.buffers[right_.buffer].kind;
@@ -286,7 +291,7 @@ private:
                     0,
                     fixed_remainder(stage_.extent(inner), unrolling) != 0};
     TileShape last = whole;
-    last.rows = last_rows_.value_or(blocks_.tile_rows / 2);
+    last.rows = last_rows_.value_or((blocks_.tile_rows - 1) / 2 * 2);
     if (!is_far) return {whole, last};
     const std::optional<int64_t> rows = stage_.extent(loops_.m).number();
     const int64_t tiles = rows ? ceil_div(std::min(*rows, room_), blocks_.tile_rows) : 0;
@@ -294,7 +299,6 @@ private:
       whole.prefetch_step = ceil_div(step_bytes(), tiles - (last.rows != 0 ? 1 : 0));
       return {whole, last};
     }
-    // A lone tile waits for the cache, and a prefetch takes as much of its time as a load.
     const int64_t bytes =
         function_.kernel.buffers[right_.buffer].bytes().number().value_or(INT64_MAX);
     if (!rows || bytes > max_unfetched_matrix_bytes)
@@ -350,9 +354,12 @@ private:
                    ahead_step);
         });
       }
-      if (rest.rows == 0) return;
-      control_.when(control_.less(covered, block_.rows),
-                    [&] { multiply(rest, covered, ahead, last_ahead_step); });
+      Val left_over =
+          control_.round_up(control_.subtract(block_.rows, covered), last_rows_ ? 1 : 2);
+      for (TileShape last = rest; last.rows > 0; last.rows -= last_rows_.value_or(2)) {
+        control_.when(control_.equal(left_over, last.rows),
+                      [&] { multiply(last, covered, ahead, last_ahead_step); });
+      }
     });
   }
 

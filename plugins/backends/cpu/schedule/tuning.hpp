@@ -1,8 +1,7 @@
 // The numbers that steer the CPU's schedules. They change speed and rounding, and no more.
 //
-// They are estimates, each with its reason. No sweep of any one of them is on record: what has been
-// measured is the set as a whole, on the machine and the workloads of docs/benchmarks.md, with
-// AVX2.
+// They are estimates, each with its reason. What has been measured is the set as a whole, on the
+// machines and the workloads of docs/benchmarks.md.
 #pragma once
 
 #include <cstddef>
@@ -78,6 +77,8 @@ constexpr int64_t min_padded_channels = 64;
 constexpr int64_t weights_distance = 2048;
 // A matrix of up to this size that one tile reads is likely in the L2 cache, as in a recurrence.
 constexpr int64_t max_unfetched_matrix_bytes = 512 << 10;
+// A lower tile waits for its loads, and a prefetch takes as much of its time as one of them.
+constexpr int64_t min_rows_for_fetching_all = 4;
 // Fetching a product's right operand takes about as long as multiplying it by so many rows.
 constexpr int64_t rows_for_fetching = 3;
 // With fewer channels Winograd's transforms cost more than they save.
