@@ -18,7 +18,8 @@ constexpr int64_t max_unrolled_steps = 13;
 // In multiply-adds of one vector. The time to compile grows with it.
 constexpr int64_t max_jammed_size = 64;
 constexpr double multiply_add_latency = 4;
-constexpr double outer_handicap = 0.1;  // For each loop inside the jammed one.
+constexpr double outer_handicap = 0.1;     // For each loop inside the jammed one.
+constexpr double unjammed_handicap = 1.5;  // For a loop that is shorter than its jam.
 // A row of results that a task passes on should stay in the L2 cache.
 constexpr int64_t max_whole_elements = 32 << 10;
 
@@ -150,12 +151,17 @@ private:
     }
   }
 
-  // The last block of a loop overlaps the one before it, by half on average.
+  // The last block of a loop overlaps the one before it, by half on average. A symbolic length
+  // counts as often at its hint as at its typical size.
   double blocks_of(const Jam& jam) const {
     const int64_t length = trip(jam.var);
     if (jam.var == none || !is_symbolic(stage_.extent(jam.var)))
       return static_cast<double>(ceil_div(length, jam.copies));
-    return static_cast<double>(length) / jam.copies + 1;
+    const int64_t hint = std::max<int64_t>(stage_.extent(jam.var).hint(), 1);
+    const double waste_at_hint = hint < jam.copies
+                                     ? unjammed_handicap
+                                     : static_cast<double>(round_up(hint, jam.copies)) / hint;
+    return (static_cast<double>(length) / jam.copies * (1 + waste_at_hint) + 0.5) / 2;
   }
 
   int64_t registers(const Jam& jam, int64_t vectors, bool by_copy) const {
