@@ -84,8 +84,10 @@ Machine detect_host() {
 #else
 #error "The CPU backend needs an x86-64 or AArch64 host"
 #endif
-  Machine host =
-      describe(triple, take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures()));
+  std::string features = take_message(LLVMGetHostCPUFeatures());
+  // LLVM shuffles with SSE4a, which has no VEX form. Among AVX code one takes 100 ns on Zen 3.
+  if (const size_t at = features.find("+sse4a"); at != std::string::npos) features[at] = '-';
+  Machine host = describe(triple, take_message(LLVMGetHostCPUName()), std::move(features));
   host.runs_here = true;
   return host;
 }
