@@ -3,17 +3,10 @@
 #include <algorithm>
 
 #include "lowering/build/moves.hpp"
+#include "schedule/tuning.hpp"
 
 namespace fusewright::cpu {
 namespace {
-
-// Narrower products waste most of a tile.
-constexpr int64_t min_product_columns = 4;
-// A product's tiles leave their registers after each run of neighbouring terms.
-constexpr int64_t min_product_run = 32;
-constexpr int64_t max_direct_group_inputs = 16;
-// The weights of so many stay in the L1 cache.
-constexpr int64_t max_guarded_inputs = 64;
 
 // The elements of a value that only moves or converts a constant; or null. A price needs no
 // numbers.

@@ -5,23 +5,11 @@
 #include <numeric>
 #include <ranges>
 
+#include "schedule/tuning.hpp"
 #include "schedule/vectorise.hpp"
 
 namespace fusewright::cpu {
 namespace {
-
-constexpr int64_t min_jammed_iterations = 1024;
-constexpr int max_copies = 14;
-constexpr int64_t max_interleaved = 8;
-constexpr int gather_copies = 8;
-constexpr int64_t max_unrolled_steps = 13;
-// In multiply-adds of one vector. The time to compile grows with it.
-constexpr int64_t max_jammed_size = 64;
-constexpr double multiply_add_latency = 4;
-constexpr double outer_handicap = 0.1;     // For each loop inside the jammed one.
-constexpr double unjammed_handicap = 1.5;  // For a loop that is shorter than its jam.
-// A row of results that a task passes on should stay in the L2 cache.
-constexpr int64_t max_whole_elements = 32 << 10;
 
 bool has_only(const Stage& stage, Statement::Kind kind) {
   return std::holds_alternative<LoopNest>(stage.form) &&

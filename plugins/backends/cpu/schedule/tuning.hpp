@@ -90,6 +90,29 @@ constexpr double cycles_per_transformed_vector = 7;
 constexpr double speed_of_shorts = 1.3;
 constexpr double speed_of_small_bytes = 1.6;
 
+// Direct convolutions.
+// Narrower products waste most of a tile.
+constexpr int64_t min_product_columns = 4;
+// A product's tiles leave their registers after each run of neighbouring terms.
+constexpr int64_t min_product_run = 32;
+constexpr int64_t max_direct_group_inputs = 16;
+// The weights of so many stay in the L1 cache.
+constexpr int64_t max_guarded_inputs = 64;
+
+// Unroll and jam.
+constexpr int64_t min_jammed_iterations = 1024;
+constexpr int max_copies = 14;
+constexpr int64_t max_interleaved = 8;
+constexpr int gather_copies = 8;
+constexpr int64_t max_unrolled_steps = 13;
+// In multiply-adds of one vector. The time to compile grows with it.
+constexpr int64_t max_jammed_size = 64;
+constexpr double multiply_add_latency = 4;
+constexpr double outer_handicap = 0.1;     // For each loop inside the jammed one.
+constexpr double unjammed_handicap = 1.5;  // For a loop that is shorter than its jam.
+// A row of results that a task passes on should stay in the L2 cache.
+constexpr int64_t max_whole_elements = 32 << 10;
+
 // Attention. A task's queries, a block's scores and the sums stay in the L1 cache.
 constexpr int64_t attention_row_vectors = 3;
 constexpr int64_t attention_keys = 64;
