@@ -168,16 +168,20 @@ private:
   int descriptor_;
 };
 
-void* data_of(const fw_tensor* tensor) {
+[[gnu::noinline]] void* aligned_data_of(const fw_tensor* tensor) {
   TensorStorage& storage = *tensor->storage;
-  if (storage.remote != nullptr) return storage.remote->on_host(storage.data);
-  if (storage.misaligned == nullptr) return storage.data;
   if (bytes_of(tensor->type.dtype) == 1) return storage.misaligned;
   std::call_once(storage.aligning, [&] {
     std::memcpy(storage.data, storage.misaligned, tensor->type.bytes());
     fw_tensor_evict(tensor);
   });
   return storage.data;
+}
+
+void* data_of(const fw_tensor* tensor) {
+  const TensorStorage& storage = *tensor->storage;
+  if (storage.remote != nullptr) return storage.remote->on_host(storage.data);
+  return storage.misaligned == nullptr ? storage.data : aligned_data_of(tensor);
 }
 
 std::byte* element_address(const fw_tensor* tensor, int64_t index) {
@@ -315,6 +319,10 @@ fw_error* fw_tensor_derived(const fw_tensor* source, const char* key, fw_deriver
 }
 
 double fw_tensor_get_float(const fw_tensor* tensor, int64_t index) {
+  if (tensor->type.dtype == fw::DType::Float64)
+    return static_cast<const double*>(core::data_of(tensor))[index];
+  if (tensor->type.dtype == fw::DType::Float32)
+    return static_cast<const float*>(core::data_of(tensor))[index];
   return core::read_element(tensor, index, fw::DType::Float64).f;
 }
 
@@ -323,7 +331,11 @@ int64_t fw_tensor_get_int(const fw_tensor* tensor, int64_t index) {
 }
 
 void fw_tensor_set_float(fw_tensor* tensor, int64_t index, double value) {
-  core::write_element(tensor, index, {.f = value}, fw::DType::Float64);
+  if (tensor->type.dtype == fw::DType::Float64) {
+    static_cast<double*>(core::data_of(tensor))[index] = value;
+  } else {
+    core::write_element(tensor, index, {.f = value}, fw::DType::Float64);
+  }
 }
 
 void fw_tensor_set_int(fw_tensor* tensor, int64_t index, int64_t value) {

@@ -1,7 +1,7 @@
 add_executable(test_property
   graphs.cpp main.cpp oracle.cpp pipelines.cpp pool.cpp random.cpp shrink.cpp sizes.cpp trial.cpp)
 target_link_libraries(test_property PRIVATE Fusewright::fusewright)
-target_compile_options(test_property PRIVATE -Og)
+target_compile_options(test_property PRIVATE -O2)
 set_target_properties(test_property PROPERTIES
   UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 foreach(plugin fwir reference cpu expander simplify cluster splitter atomic_clean)

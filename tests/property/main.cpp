@@ -112,6 +112,7 @@ bool search(const fw::Host& host, const Flags& flags) {
   const Clock::time_point start = Clock::now();
   const std::string& folder = flags.at("--save");
   const std::string& fault = flags.at("--plant-fault");
+  if (flags.at("--backend") == "cpu") load_cpu_compiler(host);
   Coverage coverage;
   int64_t trials = 0;
   int64_t failures = 0;

@@ -1,5 +1,6 @@
 #include "oracle.hpp"
 
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <cstring>
@@ -196,7 +197,11 @@ double grain_of(const Tensor& x) {
   double grain = 0x1p100;
   for (int64_t i = 0, count = x.elements(); i < count; ++i) {
     const double number = x.get_float(i);
-    while (std::isfinite(number) && std::fmod(number, grain) != 0) grain /= 2;
+    if (number == 0 || !std::isfinite(number)) continue;
+    int exponent = 0;
+    const double fraction = std::frexp(std::abs(number), &exponent);
+    const auto digits = static_cast<uint64_t>(std::ldexp(fraction, DBL_MANT_DIG));
+    grain = std::min(grain, std::ldexp(1.0, exponent - DBL_MANT_DIG + std::countr_zero(digits)));
   }
   return grain;
 }

@@ -158,6 +158,16 @@ std::vector<std::string> list_items(std::string_view list) {
 
 }  // namespace
 
+void load_cpu_compiler(const fw::Host& host) {
+  // One thread, since a child has only the one that forked it.
+  const fw::Pipeline pipeline =
+      fw::Pipeline::parse(host, "backend: {name: cpu, threads: 1}\npasses: []\n");
+  pipeline.set("cache_directory", "");
+  const fw::OwnedGraph graph(host.handle());
+  graph.add_output("y", graph.add("Exp", {graph.add_input("x", {fw::DType::Float32, {64}})}));
+  const fw::Program program(pipeline, graph);
+}
+
 Outcome run_trial(const fw::Host& host, const Trial& trial) {
   static void* const shared =
       mmap(nullptr, sizeof(Outcome), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -25,6 +25,9 @@ struct Outcome {
   bool failed() const { return kind != Kind::Passed && kind != Kind::Invalid; }
 };
 
+// Children inherit LLVM, loaded and started, which is a good part of a trial's time.
+void load_cpu_compiler(const fw::Host& host);
+
 // Runs in a child process, so that a crash or a hang is an outcome like any other.
 Outcome run_trial(const fw::Host& host, const Trial& trial);
 
