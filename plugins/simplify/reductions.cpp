@@ -26,6 +26,7 @@ Value drop_unit_axes(const Site& site) {
   const Value x = site.operand(0);
   Ints axes = axes_of(site.node);
   if (std::erase_if(axes, [x](int64_t axis) { return x.extent(axis) == 1; }) == 0) return {};
+  if (axes.empty()) return {};
   return reduce(kind_of(site.node).c_str(), x, axes, true);
 }
 

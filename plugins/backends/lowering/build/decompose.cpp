@@ -135,7 +135,8 @@ Value position_of_extreme(Value x, AttrsView attrs) {
 }
 
 Value accumulation(Value start, Value x, AttrsView attrs, Marks& marks) {
-  const Value kept = reduce("sum", widened(x), attrs.get_ints("axes"), true);
+  const Ints axes = attrs.get_ints("axes");
+  const Value kept = reduce("sum", axes.empty() ? widened(x) + 0.0 : widened(x), axes, true);
   marks.accumulations.insert(*kept.producer());
   const Value sum = reshape(kept, start.extents());
   return cast(start.producer("Clean") ? sum : widened(start) + sum, start.dtype());

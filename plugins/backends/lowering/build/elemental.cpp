@@ -256,14 +256,16 @@ ExprId ElementalBuilder::short_reduce(ValueId value, PlaceId where) {
 
   const Op combine = op.op;
   const DType dtype = running_type(op.type.dtype);
-  ExprId result = combine == Op::Add || terms == 0 ? body_.identity(combine, dtype) : none;
+  // A sum starts from +0, which changes -0. Without axes there is no sum.
+  const bool has_start = terms == 0 || (combine == Op::Add && !axes.empty());
+  ExprId result = has_start ? body_.identity(combine, dtype) : none;
   for (int64_t term = 0; term < terms; ++term) {
     int64_t rest = term;
     for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= shape[*axis++].pin()) {
       at[*axis] = {rest % shape[*axis].pin()};
     }
     const ExprId next = body_.cast(read(op.inputs[0], place(at, places_[where].guard), 0), dtype);
-    if (op.sums_products && body_[next].op == Op::Mul) {
+    if (op.sums_products && result != none && body_[next].op == Op::Mul) {
       const std::vector<ExprId> factors = body_[next].operands;
       result =
           body_.add({Expr::Kind::MultiplyAdd, dtype, Op::None, {factors[0], factors[1], result}});
