@@ -219,6 +219,14 @@ bool adds_zeros(fw::Node node) {
   return exceeds("input_dilations", 1) || exceeds("low", 0) || exceeds("high", 0);
 }
 
+// Attention may sum its weighted values before it divides the weights, which are then up to 1.
+Tensor reach_before_division(fw::Node node, const Operands& operands, const Tensor& reach) {
+  if (node.op() != "MatMul" || !node.input(0).producer("Div")) return reach;
+  const auto size = [](double x, double r) { return std::isfinite(x) ? std::abs(x) + r : 0; };
+  const Tensor ones = uniform_radius(operands[0].centre.type(), 1);
+  return evaluate("MatMul", {ones, elementwise(size)(operands[1])}, node.attrs());
+}
+
 // In any order, a sum of n terms is off by at most n roundings of the sum of their sizes; and by
 // nothing if that sum is so few grains that every partial sum is exact.
 Tensor bound_sum(fw::Node node, const Operands& operands, const Tensor& centre) {
@@ -227,6 +235,7 @@ Tensor bound_sum(fw::Node node, const Operands& operands, const Tensor& centre) 
       apply_to(node, operands, elementwise([&](double x, double) { return size(x); }));
   const Tensor reach =
       apply_to(node, operands, elementwise([&](double x, double r) { return size(x) + r; }));
+  const Tensor undivided = reach_before_division(node, operands, reach);
   const Tensor terms = count_terms(node, operands, nullptr);
   const bool multiplies = node.op_class() == fw::OpClass::Contraction;
   const bool all_exact = std::ranges::all_of(operands, is_exact);
@@ -248,7 +257,7 @@ Tensor bound_sum(fw::Node node, const Operands& operands, const Tensor& centre) 
     const double result = std::abs(centre.get_float(i));
     if (nan_is_open && std::isnan(result)) return kUnknown;
     const double total = reach.get_float(i);
-    if (!(total < working.largest / 2)) return kUnknown;
+    if (!(total < working.largest / 2) || undivided.get_float(i) >= working.largest) return kUnknown;
     if (!std::isfinite(result)) return all_exact && total < stored.largest ? 0 : kUnknown;
     if (may_be_exact && total * working.epsilon < grain)
       return has_start && result == 0 ? kAlmostExact : 0;

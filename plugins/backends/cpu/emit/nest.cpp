@@ -352,9 +352,12 @@ private:
     const bool is_whole = scope.active == scope.lanes && scope.remaining == nullptr;
     const bool has_own_lanes = statement.kind == Statement::Kind::Reduce &&
                                stage_.vector_var != none && !stage_.is_serial(stage_.vector_var);
-    return statement.sums_products && stage_.body[statement.value].op == Op::Mul &&
-           sum.dtype() == stage_.body[statement.value].dtype && sum.lanes() == scope.lanes &&
-           (is_whole || has_own_lanes);
+    const Expr& term = stage_.body[statement.value];
+    // An earlier fissioned loop may have passed on the product without its factors.
+    const auto is_known = [&](ExprId factor) { return scope.exprs[factor] != nullptr; };
+    return statement.sums_products && term.op == Op::Mul && sum.dtype() == term.dtype &&
+           sum.lanes() == scope.lanes && (is_whole || has_own_lanes) &&
+           std::ranges::all_of(term.operands, is_known);
   }
 
   // Every load has been emitted by now, so an output may be the input that it updates.
