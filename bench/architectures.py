@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Exports the architectures that sweep.py searches for slow kernels, with seeded random weights.
+"""Exports the suite ``networks``: more architectures, with seeded random weights.
 
     architectures.py OUTDIR [NAME...]
 
-Writes OUTDIR/NAME.onnx and its inputs, OUTDIR/NAME.npz, unless they exist. Add to the list, and
-drop nothing from it. Needs torch, torchvision, transformers and onnx.
+Writes what workloads.py does for a workload, unless OUTDIR has it. Add to the list, and drop
+nothing from it. Needs torch, torchvision, transformers and onnx.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+import workloads
 from torch import Tensor, nn
 
 Instance = tuple[nn.Module, tuple[int, ...]]
@@ -121,13 +121,12 @@ class FirstOutput(nn.Module):  # type: ignore[misc,unused-ignore]
         super().__init__()
         self.net = net
 
-    def forward(self, x: Tensor) -> Any:
+    def forward(self, x: Tensor) -> tuple[Tensor]:
         result = self.net(x)
-        return result if isinstance(result, Tensor) else next(iter(result.values()))
+        return (result if isinstance(result, Tensor) else next(iter(result.values())),)
 
 
-def export(name: str, folder: Path) -> None:
-    torch.manual_seed(0)
+def as_if_trained(name: str) -> workloads.Instance:
     net, shape = ARCHITECTURES[name]()
     # Exporters merge equal parameters, and untrained statistics let activations vanish.
     for parameter in net.parameters():
@@ -139,11 +138,24 @@ def export(name: str, folder: Path) -> None:
         norm.train().momentum = 1.0
     if norms:
         net(torch.randn(2, *shape[1:]))
-    x = torch.randn(shape)
-    module = FirstOutput(net).eval()
-    path = folder / f"{name}.onnx"
-    torch.onnx.export(module, (x,), path, input_names=["x"], opset_version=18, dynamo=False)
-    np.savez(path.with_suffix(".npz"), x=x.numpy())
+    return FirstOutput(net), {"x": torch.randn(shape)}
+
+
+def export(name: str, folder: Path) -> None:
+    workload = workloads.Workload(name, "networks", name, ("y",), partial(as_if_trained, name))
+    module, inputs = workload.build()
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "model.onnx"
+    torch.onnx.export(
+        module,
+        (inputs["x"],),
+        path,
+        input_names=["x"],
+        output_names=["y"],
+        opset_version=workloads.OPSET,
+        dynamo=False,
+    )
+    workloads.save_data(workload, (module, inputs), folder, flops=0)  # They have no floor.
 
 
 def main() -> None:
@@ -155,11 +167,10 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.names) - set(ARCHITECTURES):
         parser.error(f"no such architecture: {', '.join(sorted(unknown))}")
-    args.outdir.mkdir(parents=True, exist_ok=True)
     for name in args.names or ARCHITECTURES:
-        if not (args.outdir / f"{name}.npz").exists():
+        if not (args.outdir / name / "workload.json").exists():
             with torch.no_grad():
-                export(name, args.outdir)
+                export(name, args.outdir / name)
             print(name, flush=True)
 
 

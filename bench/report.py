@@ -17,7 +17,7 @@ from results import CALL_OVERHEAD_MS, PEERS, Results, Row, summary
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 START, END = "<!-- results -->", "<!-- end of results -->"
-SUITE_TITLES = {"fusion": "Fused subgraphs", "models": "Whole models"}
+SUITE_TITLES = {"fusion": "Fused subgraphs", "models": "Whole models", "networks": "Other networks"}
 
 WIDTH, BARS_LEFT, BARS_WIDTH, LINE = 760, 190, 420, 20
 AHEAD, BEHIND, INK = "#2166ac", "#d6604d", "#222"

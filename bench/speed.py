@@ -39,7 +39,7 @@ def call(
 ) -> dict[str, Any]:
     """Run the command with a kernel cache in `scratch`, and return its statistics."""
     stats = scratch / "stats.json"
-    model, inputs = case.directory / "model.onnx", case.directory / "inputs"
+    model, inputs = case.model, case.directory / "inputs"
     words = [args.command, action, model, "--inputs", inputs, "--threads", args.threads, *flags]
     words += ["--stats", stats]
     env = {**os.environ, "FUSEWRIGHT_CACHE_DIR": str(scratch / "kernels")}
@@ -81,7 +81,8 @@ def measure(args: argparse.Namespace, case: peers.Case, scratch: Path) -> Row:
         runs.append(call(args, "bench", case, scratch, "--no-cache"))
         warm_starts.append(call(args, "run", case, scratch)["compile_ms"])
     best = min(runs, key=lambda run: run["median_ms"])
-    floor = None if args.no_floor else milliseconds("the floor", peers.measure_floor(case, args))
+    has_floor = not args.no_floor and case.suite != "networks"
+    floor = milliseconds("the floor", peers.measure_floor(case, args)) if has_floor else None
     return Row(
         case.name,
         case.suite,

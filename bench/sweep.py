@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Searches for slow kernels in the models that architectures.py exported.
+"""Searches for slow kernels in what architectures.py and workloads.py exported.
 
     sweep.py OUTDIR [NAME...] [--threads N] [--kernels N] [--cores N]
 
@@ -29,6 +29,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+import peers
 
 import fusewright
 
@@ -46,8 +47,8 @@ class Kernel:
     gigaflops: float
 
 
-def profile(model: Path, threads: int) -> list[Kernel]:
-    words = ["bench", model, "--inputs", model.with_suffix(".npz"), "--threads", threads]
+def profile(case: peers.Case, threads: int) -> list[Kernel]:
+    words = ["bench", case.model, "--inputs", case.directory / "inputs", "--threads", threads]
     command = [sys.executable, "-m", "fusewright", *map(str, words), "--profile", "--repeat", "5"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     header = next(line for line in lines if "GFLOP/s" in line)
@@ -57,7 +58,7 @@ def profile(model: Path, threads: int) -> list[Kernel]:
         number, us, share, _, rate, flops = (line[ends[i] : ends[i + 1]].strip() for i in range(6))
         if not number.isdigit():
             break
-        name = f"{model.stem} #{number}: {' '.join(line[ends[6] :].split())}"
+        name = f"{case.name} #{number}: {' '.join(line[ends[6] :].split())}"
         kernels.append(Kernel(name, float(us), float(share), float(rate or 0), float(flops or 0)))
     return kernels
 
@@ -77,13 +78,11 @@ def print_furthest_from_roofline(kernels: list[Kernel], count: int) -> None:
         )
 
 
-def counted_speed_up(model: Path, cores: int) -> float:
+def counted_speed_up(case: peers.Case, cores: int) -> float:
     """What the chunks of each phase allow, with its work counted as its loops' iterations."""
     with tempfile.TemporaryDirectory() as folder:
         options = {"threads": cores, "backend.dump_directory": folder}
-        fusewright.Session(model, options=options).run(
-            None, dict(np.load(model.with_suffix(".npz")))
-        )
+        fusewright.Session(case.model, options=options).run(None, case.read_inputs())
         kernels = [path.read_text().split("\n\n")[0] for path in Path(folder).glob("kernel*.txt")]
     alone = together = 0.0
     for kernel in kernels:
@@ -109,10 +108,10 @@ def work_of(stage: str) -> float:
     return math.prod(map(float, extents.values())) * (1 if product or "fused" in stage else 8)
 
 
-def compare(model: Path, threads: int, runs: int) -> float | None:
+def compare(case: peers.Case, threads: int, runs: int) -> float | None:
     """Prints a row, and gives the speed-up over ONNX Runtime if the result is right."""
     clock = time.process_time if threads == 1 else time.perf_counter
-    inputs = dict(np.load(model.with_suffix(".npz")))
+    model, inputs = case.model, case.read_inputs()
 
     def fastest(session: Any) -> float:
         times = []
@@ -135,7 +134,7 @@ def compare(model: Path, threads: int, runs: int) -> float | None:
     error = np.abs(got - wanted).max() / np.abs(wanted).max()
     is_right = error <= TOLERANCE
     print(
-        f"{model.stem:<22}{1e3 * own:8.2f} /{1e3 * theirs:8.2f} ms {theirs / own:6.2f}x   "
+        f"{case.name:<22}{1e3 * own:8.2f} /{1e3 * theirs:8.2f} ms {theirs / own:6.2f}x   "
         f"first result {first:5.2f} s{'' if is_right else f'   WRONG by {error:.0e}'}",
         flush=True,
     )
@@ -154,23 +153,20 @@ def main() -> int:
     parser.add_argument("--cores", type=int, default=0)
     args = parser.parse_intermixed_args()
     os.environ["FUSEWRIGHT_CACHE_DIR"] = ""
-    models = [args.outdir / f"{name}.onnx" for name in args.names]
-    models = models or sorted(args.outdir.glob("*.onnx"))
-    if not models or not all(model.exists() for model in models):
-        parser.error(f"export the models into {args.outdir} first, with architectures.py")
+    cases = peers.named_cases(parser, args.outdir, args.names or ["networks"])
 
-    gains = [gain for model in models if (gain := compare(model, args.threads, args.runs))]
+    gains = [gain for case in cases if (gain := compare(case, args.threads, args.runs))]
     if gains:
         mean = statistics.geometric_mean(gains)
         print(
             f"{mean:.2f}x ONNX Runtime (geometric mean of {len(gains)}), {min(gains):.2f}x at worst"
         )
     if args.kernels:
-        kernels = [kernel for model in models for kernel in profile(model, args.threads)]
+        kernels = [kernel for case in cases for kernel in profile(case, args.threads)]
         print_furthest_from_roofline(kernels, args.kernels)
-    for model in models if args.cores else []:
-        print(f"{model.stem:<22}{counted_speed_up(model, args.cores):5.1f}x on {args.cores} cores")
-    return int(len(gains) < len(models))
+    for case in cases if args.cores else []:
+        print(f"{case.name:<22}{counted_speed_up(case, args.cores):5.1f}x on {args.cores} cores")
+    return int(len(gains) < len(cases))
 
 
 if __name__ == "__main__":

@@ -499,10 +499,15 @@ def export_free(workload: Workload, directory: Path) -> None:
 
 def export(workload: Workload, directory: Path) -> None:
     """Write the workload's model, inputs, expected outputs and manifest into `directory`."""
-    module, inputs = workload.build()
-    arguments = tuple(inputs.values())
-    proto = save_onnx(workload, (module, inputs), directory / "model.onnx")
+    instance = workload.build()
+    proto = save_onnx(workload, instance, directory / "model.onnx")
+    save_data(workload, instance, directory, gemm_flops(proto.graph))
 
+
+def save_data(workload: Workload, instance: Instance, directory: Path, flops: int) -> None:
+    """Write all that goes with the model; the manifest last, since it marks a whole export."""
+    module, inputs = instance
+    arguments = tuple(inputs.values())
     results = module.double()(*(x.double() if x.is_floating_point() else x for x in arguments))
     expected = dict(zip(workload.outputs, results, strict=True))
     for folder, tensors in (("inputs", inputs), ("expected", expected)):
@@ -516,8 +521,7 @@ def export(workload: Workload, directory: Path) -> None:
         "inputs": list(inputs),
         "outputs": list(expected),
         "bytes": sum(x.nbytes for x in arguments) + sum(4 * y.numel() for y in results),
-        "flops": gemm_flops(proto.graph),
-        "nodes": len(proto.graph.node),
+        "flops": flops,
     }
     (directory / "workload.json").write_text(json.dumps(manifest, indent=2) + "\n")
 
