@@ -258,6 +258,43 @@ inline const Case cases[] = {
     input weights: float32[$2, $2, 3, 3]
     y = Conv(x, weights) {low: [1, 2], high: [1, 0]}
     output y)"},
+  {"dilated_winograd", "i0<36", {23, 22, 2}, R"(
+    input x: float32[$2, 48, $0, $1]
+    input weights: float32[56, 48, 3, 3]
+    y = Conv(x, weights) {dilations: [2, 3], low: [2, 1], high: [1, 3]}
+    output y)"},
+  {"winograd_of_frames", "i0<36", {15, 12, 3}, R"(
+    input x: float32[1, 48, $2, $0, $1]
+    input weights: float32[56, 48, 1, 3, 3]
+    y = Conv(x, weights) {low: [1, 1, 1], high: [0, 1, 1]}
+    output y)"},
+  {"narrow_last_panel", "], last ", {29, 37, 33}, R"(
+    input x: float32[$0, $1]
+    input weights: float32[$1, $2]
+    y = MatMul(x, weights)
+    output y)"},
+  {"one_row", " banks", {2, 403, 50}, R"(
+    input x: float32[1, $1]
+    input weights: float32[$1, $2]
+    input b: float32[$0, $2]
+    p = MatMul(x, weights)
+    y = Add(p, b)
+    output y)"},
+  {"fissioned_epilogue", "and half of", {45, 19, 301}, R"(
+    input x: float32[$0, $1]
+    input weights: float32[$1, $2]
+    p = MatMul(x, weights)
+    e = Erf(p)
+    y = Mul(e, p)
+    output y
+    output e)"},
+  {"wide_depthwise", "in the order [1, 2]", {17, 30, 32}, R"(
+    input x: float32[1, $0, $1, $2]
+    input weights: float32[$2, 1, 5, 5]
+    planes = Transpose(x) {perm: [0, 3, 1, 2]}
+    c = Conv(planes, weights) {groups: $2, dilations: [1, 2], low: [2, 4], high: [2, 4]}
+    y = Transpose(c) {perm: [0, 2, 3, 1]}
+    output y)"},
   {"cached_attention", "stitched", {3, 45, 1}, R"(
     input q: float32[$0, 4, 1, 32]
     input past: float32[$0, 4, $1, 32]

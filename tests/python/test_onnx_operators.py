@@ -42,6 +42,18 @@ def once(op, opset, inputs, outputs=1, **options):
     return run(fusewright.Session(node_model(op, opset, inputs, outputs, **options)), inputs)
 
 
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+@pytest.mark.parametrize("pads", [(2, 3, 1, 4), (0, 0, 0, 1), (1, 10, 0, 0), (0, 30, 0, 2)])
+def test_pads_that_repeat_the_data(mode, pads):
+    check(
+        "Pad",
+        19,
+        lambda n: [normal(n, n), np.array(pads)],
+        lambda x, _: [np.pad(x, np.reshape(pads, (2, 2)).T, mode)],
+        mode=mode,
+    )
+
+
 @pytest.mark.parametrize(
     ("mode", "padding", "corners"),
     [

@@ -1,5 +1,6 @@
 #include "emit/matmul.hpp"
 
+#include "emit/banks.hpp"
 #include "emit/epilogue_fetcher.hpp"
 #include "emit/narrow_product.hpp"
 #include "ops/ops.hpp"
@@ -23,13 +24,14 @@ struct TileShape {
   // Bytes of the next panel to fetch in each unrolled step, so that the tiles share it out.
   std::optional<int64_t> prefetch_step;
   bool has_odd_depth;
+  int64_t banks;
 
   bool has_fixed_steps() const { return left_step && prefetch_step; }
 
   std::string symbol() const {
     return text("tiles ", dtype,
                 Ints{rows, width, left_step.value_or(0), right_step, result_stride,
-                     prefetch_step.value_or(-1), has_odd_depth ? 1 : 0},
+                     prefetch_step.value_or(-1), has_odd_depth ? 1 : 0, banks},
                 left_step ? "" : " by any step");
   }
 };
@@ -49,7 +51,7 @@ public:
         function_(function) {}
 
   void emit() {
-    sums_.resize(shape_.rows * vectors_);
+    sums_.resize(shape_.banks * shape_.rows * vectors_);
     for (Val& sum : sums_) sum = builder_.stack_slot(vector_);
     ahead_ = builder_.stack_slot(builder_.pointer_type());
     control_.store(argument(Ahead), ahead_);
@@ -80,6 +82,8 @@ private:
     if (shape_.has_odd_depth) {
       control_.loop(whole, argument(Depth), 1, [&](Val depth) { step(rows, depth, 0); });
     }
+
+    merge_banks(builder_, sums_, shape_.banks);
 
     // Adding each block's own sum to the result keeps long sums accurate.
     const auto place = [&](int64_t i) {
@@ -133,7 +137,7 @@ private:
       columns[i] = control_.load(vector_, moved(line, extra * shape_.right_step + i * lanes_));
     }
     Val left_step = shape_.left_step ? builder_.index(*shape_.left_step) : argument(LeftStep);
-    auto sum = sums_.begin();
+    auto sum = sums_.begin() + extra % shape_.banks * shape_.rows * vectors_;
     for (Val row : rows) {
       Val at = control_.element(element_, row, control_.times(depth, left_step));
       Val factor = builder_.splat(
@@ -289,7 +293,8 @@ private:
                     right_.index.scale_of(inner).pin(),
                     blocks_.block_n,
                     0,
-                    fixed_remainder(stage_.extent(inner), unrolling) != 0};
+                    fixed_remainder(stage_.extent(inner), unrolling) != 0,
+                    std::min<int64_t>(blocks_.banks, unrolling)};
     TileShape last = whole;
     last.rows = last_rows_.value_or((blocks_.tile_rows - 1) / 2 * 2);
     if (!is_far) return {whole, last};
@@ -304,6 +309,20 @@ private:
     if (!rows || bytes > max_unfetched_matrix_bytes)
       whole.prefetch_step = last.prefetch_step = std::nullopt;
     return {whole, last};
+  }
+
+  void call_tile(const TileShape& tile, Val column, const std::vector<Val>& arguments) const {
+    const auto call = [&](int64_t width) {
+      TileShape shape = tile;
+      shape.width = width;
+      builder_.call_subroutine(shape.symbol(), arguments, [shape](Builder& own, Val function) {
+        TileEmitter(own, shape, function).emit();
+      });
+    };
+    if (blocks_.last_panel_width == 0) return call(tile.width);
+    control_.either(
+        control_.less(control_.add(column, blocks_.last_panel_width), block_.columns),
+        [&] { call(tile.width); }, [&] { call(blocks_.last_panel_width); });
   }
 
   void panels(Val depth) {
@@ -337,9 +356,7 @@ private:
               arguments.end(),
               {function_.extent(left_.index.scale_of(loops_.k.back())), prefetch_step});
         }
-        builder_.call_subroutine(tile.symbol(), arguments, [tile](Builder& own, Val function) {
-          TileEmitter(own, tile, function).emit();
-        });
+        call_tile(tile, column, arguments);
       };
       if (stage_.extent(loops_.m).number().value_or(INT64_MAX) >= blocks_.tile_rows) {
         Val share =

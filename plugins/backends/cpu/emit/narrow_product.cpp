@@ -257,7 +257,8 @@ private:
     if (rest == 0) return;
     Val covered = control_.times(count, height);
     control_.when(control_.less(covered, block_.rows), [&] {
-      multiply_tile(builder_, {format, rest, blocks_.block_n, lone}, operands_at(covered));
+      multiply_tile(builder_, {format, rest, blocks_.block_n, lone, blocks_.banks},
+                    operands_at(covered));
     });
   }
 

@@ -1,5 +1,6 @@
 #include "emit/narrow_tiles.hpp"
 
+#include "emit/banks.hpp"
 #include "ops/dots.hpp"
 #include "ops/ops.hpp"
 #include "ops/reg.hpp"
@@ -170,11 +171,18 @@ private:
           sums_in_halves() ? LLVMConstNull(words_) : first_sum(group, terms, row, vector), sum);
     });
     const int64_t steps = format_.codes_in_word() / format_.step();
+    const int64_t banks = std::min(tile_.banks, steps);
+    std::vector<Val> banked = sums_;
+    while (std::ssize(banked) < banks * std::ssize(sums_))
+      control_.store(LLVMConstNull(sum_type_), banked.emplace_back(builder_.stack_slot(sum_type_)));
     control_.loop(builder_.index(0), builder_.index(format_.lines()), 1, [&](Val line) {
       fetch(group, group.line(line));
-      for (int64_t step = 0; step < steps; ++step)
-        multiply_step(group, group.line(line), byte(elements, line, 4 * steps), step);
+      for (int64_t step = 0; step < steps; ++step) {
+        multiply_step(group, group.line(line), byte(elements, line, 4 * steps), step,
+                      std::span(banked).subspan(step % banks * sums_.size()));
+      }
     });
+    merge_banks(builder_, banked, banks);
     finish_group(group, terms);
   }
 
@@ -210,11 +218,13 @@ private:
     return sum.value();
   }
 
-  void multiply_step(const GroupReader& group, Val line, Val elements, int64_t step) const {
+  void multiply_step(const GroupReader& group, Val line, Val elements, int64_t step,
+                     std::span<const Val> bank) const {
     std::vector<Val> columns(vectors_);
     for (int64_t i = 0; i < vectors_; ++i) columns[i] = group.weights(line, step, i);
     Val left = nullptr;
-    each_sum([&](int64_t row, int64_t vector, Val sum) {
+    each_sum([&](int64_t row, int64_t vector, Val) {
+      Val sum = bank[row * vectors_ + vector];
       if (vector == 0)
         left = spread(format_.step() == 1 ? floats_ : words_, elements, row, 4 * step).value();
       control_.store(dot(control_.load(sum_type_, sum), left, columns[vector]), sum);
@@ -311,9 +321,9 @@ void multiply_tile(Builder& builder, const NarrowTile& tile, const TileOperands&
   std::vector<Val> arguments{operands.left, operands.panel, operands.result, operands.adds};
   if (tile.fetches == NarrowTile::Fetches::NextPanel)
     arguments.insert(arguments.end(), {operands.ahead, operands.ahead_step});
-  const std::string symbol =
-      text("tiles ", Ints{tile.rows, tile.result_stride, static_cast<int64_t>(tile.fetches)}, ' ',
-           tile.format.describe());
+  const std::string symbol = text(
+      "tiles ", Ints{tile.rows, tile.result_stride, static_cast<int64_t>(tile.fetches), tile.banks},
+      ' ', tile.format.describe());
   builder.call_subroutine(symbol, arguments, [tile](Builder& own, Val function) {
     NarrowTileEmitter(own, tile, function).emit();
   });

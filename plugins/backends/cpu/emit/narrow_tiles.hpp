@@ -15,6 +15,7 @@ struct NarrowTile {
   int64_t rows = 0;
   int64_t result_stride = 0;
   Fetches fetches = Fetches::Nothing;
+  int64_t banks = 1;
 };
 
 struct TileOperands {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "emit/accumulator.hpp"
 #include "emit/attention.hpp"
@@ -263,10 +264,14 @@ private:
     const Jam& jam = stage_.jam;
     const ValueEmitter::Scope outside = values_.scope;
     const int64_t steps = jam.unrolled == none ? 1 : stage_.extent(jam.unrolled).hint();
+    Ints turns(copies_ * steps);
+    std::iota(turns.begin(), turns.end(), 0);
+    std::ranges::stable_sort(turns, {}, [&](int64_t turn) {
+      return turn / steps * jam.order.copy_weight + turn % steps * jam.order.step_weight;
+    });
     std::vector<ValueEmitter::Scope> waiting;
-    for (int64_t turn = 0; turn < copies_ * steps; ++turn) {
-      jam.by_copy ? enter_copy(turn / steps, turn % steps)
-                  : enter_copy(turn % copies_, turn / copies_);
+    for (const int64_t turn : turns) {
+      enter_copy(turn / steps, turn % steps);
       stage_.has(Statement::Kind::Store) ? waiting.push_back(values_.scope) : statements();
       values_.scope = outside;
     }
@@ -400,6 +405,7 @@ private:
                        {rows.first, rows.count, columns.first, columns.count});
     each(loops.m, rows, [&] {
       values_.hoist();
+      if (!stage_.fissioned.empty()) return strips(columns);
       each(loops.n, columns, [&] {
         values_.hoist();
         statements();

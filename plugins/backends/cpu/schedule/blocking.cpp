@@ -81,6 +81,18 @@ double lanes_in_a_cycle(int64_t element_bytes, const Hardware& hardware) {
   return static_cast<double>(hardware.vector_bytes) / element_bytes * (hardware.fma ? 1.8 : 0.9);
 }
 
+// Only if all rows are in one tile, so that equal rows always give equal results.
+int64_t banks_for(Extent m, int64_t vectors) {
+  const int64_t rows = m.number().value_or(sums_in_flight);
+  return rows < sums_in_flight ? std::max<int64_t>(sums_in_flight / (rows * vectors), 1) : 1;
+}
+
+int64_t last_panel_width(Extent n, int64_t width, int64_t lanes) {
+  if (is_symbolic(n)) return 0;
+  const int64_t last = round_up(n.hint() % width, lanes);
+  return (width - last) * max_columns_for_each_spared >= n.hint() ? last : 0;
+}
+
 Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& buffers,
                     const Hardware& hardware) {
   const Product& product = *stage.product();
@@ -94,6 +106,9 @@ Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& b
   // The other registers hold a row of the panel, an element of the left operand and a product.
   const int64_t accumulators = hardware.vector_registers - vectors - (hardware.fma ? 1 : 3);
   blocks.tile_rows = std::min<int64_t>(accumulators / vectors, 8);
+  blocks.last_panel_width = last_panel_width(stage.extent(product.n), blocks.panel_width,
+                                             hardware.vector_bytes / element_bytes);
+  blocks.banks = banks_for(stage.extent(product.m), vectors);
   blocks.block_k = std::max<int64_t>(hardware.l1_bytes * 3 / 4 / panel_bytes, 256) / 4 * 4;
   blocks.method = text(product.accumulator, " by ", hardware.dots.floats);
   blocks.speed = lanes_in_a_cycle(element_bytes, hardware);
@@ -106,6 +121,7 @@ Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& b
   const Extent right_step = stage.body[product.right.value].index.scale_of(product.k.back());
   if (typical(right_step) * element_bytes >= min_streamed_row_bytes) {
     blocks.block_k = streamed_rows;
+    blocks.banks = 1;
     max_rows = max_rows_without_packing;
     max_columns = max_streamed_block_n;
     size.extra_columns = max_streamed_block_n;
@@ -150,6 +166,7 @@ Blocks narrow_blocks(const Stage& stage, const NarrowFormat& format, ProductSize
   const bool is_cramped = !hardware.fma || (format.step() == 4 && !takes_one);
   const int64_t accumulators = hardware.vector_registers - vectors - (is_cramped ? 4 : 2);
   blocks.tile_rows = std::min<int64_t>(accumulators / vectors, 12) / 2 * 2;
+  if (!has_integers) blocks.banks = banks_for(m, vectors);
   blocks.method = narrow_method(format, instruction);
   blocks.speed =
       lanes_in_a_cycle(4, hardware) * format.step() / (takes_one || !has_integers ? 1 : 2);

@@ -146,16 +146,28 @@ private:
         x,
         joined(
             {{0}, axes_between(4, 4 + rank_), channels, axes_between(4 + rank_, 4 + 2 * rank_)}));
-    Value sums = sum_of_products(x, weights_for_channels_last(), 1 + rank_);
+    Value w = weights_for_channels_last(is_planar);
+    // Neighbouring inputs share a cache line, which the next pixels' lines may push out.
+    if (!is_planar) {
+      x = with_inputs_last(x);
+      w = with_inputs_last(w);
+    }
+    Value sums = sum_of_products(x, w, 1 + rank_);
     if (groups_go_last())
       sums = transpose(sums, joined({axes_between(0, 1 + rank_), {2 + rank_, 1 + rank_}}));
     return cast(reshape(sums, joined<Extents>({{result_[0]}, pixels_, {result_[1]}})), x_.dtype());
   }
 
+  Value with_inputs_last(Value terms) const {
+    const int64_t inputs = terms.rank() - rank_ - 1;
+    return transpose(
+        terms, joined({axes_between(0, inputs), axes_between(inputs + 1, terms.rank()), {inputs}}));
+  }
+
   // A view, with the axes of the terms, of weights that are contiguous along the vectors.
-  Value weights_for_channels_last() const {
+  Value weights_for_channels_last(bool is_planar) const {
     const Value w = reshape(widened(w_), Extents{groups_, outputs_, inputs_, product_of(taps_)});
-    Ints order{0, 2, 3, 1};
+    Ints order = is_planar ? Ints{0, 2, 3, 1} : Ints{0, 3, 2, 1};
     if (groups_go_last()) order = {1, 2, 3, 0};
     if (inputs_go_last()) order = {0, 1, 3, 2};
     Ints back(4);

@@ -11,7 +11,10 @@ bool has(const std::vector<ExprId>& list, ExprId id) { return std::ranges::count
 class Cutter {
 public:
   explicit Cutter(const ScheduledStage& stage)
-      : stage_(stage), varying_(stage.body.space[stage.vector_var].vars) {}
+      : stage_(stage), varying_(stage.body.space[stage.vector_var].vars) {
+    if (const Product* product = stage.product())
+      depth_ = stage.body.space.vars(stage.body.space.count(product->k));
+  }
 
   std::vector<FissionedLoop> cut() {
     std::vector<ExprId> work;
@@ -51,7 +54,10 @@ public:
   }
 
 private:
-  bool varies(ExprId id) const { return (stage_.body[id].vars & varying_) != 0; }
+  bool varies(ExprId id) const {
+    const VarSet vars = stage_.body[id].vars;
+    return (vars & varying_) != 0 && (vars & depth_) == 0;
+  }
 
   int cost_of(ExprId id) const {
     const Expr& expr = stage_.body[id];
@@ -85,6 +91,7 @@ private:
 
   const ScheduledStage& stage_;
   VarSet varying_;
+  VarSet depth_ = 0;  // What varies with this is a product's operand, and not in its epilogue.
   std::vector<FissionedLoop> loops_{1};
   std::map<ExprId, size_t> made_in_;
 };
@@ -92,8 +99,8 @@ private:
 }  // namespace
 
 void fission_loop(ScheduledStage& stage) {
-  if (stage.vector_var == none || stage.transposed_var != none || stage.product() ||
-      stage.jam.var != none || stage.loops.back() != stage.vector_var ||
+  if (stage.vector_var == none || stage.transposed_var != none || stage.jam.var != none ||
+      (!stage.product() && stage.loops.back() != stage.vector_var) ||
       typical(stage.extent(stage.vector_var)) < int64_t{4} * stage.lanes ||
       strip_elements % stage.lanes != 0 || typical(stage.iterations()) < min_fissioned_iterations) {
     return;

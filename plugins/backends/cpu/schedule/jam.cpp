@@ -73,10 +73,20 @@ private:
     bool is_vector;
     double slots;  // Of the load units, for one vector.
 
-    bool slides(int64_t steps) const {
-      return copy_stride > 0 && step_stride > 0 &&
-             copy_stride / std::gcd(copy_stride, step_stride) < steps &&
-             copy_stride % step_stride == 0;
+    // The order in which it is read from end to end.
+    Jam::Order own_order() const {
+      const int64_t unit = std::gcd(copy_stride, step_stride);
+      return {copy_stride / unit, step_stride / unit};
+    }
+    // Whether some copies read the same element, in different steps.
+    bool slides(int64_t copies, int64_t steps) const {
+      return copy_stride > 0 && step_stride > 0 && own_order().copy_weight < steps &&
+             own_order().step_weight < copies;
+    }
+    int64_t loads(int64_t copies, int64_t steps) const {
+      const int64_t all = (copy_stride == 0 ? 1 : copies) * (step_stride == 0 ? 1 : steps);
+      if (!slides(copies, steps)) return all;
+      return all - (copies - own_order().step_weight) * (steps - own_order().copy_weight);
     }
   };
 
@@ -100,13 +110,11 @@ private:
           });
       double slots = straddles ? 1.7 : 1;
       if (along != 0 && along != 1) slots = along == 2 ? 4 : static_cast<double>(lanes_);
+      Operand& operand = operands.emplace_back(
+          Operand{stride(load, jam.var), stride(load, jam.unrolled), along != 0, slots});
       // A branch or a proof removes most guards from a window that slides.
-      const bool is_guarded =
-          load.guard != none &&
-          (jam.unrolled == none || stride(load, jam.unrolled) !=
-                                       std::gcd(stride(load, jam.var), stride(load, jam.unrolled)));
-      operands.push_back({stride(load, jam.var), stride(load, jam.unrolled), along != 0,
-                          slots + (is_guarded ? 1.5 : 0)});
+      if (load.guard != none && !operand.slides(max_copies, max_unrolled_steps))
+        operand.slots += 1.5;
     }
     return operands;
   }
@@ -120,8 +128,8 @@ private:
       for (jam.copies = jam.var == none ? 1 : 2; jam.copies <= most; ++jam.copies) {
         const int64_t size = jam.copies * vectors * steps;
         if (size > max_jammed_size) break;
-        jam.by_copy = registers(jam, vectors, true) < registers(jam, vectors, false);
-        if (registers(jam, vectors, jam.by_copy) > hardware_.vector_registers * 7 / 8) break;
+        jam.order = leanest_order(jam, vectors);
+        if (registers(jam, vectors) > hardware_.vector_registers * 15 / 16) continue;
         const int64_t whole = length / (vectors * lanes_);
         const int64_t rest = ceil_div(length % (vectors * lanes_), lanes_);
         double cycles = static_cast<double>(whole) * block_cycles(jam, vectors);
@@ -152,23 +160,39 @@ private:
     return (static_cast<double>(length) / jam.copies * (1 + waste_at_hint) + 0.5) / 2;
   }
 
-  int64_t registers(const Jam& jam, int64_t vectors, bool by_copy) const {
-    const int64_t steps = trip(jam.unrolled);
-    int64_t count = jam.copies * vectors * std::ssize(stage_.statements);
+  Jam::Order leanest_order(Jam jam, int64_t vectors) const {
+    std::vector<Jam::Order> orders;
     for (const Operand& operand : operands_) {
-      int64_t live = 1;
-      if (operand.slides(steps)) {
-        live = by_copy ? steps : jam.copies * (operand.copy_stride / operand.step_stride);
-      } else if (operand.copy_stride == 0 && jam.copies > 1) {
-        live = by_copy ? steps : 1;
-      } else if (operand.step_stride == 0 && !by_copy) {
-        live = steps > 1 ? jam.copies : 1;
-      } else {
-        ++count;
-        continue;
-      }
-      count += live * (operand.is_vector ? vectors : 1);
+      if (operand.slides(jam.copies, trip(jam.unrolled))) orders.push_back(operand.own_order());
     }
+    orders.insert(orders.end(), {{0, 1}, {1, 0}});
+    return std::ranges::min(orders, {}, [&](Jam::Order order) {
+      jam.order = order;
+      return registers(jam, vectors);
+    });
+  }
+
+  // How many of an operand's elements wait in registers for another use, or are in use.
+  int64_t live_elements(const Operand& operand, const Jam& jam) const {
+    const int64_t steps = trip(jam.unrolled);
+    const bool by_step = jam.order.copy_weight == 0;
+    const bool by_copy = jam.order.step_weight == 0;
+    if (operand.slides(jam.copies, steps)) {
+      const Jam::Order own = operand.own_order();
+      if (by_step) return jam.copies * own.copy_weight;
+      if (by_copy) return steps * own.step_weight;
+      return own == jam.order ? 1 : operand.loads(jam.copies, steps);
+    }
+    if (operand.copy_stride == 0 && jam.copies > 1) return by_step ? 1 : steps;
+    if (operand.step_stride == 0 && !by_copy) return steps > 1 ? jam.copies : 1;
+    return 0;
+  }
+
+  int64_t registers(const Jam& jam, int64_t vectors) const {
+    int64_t count = jam.copies * vectors * std::ssize(stage_.statements);
+    for (const Operand& operand : operands_)
+      count +=
+          std::max<int64_t>(live_elements(operand, jam) * (operand.is_vector ? vectors : 1), 1);
     return count;
   }
 
@@ -177,10 +201,7 @@ private:
     const int64_t steps = trip(jam.unrolled);
     double slots = 0;
     for (const Operand& operand : operands_) {
-      int64_t loads =
-          (operand.copy_stride == 0 ? 1 : jam.copies) * (operand.step_stride == 0 ? 1 : steps);
-      if (operand.slides(steps))
-        loads = (jam.copies - 1) * (operand.copy_stride / operand.step_stride) + steps;
+      const int64_t loads = operand.loads(jam.copies, steps);
       slots += operand.slots * static_cast<double>(loads * (operand.is_vector ? vectors : 1));
     }
     const auto sums = static_cast<double>(jam.copies * vectors);

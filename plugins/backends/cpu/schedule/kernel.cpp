@@ -12,15 +12,20 @@ std::string describe(const ScheduledStage& stage) {
   if (stage.tile_start != none) remarks += text("; tile at i", stage.tile_start);
   if (stage.vector_var != none) remarks += text("; ", stage.lanes, " lanes of i", stage.vector_var);
   if (stage.transposed_var != none) remarks += text("; transposing i", stage.transposed_var);
-  if (const Jam& jam = stage.jam; jam.var != none)
-    remarks += text("; jamming ", jam.copies, " of i", jam.var, jam.by_copy ? " in turn" : "");
-  if (stage.jam.unrolled != none) remarks += text("; unrolling i", stage.jam.unrolled);
+  const Jam& jam = stage.jam;
+  if (jam.var != none) remarks += text("; jamming ", jam.copies, " of i", jam.var);
+  if (jam.unrolled != none) {
+    remarks += text("; unrolling i", jam.unrolled, " in the order ",
+                    Ints{jam.order.copy_weight, jam.order.step_weight});
+  }
   for (const size_t sum : stage.wide_sums) remarks += text("; statement ", sum, " sums in float64");
   std::string out = lowering::describe(stage, remarks);
   if (const Blocks& blocks = stage.blocks; stage.product()) {
     out += text("    into b", blocks.tile, " in blocks ",
                 spelled(Extents{blocks.block_m, blocks.block_n, blocks.block_k}), ", tiles ",
                 Ints{blocks.tile_rows, blocks.panel_width},
+                blocks.last_panel_width == 0 ? "" : text(", last ", blocks.last_panel_width),
+                blocks.banks == 1 ? "" : text(", ", blocks.banks, " banks"),
                 blocks.left_copy == none ? "" : text(", left copied to b", blocks.left_copy),
                 blocks.unpacked == none ? "" : text(", unpacked to b", blocks.unpacked), "; ",
                 blocks.method, '\n');

@@ -62,6 +62,8 @@ struct Blocks {
   int64_t block_k = 0;
   int64_t tile_rows = 0;  // The part of a block that is kept in registers, for one panel.
   int64_t panel_width = 0;
+  int64_t last_panel_width = 0;  // The part of the last panel that is multiplied, if not all.
+  int64_t banks = 1;             // Sets of sums in a tile of floats.
   BufferId tile = none;
   // If the left operand lies by columns, each block of it is copied here, as [tile][k][m].
   // With narrow weights it is always copied, as their format says.
@@ -105,8 +107,13 @@ struct Jam {
   int copies = 1;
   // The innermost loop, a serial one, if it is written out too.
   AtomId unrolled = none;
-  // Whether each copy takes all of those steps in turn, rather than each step all copies.
-  bool by_copy = false;
+  // The order of the pairs of a copy and a step: by copy * copy_weight + step * step_weight, and
+  // then by copy. A sliding window's weights bring together the pairs that read one element.
+  struct Order {
+    int64_t copy_weight = 0;
+    int64_t step_weight = 1;
+    bool operator==(const Order&) const = default;
+  } order{};
 };
 
 // A task fixes all of a stage's outer variables but the last, of which it runs a tile.

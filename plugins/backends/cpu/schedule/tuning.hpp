@@ -49,6 +49,10 @@ constexpr int64_t max_symbolic_float32_terms = 16384;
 // Products.
 constexpr int64_t max_block_n = 128;
 constexpr int64_t max_block_m = 256;
+// Two units, each with a multiply-add of four cycles.
+constexpr int64_t sums_in_flight = 8;
+// A narrower tile for the last panel is more code, so it must spare this share of the columns.
+constexpr int64_t max_columns_for_each_spared = 20;
 // Packing pays only if several register tiles read each panel.
 constexpr int64_t max_rows_without_packing = 12;
 // A matrix with rows this long that is not packed is read in a few long streams at once.

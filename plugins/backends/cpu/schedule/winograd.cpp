@@ -87,24 +87,79 @@ Value slice(Value x, const Extents& starts, const Extents& shape, const Ints& st
   return x.graph().add("Slice", {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
 }
 
+// An extent that may be 1 would need a guard, and so another program for small images.
+Extent pieces_in(Extent length, int64_t size) {
+  return max(ceil_div(length, size), is_symbolic(length) ? 2 : 1);
+}
+
+Value padded_at_the_end(Value images, Extent rows, Extent columns) {
+  return images.graph().add("Pad", {images, scalar_like(images, 0)},
+                            {{"low", Ints(4)}, {"high", Extents{0, rows, columns, 0}}});
+}
+
 Value stacked(const Values& pieces, int64_t axis, Marks& marks) {
   const Node concat = pieces[0].graph().add_node("Concat", pieces, {{"axis", axis}});
   marks.made_together.insert(concat);
   return concat.output();
 }
 
+// Along the last two axes. Any axes before them, as a video's time, have one tap.
 bool is_wide_3x3(Node convolution) {
   const AttrsView attrs = convolution.attrs();
   const Extents shape = convolution.input(1).extents();
-  if (!all_numbers(shape) || shape.size() != 4 || shape[2] != taps || shape[3] != taps ||
+  if (!all_numbers(shape) || shape.size() < 4 || shape.back() != taps || shape.end()[-2] != taps ||
+      product_of(std::span(shape).subspan(2)) != taps * taps ||
       std::min(shape[0].hint(), shape[1].hint()) < min_winograd_channels ||
       attrs.get_int("groups") != 1 || product_of(convolution.input(0).extents()) == 0 ||
       product_of(convolution.output().extents()) == 0) {
     return false;
   }
-  return std::ranges::all_of(std::array{"strides", "dilations", "input_dilations"},
-                             [&](const char* name) { return attrs.get_ints(name) == Ints{1, 1}; });
+  const Ints ones(shape.size() - 2, 1);
+  return attrs.get_ints("strides") == ones && attrs.get_ints("input_dilations") == ones;
 }
+
+// A dilated convolution is an ordinary one on each of the grids that its taps stay on.
+struct Grids {
+  explicit Grids(Node convolution) {
+    const Ints dilations = convolution.attrs().get_ints("dilations");
+    const Extents result = convolution.output().extents();
+    down = dilations.end()[-2];
+    across = dilations.back();
+    images = result[0] * product_of(std::span(result).subspan(2, result.size() - 4));
+    height = result.end()[-2];
+    width = result.back();
+  }
+
+  // `x` is padded, and has its channels last. Each grid becomes an image.
+  Value apart(Value x) const {
+    const Extent channels = x.extent(-1);
+    x = reshape(x, Extents{images, x.extent(-3), x.extent(-2), channels});
+    if (down * across == 1) return x;
+    const Extent rows = pieces_in(height, down) + 2;
+    const Extent columns = pieces_in(width, across) + 2;
+    x = padded_at_the_end(x, rows * down - x.extent(1), columns * across - x.extent(2));
+    x = reshape(x, Extents{images, rows, down, columns, across, channels});
+    return reshape(transpose(x, {0, 2, 4, 1, 3, 5}),
+                   Extents{images * down * across, rows, columns, channels});
+  }
+
+  Value together(Value y) const {
+    if (down * across == 1) return y;
+    const Extent rows = y.extent(1);
+    const Extent columns = y.extent(2);
+    const Extent channels = y.extent(3);
+    y = transpose(reshape(y, Extents{images, down, across, rows, columns, channels}),
+                  {0, 3, 1, 4, 2, 5});
+    y = reshape(y, Extents{images, rows * down, columns * across, channels});
+    return slice(y, Extents(4), {images, height, width, channels}, Ints(4, 1));
+  }
+
+  int64_t down;
+  int64_t across;
+  Extent images;
+  Extent height;  // Of the result.
+  Extent width;
+};
 
 // Of a product, in multiples of what float32 does in the same time.
 struct Rates {
@@ -116,20 +171,21 @@ struct Rates {
 int64_t quickest_tile(Node convolution, const Ints& choices, Rates direct, Rates tiled,
                       const Hardware& hardware) {
   const Shape shape = convolution.input(1).shape();
-  Shape image = hints_of(convolution.output().extents());
-  for (const int64_t axis : {2, 3}) image[axis] = typical(convolution.output().extent(axis));
+  const Grids grids(convolution);
+  const auto images = static_cast<double>(grids.images.hint());
+  const int64_t height = typical(grids.height);
+  const int64_t width = typical(grids.width);
   const double lanes = static_cast<double>(hardware.vector_bytes) / sizeof(float);
   const auto product = [&](double points, double rows, Rates rates) {
     return points * shape[0] * shape[1] *
            std::max(rows / (1.7 * lanes * rates.multiplying),
                     1 / (weights_per_cycle * rates.fetching));
   };
-  double best =
-      0.85 * product(taps * taps, static_cast<double>(image[0]) * image[2] * image[3], direct);
+  double best = 0.85 * product(taps * taps, images * height * width, direct);
   int64_t chosen = 0;
   for (const int64_t tile : choices) {
-    const double tiles =
-        static_cast<double>(image[0]) * ceil_div(image[2], tile) * ceil_div(image[3], tile);
+    const double tiles = images * grids.down * ceil_div(height, tile * grids.down) * grids.across *
+                         ceil_div(width, tile * grids.across);
     const auto points = static_cast<double>((tile + 2) * (tile + 2));
     const double cycles = product(points, tiles, tiled) + points * tiles * (shape[0] + shape[1]) /
                                                               lanes * cycles_per_transformed_vector;
@@ -152,7 +208,8 @@ Value product_of_floats(Value left, Value weights, const Transforms& transforms,
   const int64_t outputs = weights.dims()[0];
   const int64_t inputs = weights.dims()[1];
   // This only says where each filter starts. The packer puts the transformed filter in its place.
-  const Value first_taps = slice(weights, Extents(4), {outputs, inputs, 1, 1}, Ints(4, 1));
+  const Value first_taps = slice(reshape(weights, {outputs, inputs, taps * taps}), Extents(3),
+                                 {outputs, inputs, 1}, Ints(3, 1));
   const Value right = broadcast(transpose(reshape(first_taps, {outputs, inputs}), {1, 0}),
                                 Extents{left.extent(0), inputs, outputs});
   const Node product = left.graph().add_node("MatMul", {left, right});
@@ -163,7 +220,6 @@ Value product_of_floats(Value left, Value weights, const Transforms& transforms,
 // `x` is padded already. It and the result have their channels last. `filters` are for integers.
 Value winograd(Value x, Value weights, std::optional<NarrowWeights> filters, int64_t tile,
                Marks& marks, Packer& packer) {
-  const Graph graph = x.graph();
   const Transforms transforms(x, tile);
   const int64_t side = tile + 2;
   const int64_t points = side * side;
@@ -172,12 +228,10 @@ Value winograd(Value x, Value weights, std::optional<NarrowWeights> filters, int
   const Extent width = x.extent(2) - 2;
   const int64_t inputs = x.extent(3).pin();
   const int64_t outputs = weights.dims()[0];
-  const Extent down = ceil_div(height, tile);
-  const Extent across = ceil_div(width, tile);
+  const Extent down = pieces_in(height, tile);
+  const Extent across = pieces_in(width, tile);
 
-  x = graph.add(
-      "Pad", {x, scalar_like(x, 0)},
-      {{"low", Ints(4)}, {"high", Extents{0, down * tile - height, across * tile - width, 0}}});
+  x = padded_at_the_end(x, down * tile - height, across * tile - width);
   Values square;
   for (int64_t point = 0; point < points; ++point) {
     square.push_back(slice(x, {0, point / side, point % side, 0}, {images, down, across, inputs},
@@ -221,7 +275,7 @@ std::optional<Value> convolve_by_winograd(Node convolution, const Values& operan
   if (x.dtype() == DType::Float32 && weights.constant()) {
     tile = options.winograd_tile != 0 ? options.winograd_tile
                                       : quickest_tile(convolution, {2, 4}, {}, {}, hardware);
-  } else if (x.dtype() == DType::Int32 && hardware.dots.bytes.empty() &&
+  } else if (x.dtype() == DType::Int32 && x.rank() == 4 && hardware.dots.bytes.empty() &&
              fits_integers(x, weights)) {
     filters = integer_filters(weights, packer);
     if (!filters) return std::nullopt;
@@ -235,7 +289,11 @@ std::optional<Value> convolve_by_winograd(Node convolution, const Values& operan
   const Value padded = padded_input(x, convolution.attrs());
   // The transforms read each pixel's channels several times.
   if (lies_by_planes(x)) marks.stored.insert(*padded.producer());
-  return channels_first(winograd(padded, weights, std::move(filters), tile, marks, packer));
+  const Grids grids(convolution);
+  const Value y = winograd(grids.apart(padded), weights, std::move(filters), tile, marks, packer);
+  Extents shape = convolution.output().extents();
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return channels_first(reshape(grids.together(y), shape));
 }
 
 }  // namespace fusewright::cpu

@@ -37,7 +37,10 @@ double flops(const Stage& stage) {
   for (const ExprId id : stage.live.exprs) {
     const Expr& expr = stage.body[id];
     if (expr.kind == Expr::Kind::MultiplyAdd) each += 2;
-    if (expr.kind == Expr::Kind::Apply && is_float(expr.dtype)) each += 1;
+    if (expr.kind == Expr::Kind::Apply && is_float(expr.dtype) && expr.op != Op::Select) each += 1;
+  }
+  for (const Statement& statement : stage.statements) {
+    if (statement.combine != Op::None && is_float(stage.body[statement.value].dtype)) each += 1;
   }
   if (stage.product()) {
     each += 2.0 * stage.body.space.iterations(stage.product()->k).hint();

@@ -247,6 +247,23 @@ Value padding_sources(Graph graph, std::string_view mode, Extent extent, Extent 
   return apply("Min", phase, period - phase);
 }
 
+// The same as pieces, which are copied in runs. Null if the padding may be longer than the data.
+Value padded_in_pieces(Value x, std::string_view mode, int64_t axis, Extent low, Extent high) {
+  const Extent extent = x.extent(axis);
+  if (!low.number() || !high.number() || !holds(max(low, high) < extent)) return {};
+  const auto piece = [&](Extent count, bool is_low) {
+    if (mode == "reflect") return slice_axis(x, axis, is_low ? count : extent - 2, count, -1);
+    if (mode == "wrap") return slice_axis(x, axis, is_low ? extent - count : 0, count);
+    Extents shape = x.extents();
+    shape[axis] = count;
+    return broadcast(slice_axis(x, axis, is_low ? 0 : extent - 1, 1), shape);
+  };
+  Values pieces{x};
+  if (low != 0) pieces.insert(pieces.begin(), piece(low, true));
+  if (high != 0) pieces.push_back(piece(high, false));
+  return concat(pieces, axis);
+}
+
 Results pad_edges(Call& call) {
   Value x = call.input(0);
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
@@ -273,11 +290,16 @@ Results pad_edges(Call& call) {
   const Extents cut_before = cropping(low);
   const Extents cut_after = cropping(high);
   x = pad(x, fill, cut_before, cut_after);
-  for (const int64_t axis : axes) {
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Extent before = low[axis] - cut_before[axis];
     const Extent after = high[axis] - cut_after[axis];
     if (before == 0 && after == 0) continue;
-    x = gather(x, padding_sources(call.graph(), mode, x.extent(axis), before, after), axis);
+    // Along any other axis, one position serves a whole row.
+    const Value pieces =
+        axis + 1 == x.rank() ? padded_in_pieces(x, mode, axis, before, after) : Value();
+    x = pieces
+            ? pieces
+            : gather(x, padding_sources(call.graph(), mode, x.extent(axis), before, after), axis);
   }
   return x;
 }
