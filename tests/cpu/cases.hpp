@@ -87,6 +87,12 @@ inline const Case cases[] = {
     y = Exp(p)
     output y
     output c)"},
+  {"pieces_of_rows", "stitched rows", {301, 67, 3}, R"(
+    input x: float32[$0, $1]
+    input z: float32[$0, $2]
+    n = Neg(z)
+    y = Concat(z, x, n) {axis: 1}
+    output y)"},
   {"gather_and_scatter", "scatter", {40, 27, 90}, R"(
     input table: float32[2, $2]
     input which: int32[$0, $1]

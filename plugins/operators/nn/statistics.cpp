@@ -3,12 +3,12 @@
 namespace fusewright::operators {
 namespace {
 
-// Where the magnitudes add up to less than `large`, the squares add up to less than its square.
-// Otherwise one of them is so large that its square is still a normal number after shrinking.
+// If the squares add up to more than `large`, or overflow, one of them is still a normal number
+// after shrinking.
 Value shrink_factor(Value x, const Ints& axes) {
   const bool is_double = x.dtype() == DType::Float64;
-  const double large = is_double ? 0x1p500 : 0x1p60;
-  const Value is_large = apply("Less", large, sum_keeping(apply("Abs", x), axes));
+  const double large = is_double ? 0x1p1000 : 0x1p120;
+  const Value is_large = apply("Less", large, sum_keeping(x * x, axes));
   const Value tiny = scalar_like(x, is_double ? 0x1p-540 : 0x1p-76);
   return select(is_large, tiny, scalar_like(x, 1));
 }

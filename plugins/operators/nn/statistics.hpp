@@ -9,7 +9,8 @@ namespace fusewright::operators {
 // The mean of the squares of x, held in a form that does not overflow where its root would not.
 class MeanSquare {
 public:
-  // `bound` is large wherever x is. Giving what x is computed from saves a pass over the row.
+  // The squares of `bound` add up to at least those of x. Giving what x is computed from saves a
+  // pass over the row.
   MeanSquare(Value x, Value bound, const Ints& axes, Value divisor);
 
   Value value() const { return scaled_ / shrink_ / shrink_; }

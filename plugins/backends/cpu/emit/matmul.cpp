@@ -297,7 +297,7 @@ private:
                     std::min<int64_t>(blocks_.banks, unrolling)};
     TileShape last = whole;
     last.rows = last_rows_.value_or((blocks_.tile_rows - 1) / 2 * 2);
-    if (!is_far) return {whole, last};
+    if (!is_far || (blocks_.banks > 1 && builder_.machine().follows_streams)) return {whole, last};
     const std::optional<int64_t> rows = stage_.extent(loops_.m).number();
     const int64_t tiles = rows ? ceil_div(std::min(*rows, room_), blocks_.tile_rows) : 0;
     if (tiles > 1) {

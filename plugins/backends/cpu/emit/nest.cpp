@@ -360,7 +360,11 @@ private:
     const Expr& term = stage_.body[statement.value];
     // An earlier fissioned loop may have passed on the product without its factors.
     const auto is_known = [&](ExprId factor) { return scope.exprs[factor] != nullptr; };
-    return statement.sums_products && term.op == Op::Mul && sum.dtype() == term.dtype &&
+    if (term.op != Op::Mul) return false;
+    const bool sums_squares = statement.combine == Op::Add && is_float(term.dtype) &&
+                              statement.kind != Statement::Kind::Scan &&
+                              term.operands[0] == term.operands[1];
+    return (statement.sums_products || sums_squares) && sum.dtype() == term.dtype &&
            sum.lanes() == scope.lanes && (is_whole || has_own_lanes) &&
            std::ranges::all_of(term.operands, is_known);
   }

@@ -69,6 +69,7 @@ Machine describe(std::string triple, std::string cpu, std::string features) {
   machine.masked_memory = avx2;
   machine.streams_slowly = machine.cpu == "skylake-avx512" || machine.cpu == "cascadelake" ||
                            machine.cpu == "cooperlake";
+  machine.follows_streams = machine.cpu == "znver2" || machine.cpu == "znver3";
   machine.dots = dots_of(machine);
   machine.l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10);
   machine.l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10);

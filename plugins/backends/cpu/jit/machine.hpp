@@ -19,6 +19,8 @@ struct Machine {
   // On Skylake's servers, one core's stores round the caches are slower than prefetched ones.
   bool streams_slowly = false;
   bool runs_here = false;
+  // Whether one plain run of loads is quicker without prefetches.
+  bool follows_streams = false;
   DotInstructions dots{};
 
   bool is_x86() const { return triple.starts_with("x86_64"); }

@@ -46,7 +46,12 @@ FUSEWRIGHT_VECTORISED void find_minima(const uint32_t* ranks, int64_t length, in
     for (int64_t round = 0; round + piles <= length; round += piles) {
       const uint32_t* dealt = ranks + round + first;
 #pragma GCC unroll 1
-      for (int64_t i = 0; i < block; ++i) least[i] = std::min(least[i], dealt[i]);
+      for (int64_t i = 0; i < block; ++i) {
+        // On references, GCC makes this a branch and a store.
+        const uint32_t rank = dealt[i];
+        const uint32_t before = least[i];
+        least[i] = rank < before ? rank : before;
+      }
     }
     for (int64_t i = 0; i < block; ++i) minima[first + i] = entry_of(least[i], first + i);
   }

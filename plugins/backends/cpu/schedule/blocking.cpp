@@ -109,7 +109,8 @@ Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& b
   blocks.last_panel_width = last_panel_width(stage.extent(product.n), blocks.panel_width,
                                              hardware.vector_bytes / element_bytes);
   blocks.banks = banks_for(stage.extent(product.m), vectors);
-  blocks.block_k = std::max<int64_t>(hardware.l1_bytes * 3 / 4 / panel_bytes, 256) / 4 * 4;
+  blocks.block_k =
+      std::max<int64_t>(hardware.l1_bytes * 3 / 4 / panel_bytes, 256) / 4 * 4 * blocks.banks;
   blocks.method = text(product.accumulator, " by ", hardware.dots.floats);
   blocks.speed = lanes_in_a_cycle(element_bytes, hardware);
 
@@ -123,8 +124,8 @@ Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& b
     blocks.block_k = streamed_rows;
     blocks.banks = 1;
     max_rows = max_rows_without_packing;
-    max_columns = max_streamed_block_n;
-    size.extra_columns = max_streamed_block_n;
+    max_columns = stage.extent(product.m) == 1 ? max_streamed_row : max_streamed_block_n;
+    size.extra_columns = max_columns;
   }
   blocks = choose_blocks(blocks, size, stage.extent(product.m), stage.extent(product.n), max_rows,
                          max_columns, hardware);

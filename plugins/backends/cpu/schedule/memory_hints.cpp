@@ -43,13 +43,21 @@ void prefetch_reread(const TaskLoop& group, ScheduledStage& busiest,
   });
 }
 
+// The first stage waits for memory anyway, so it must be by far the busiest to count as that.
+ScheduledStage& busiest_stage(TaskLoop& group) {
+  return *std::ranges::max_element(group.stages, {}, [&](const ScheduledStage& stage) {
+    return stage.cycles * (&stage == group.stages.data() ? 0.5 : 1);
+  });
+}
+
 // Stitched stages take turns at memory and at arithmetic. So that the two overlap, the stage with
 // the most arithmetic fetches what the stages before it need next, and those after it now.
 void add_prefetches(TaskLoop& group, const Kernel& kernel, const Hardware& hardware) {
   const std::vector<Buffer>& buffers = kernel.buffers;
-  ScheduledStage& busiest = *std::ranges::max_element(group.stages, {}, &ScheduledStage::cycles);
+  if (group.stages.size() == 1) return;
+  ScheduledStage& busiest = busiest_stage(group);
   const std::optional<AffineExpr> now = iteration_number(busiest);
-  if (group.stages.size() == 1 || !now) return;
+  if (!now) return;
   prefetch_reread(group, busiest, buffers, hardware);
   const Extent task = *exact_quotient(busiest.iterations(), group.rows) * group.tile;
   const std::vector<BufferId> own = busiest.reads();
@@ -79,6 +87,16 @@ AffineExpr along_row(const ScheduledStage& stage, AffineExpr offset) {
     return (space[term.atom].vars & space[stage.vector_var].vars) != 0;
   });
   return offset + AffineExpr::of(stage.vector_var);
+}
+
+// In elements. The copies of a jam work on several rows at once, and short ones must fetch for the
+// next block rather than for each other.
+int64_t distance_ahead(const ScheduledStage& stage, const AffineExpr& offset, DType dtype) {
+  const int64_t usual = prefetch_distance / bytes_of(dtype);
+  if (stage.has(Statement::Kind::Store)) return usual * std::max(stage.jam.copies / 2, 1);
+  const int64_t row = stage.jam.var == none ? 0 : offset.scale_of(stage.jam.var).hint();
+  const bool sums_rows = stage.is_serial(stage.vector_var) && row < 2 * usual;
+  return sums_rows ? std::max(usual, row * stage.jam.copies) : usual;
 }
 
 // The processor's own prefetcher keeps too few lines in flight, and starts afresh on each row.
@@ -112,11 +130,7 @@ void prefetch_ahead(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
     // Several streams from main memory already keep it busy.
     if (brought.size() > 2 && bytes > hardware.l3_bytes) continue;
     for (const auto& [id, offset] : brought) {
-      // The copies of a jam work on several rows at once.
-      const int64_t distance =
-          prefetch_distance *
-          (stage.has(Statement::Kind::Store) ? std::max(stage.jam.copies / 2, 1) : 1);
-      stage.prefetches.emplace_back(id, offset + distance / bytes_of(buffers[id].dtype));
+      stage.prefetches.emplace_back(id, offset + distance_ahead(stage, offset, buffers[id].dtype));
       if (buffers[id].bytes().hint() / group.tasks().hint() <= hardware.l2_bytes / 2)
         near.insert(id);
     }

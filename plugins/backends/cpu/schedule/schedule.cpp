@@ -106,7 +106,8 @@ Kernel schedule_nests(Nests nests, const Packer& packer, const Hardware& hardwar
   const auto whole = [&](const Stage& stage) {
     return loops_for_jamming(stage, kernel.buffers, hardware);
   };
-  for (ParallelLoop& loop : group_stages(std::move(nests.stages), stitch_rule(hardware), whole)) {
+  for (ParallelLoop& loop :
+       group_stages(std::move(nests.stages), stitch_rule(hardware), whole, Order::Streams)) {
     TaskLoop& group = kernel.groups.emplace_back();
     group.phase = loop.phase;
     for (Stage& stage : loop.stages) {

@@ -59,6 +59,7 @@ constexpr int64_t max_rows_without_packing = 12;
 constexpr int64_t min_streamed_row_bytes = 2048;
 constexpr int64_t streamed_rows = 8;
 constexpr int64_t max_streamed_block_n = 2048;
+constexpr int64_t max_streamed_row = 8192;  // If that is the whole result.
 // From this many elements, a transposed result is left to a stage of its own.
 constexpr int64_t min_transposed_epilogue = 16 << 10;
 // Copying the left operand pays only if several panels read the copy.

@@ -10,6 +10,9 @@ namespace {
 constexpr size_t max_group_stages = 48;
 // Rows in the middle of a nest must leave runs this long, since memory moves in pieces.
 constexpr int64_t min_contiguous_run = 64;
+// In elements. The pieces of longer rows are streams in their own right.
+constexpr int64_t max_pieced_row = 2048;
+constexpr int64_t max_table = 4096;
 
 using Outer = std::vector<AtomId>;
 using Members = std::vector<int>;
@@ -41,8 +44,9 @@ Extent row_stride(IndexSpace& space, std::span<const AtomId> outer, const Affine
 
 class Grouper {
 public:
-  Grouper(std::vector<Stage> stages, const StitchRule& rule, const WholeLoops& whole_loops)
-      : stages_(std::move(stages)), rule_(rule) {
+  Grouper(std::vector<Stage> stages, const StitchRule& rule, const WholeLoops& whole_loops,
+          Order order)
+      : stages_(std::move(stages)), rule_(rule), order_(order) {
     for (const Stage& stage : stages_)
       whole_.push_back(stage.serial | (whole_loops && stages_.size() > 1 ? whole_loops(stage) : 0));
   }
@@ -71,28 +75,53 @@ private:
         phase = std::max(phase, phases_[leaders_[writer]]);
       }
     }
-    for (const BufferId buffer : stages_[stage].writes()) writers_[buffer].push_back(stage);
     std::erase_if(sources, [&](int leader) { return phases_[leader] < phase; });
-
-    Members all{stage};
-    for (const int leader : sources) {
-      all.insert(all.end(), members_[leader].begin(), members_[leader].end());
-    }
-    std::ranges::sort(all);
     leaders_.push_back(stage);
-    if (!sources.empty() && !stitch(all)) {
-      phases_.push_back(phase + 1);
-      members_.push_back({stage});
-      return;
-    }
-    for (const int leader : sources) members_[leader].clear();
-    for (const int member : all) leaders_[member] = stage;
     phases_.push_back(phase);
-    members_.push_back(std::move(all));
+    members_.push_back({stage});
+    if (!sources.empty() && !merge(stage, sources, none)) ++phases_[stage];
+    if (order_ == Order::Streams) merge_with_other_pieces(stage);
+    for (const BufferId buffer : stages_[stage].writes()) writers_[buffer].push_back(stage);
+  }
+
+  bool merge(int leader, const std::set<int>& others, BufferId pieced) {
+    Members all = members_[leader];
+    for (const int other : others)
+      all.insert(all.end(), members_[other].begin(), members_[other].end());
+    std::ranges::sort(all);
+    if (!stitch(all, pieced)) return false;
+    for (const int other : others) members_[other].clear();
+    for (const int member : all) leaders_[member] = leader;
+    members_[leader] = std::move(all);
+    return true;
+  }
+
+  bool only_stores(int leader) const {
+    return std::ranges::all_of(members_[leader], [&](int member) {
+      const Stage& stage = stages_[member];
+      return std::holds_alternative<LoopNest>(stage.form) && stage.serial == 0 &&
+             stage.overwrites == none && !stage.has(Statement::Kind::Update);
+    });
+  }
+
+  void merge_with_other_pieces(int stage) {
+    const std::vector<BufferId> written = stages_[stage].writes();
+    if (written.size() != 1 || writers_[written[0]].empty()) return;
+    const int other = leaders_[writers_[written[0]].back()];
+    if (phases_[other] == phases_[stage] && only_stores(other) && only_stores(stage))
+      merge(stage, {other}, written[0]);
+  }
+
+  bool only_tables_before_last(const Members& members) const {
+    const int64_t last = typical(stages_[members.back()].iterations());
+    return std::ranges::all_of(std::span(members).first(members.size() - 1), [&](int member) {
+      return typical(stages_[member].iterations()) <= std::min(max_table, last / max_table);
+    });
   }
 
   // Tries each run of neighbouring loops of the last stage as the rows, and keeps the most rows.
-  bool stitch(const Members& members) {
+  // `pieced` is a buffer whose rows they fill together, or none.
+  bool stitch(const Members& members, BufferId pieced) {
     if (members.size() > max_group_stages || stages_[members.back()].split_var != none)
       return false;
     std::vector<const Stage*> stages;
@@ -101,11 +130,18 @@ private:
       stages.push_back(&stages_[member]);
     }
     const std::function<bool(Extent)> suits = rule_(stages);
-    const std::set<BufferId> passed = passed_within(members);
+    std::set<BufferId> passed = passed_within(members);
     const Stage& last = stages_[members.back()];
     std::map<int, Outer> best;
     int64_t most_rows = 1;
+    if (pieced != none) {
+      passed.insert(pieced);
+      for (const Stage* stage : stages) most_rows += stage->iterations().hint() / max_pieced_row;
+    }
+    const bool keeps_order =
+        pieced != none || (order_ == Order::Streams && only_tables_before_last(members));
     for (auto first = last.loops.begin(); first != last.loops.end(); ++first) {
+      if (keeps_order && first != last.loops.begin()) break;
       for (auto end = last.loops.end(); end != first; --end) {
         const Outer outer(first, end);
         const Extent rows = last.body.space.iterations(outer);
@@ -116,7 +152,7 @@ private:
         best = std::move(found);
       }
     }
-    if (best.empty() && !suits(1)) return false;
+    if (best.empty() && (pieced != none || !suits(1))) return false;
     for (const int member : members) stages_[member].outer = best[member];
     return true;
   }
@@ -185,6 +221,7 @@ private:
 
   std::vector<Stage> stages_;
   const StitchRule& rule_;
+  Order order_;
   std::vector<VarSet> whole_;  // By stage.
   std::map<BufferId, std::vector<int>> writers_;
   // These three are by stage; the last two count only for leaders.
@@ -196,8 +233,8 @@ private:
 }  // namespace
 
 std::vector<ParallelLoop> group_stages(std::vector<Stage> stages, const StitchRule& rule,
-                                       const WholeLoops& whole_loops) {
-  return Grouper(std::move(stages), rule, whole_loops).group();
+                                       const WholeLoops& whole_loops, Order order) {
+  return Grouper(std::move(stages), rule, whole_loops, order).group();
 }
 
 }  // namespace fusewright::lowering

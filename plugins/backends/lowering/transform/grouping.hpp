@@ -21,9 +21,15 @@ using StitchRule =
 // The loops of a stage that must not count rows, besides its serial ones.
 using WholeLoops = std::function<VarSet(const Stage&)>;
 
+// With `Streams`, memory is best passed over once and from end to end. So pieces that fill the
+// short rows of one buffer share a loop, and a small table is not stitched to a reader that it
+// would make jump about.
+enum class Order { Any, Streams };
+
 // Gives the loops in the order of their phases. The stages of a group of several have their outer
 // variables set, unless all of it is one task.
 std::vector<ParallelLoop> group_stages(std::vector<Stage> stages, const StitchRule& rule,
-                                       const WholeLoops& whole_loops = {});
+                                       const WholeLoops& whole_loops = {},
+                                       Order order = Order::Any);
 
 }  // namespace fusewright::lowering
