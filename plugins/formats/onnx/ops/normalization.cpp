@@ -31,7 +31,14 @@ Results rms_norm(Call& call) {
 }
 
 Results instance_norm(Call& call) {
-  return run_recipe(call, call.all_inputs(), call.forward({"epsilon"}));
+  Values operands = call.all_inputs();
+  // PyTorch exports GroupNorm with a bias of zeros. Adding -0 changes nothing, and so goes away.
+  if (const Tensor bias = operands.size() == 3 ? operands[2].constant() : Tensor()) {
+    const std::span bytes(bias.data<char>(), bias.bytes());
+    if (std::ranges::all_of(bytes, [](char byte) { return byte == 0; }))
+      operands[2] = broadcast(scalar_like(operands[2], -0.0), operands[2].extents());
+  }
+  return run_recipe(call, operands, call.forward({"epsilon"}));
 }
 
 Results group_norm(Call& call) {
