@@ -152,6 +152,25 @@ void ValueEmitter::stream(Val stored, Val address) const {
                   [&] { LLVMSetVolatile(control_.store(stored, address), 1); });
 }
 
+// One piece for each bit in the number of lanes that are left.
+void ValueEmitter::store_in_pieces(Val stored, Val address) const {
+  Ty element = LLVMGetElementType(LLVMTypeOf(stored));
+  Val count = control_.least(scope.remaining, builder_.index(scope.lanes));
+  Val lanes = builder_.stack_slot(LLVMTypeOf(stored));
+  control_.store(stored, lanes);
+  for (int size = scope.lanes; size > 0; size /= 2) {
+    const auto bits = [&](int64_t mask) {
+      return LLVMBuildAnd(builder_.ir(), count, builder_.index(mask), "");
+    };
+    control_.when(control_.equal(bits(size), size), [&] {
+      Val first = size == scope.lanes ? builder_.index(0) : bits(-2 * int64_t{size});
+      control_.store(
+          control_.load(with_lanes(element, size), control_.element(element, lanes, first)),
+          control_.element(element, address, first));
+    });
+  }
+}
+
 void ValueEmitter::store(BufferId buffer, const AffineExpr& offset, Val value,
                          bool may_stream) const {
   Val stored = to_memory(builder_, function_.kernel.buffers[buffer].dtype, value);
@@ -159,6 +178,9 @@ void ValueEmitter::store(BufferId buffer, const AffineExpr& offset, Val value,
   const int64_t bytes = scope.lanes * bytes_of(function_.kernel.buffers[buffer].dtype);
   if (lanes_of(stored) == 1) {
     control_.store(stored, address(buffer, index(offset)));
+  } else if (scope.remaining != nullptr && stride == 1 &&
+             bytes / scope.lanes < builder_.machine().least_masked_store_bytes) {
+    store_in_pieces(stored, address(buffer, index(offset)));
   } else if (scope.remaining != nullptr) {
     Val where = address(buffer, index_in(offset, stride == 1 ? 1 : scope.lanes));
     builder_.intrinsic(

@@ -72,6 +72,7 @@ private:
   Val live_lanes(Val guard, int lanes) const;
   std::optional<Extent> stride_of(const AffineExpr& index) const;
   void stream(Val stored, Val address) const;
+  void store_in_pieces(Val stored, Val address) const;
   Val load_strided(DType dtype, Val first, Extent step) const;
   Val load_masked(DType dtype, Val first, int stride, Val mask) const;
   Val gather(BufferId buffer, const AffineExpr& offset, Val guard) const;

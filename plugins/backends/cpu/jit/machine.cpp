@@ -66,10 +66,11 @@ Machine describe(std::string triple, std::string cpu, std::string features) {
   machine.vector_bytes = avx512 ? 64 : avx2 ? 32 : 16;
   machine.vector_registers = avx512 || !machine.is_x86() ? 32 : 16;
   machine.fma = machine.has("fma") || !machine.is_x86();
-  machine.masked_memory = avx2;
   machine.streams_slowly = machine.cpu == "skylake-avx512" || machine.cpu == "cascadelake" ||
                            machine.cpu == "cooperlake";
   machine.follows_streams = machine.cpu == "znver2" || machine.cpu == "znver3";
+  const bool is_early_zen = machine.follows_streams || machine.cpu == "znver1";
+  machine.least_masked_store_bytes = avx512 ? 1 : avx2 && !is_early_zen ? 4 : INT64_MAX;
   machine.dots = dots_of(machine);
   machine.l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10);
   machine.l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10);

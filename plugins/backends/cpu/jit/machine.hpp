@@ -14,7 +14,8 @@ struct Machine {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool fma = false;
-  bool masked_memory = false;  // Masked loads and stores of 32- and 64-bit lanes are instructions.
+  // A masked store of narrower lanes is microcode, or a branch for each.
+  int64_t least_masked_store_bytes = INT64_MAX;
   int64_t l1_bytes = 0, l2_bytes = 0, l3_bytes = 0;
   // On Skylake's servers, one core's stores round the caches are slower than prefetched ones.
   bool streams_slowly = false;
