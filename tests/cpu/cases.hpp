@@ -264,6 +264,18 @@ inline const Case cases[] = {
     input weights: float32[$2, $2, 3, 3]
     y = Conv(x, weights) {low: [1, 2], high: [1, 0]}
     output y)"},
+  {"winograd_in_bands", "on chip float32[12096]", {22, 53, 2}, R"(
+    input x: float32[$2, 24, $0, $1]
+    input weights: float32[40, 24, 3, 3]
+    c = Conv(x, weights) {low: [1, 1], high: [1, 1]}
+    y = Reduce(c) {kind: max, axes: [1, 2, 3]}
+    output y
+    output c)"},
+  {"winograd_in_short_bands", "<36", {6, 1301, 1}, R"(
+    input x: float32[1, 48, $0, $1]
+    input weights: float32[16, 48, 3, 3]
+    y = Conv(x, weights) {low: [1, 1], high: [1, 1]}
+    output y)"},
   {"dilated_winograd", "i0<36", {23, 22, 2}, R"(
     input x: float32[$2, 48, $0, $1]
     input weights: float32[56, 48, 3, 3]

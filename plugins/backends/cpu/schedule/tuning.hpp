@@ -87,10 +87,15 @@ constexpr int64_t min_rows_for_fetching_all = 4;
 // Fetching a product's right operand takes about as long as multiplying it by so many rows.
 constexpr int64_t rows_for_fetching = 3;
 // With fewer channels Winograd's transforms cost more than they save.
-constexpr int64_t min_winograd_channels = 32;
+constexpr int64_t min_winograd_channels = 16;
+constexpr int64_t min_integer_winograd_channels = 32;
+// A shorter band of tiles, or one with larger weights, would wait for them.
+constexpr int64_t min_band_tiles = 12;
+constexpr int64_t max_band_weight_bytes = 5 << 20;
 // For one core, which shares the memory with others.
 constexpr double weights_per_cycle = 1;
-constexpr double cycles_per_transformed_vector = 7;
+constexpr double cycles_per_transformed_vector = 5;
+constexpr double cycles_per_transformed_integers = 7;
 // Multiply-adds of integers without VNNI, for each of float32. Intel's do fewer, and AMD's more.
 constexpr double speed_of_shorts = 1.3;
 constexpr double speed_of_small_bytes = 1.6;

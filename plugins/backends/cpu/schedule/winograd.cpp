@@ -1,87 +1,15 @@
 #include "schedule/winograd.hpp"
 
-#include <fusewright/build.hpp>
-
 #include "schedule/direct_convolution.hpp"
 #include "schedule/intervals.hpp"
 #include "schedule/narrow_products.hpp"
 #include "schedule/small_bytes.hpp"
+#include "schedule/winograd_transforms.hpp"
 
 namespace fusewright::cpu {
 namespace {
 
-constexpr int64_t taps = 3;
-
-// Tiles of 2 evaluate at 0, 1, -1 and infinity; tiles of 4 also at 2 and -2.
-class Transforms {
-public:
-  Transforms(Value like, int64_t tile)
-      : tile_(tile), two_(scalar_like(like, 2)), four_(scalar_like(like, 4)) {}
-
-  Values input(const Values& d) const {
-    if (tile_ == 2) return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
-    const Value even = d[4] - d[2] * four_;
-    const Value odd = d[3] - d[1] * four_;
-    const Value rise = d[4] - d[2];
-    const Value step = d[3] - d[1];
-    const Value doubled = step * two_;
-    return {(d[0] - d[2]) * four_ + rise, even + odd, even - odd, rise + doubled, rise - doubled,
-            (d[5] - d[3]) - step * four_};
-  }
-
-  Values output(const Values& m) const {
-    const Value sum = m[1] + m[2];
-    const Value difference = m[1] - m[2];
-    if (tile_ == 2) return {m[0] + sum, difference - m[3]};
-    const Value far_sum = m[3] + m[4];
-    const Value far_difference = (m[3] - m[4]) * two_;
-    return {m[0] + sum + far_sum, difference + far_difference, sum + far_sum * four_,
-            difference + far_difference * four_ + m[5]};
-  }
-
-  // For each point of a tile, the share of each of the nine taps.
-  std::vector<double> filter_transform() const {
-    using Row = std::array<double, taps>;
-    const std::vector<Row> small{{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
-    const std::vector<Row> large{{1. / 4, 0, 0},
-                                 {-1. / 6, -1. / 6, -1. / 6},
-                                 {-1. / 6, 1. / 6, -1. / 6},
-                                 {1. / 24, 1. / 12, 1. / 6},
-                                 {1. / 24, -1. / 12, 1. / 6},
-                                 {0, 0, 1}};
-    const std::vector<Row>& rows = tile_ == 2 ? small : large;
-    std::vector<double> mixes;
-    for (const Row& down : rows) {
-      for (const Row& across : rows) {
-        for (int tap = 0; tap < taps * taps; ++tap)
-          mixes.push_back(down[tap / taps] * across[tap % taps]);
-      }
-    }
-    return mixes;
-  }
-
-private:
-  int64_t tile_;
-  Value two_;
-  Value four_;
-};
-
-// Transforms a square of values along its rows, and then along its columns.
-template <class Transform>
-Values in_both_directions(Values square, int64_t side, const Transform& transform) {
-  for (int pass = 0; pass < 2; ++pass) {
-    const int64_t lines = std::ssize(square) / side;
-    Values turned;
-    for (int64_t line = 0; line < lines; ++line) {
-      const Values done =
-          transform({square.begin() + line * side, square.begin() + (line + 1) * side});
-      turned.resize(done.size() * lines);
-      for (int64_t i = 0; i < std::ssize(done); ++i) turned[i * lines + line] = done[i];
-    }
-    square = std::move(turned);
-  }
-  return square;
-}
+constexpr int64_t taps = WinogradTransforms::taps;
 
 Value slice(Value x, const Extents& starts, const Extents& shape, const Ints& steps) {
   return x.graph().add("Slice", {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
@@ -93,6 +21,7 @@ Extent pieces_in(Extent length, int64_t size) {
 }
 
 Value padded_at_the_end(Value images, Extent rows, Extent columns) {
+  if (rows == 0 && columns == 0) return images;
   return images.graph().add("Pad", {images, scalar_like(images, 0)},
                             {{"low", Ints(4)}, {"high", Extents{0, rows, columns, 0}}});
 }
@@ -107,10 +36,12 @@ Value stacked(const Values& pieces, int64_t axis, Marks& marks) {
 bool is_wide_3x3(Node convolution) {
   const AttrsView attrs = convolution.attrs();
   const Extents shape = convolution.input(1).extents();
+  const int64_t least = is_float(convolution.output().dtype()) ? min_winograd_channels
+                                                               : min_integer_winograd_channels;
   if (!all_numbers(shape) || shape.size() < 4 || shape.back() != taps || shape.end()[-2] != taps ||
       product_of(std::span(shape).subspan(2)) != taps * taps ||
-      std::min(shape[0].hint(), shape[1].hint()) < min_winograd_channels ||
-      attrs.get_int("groups") != 1 || product_of(convolution.input(0).extents()) == 0 ||
+      std::min(shape[0].hint(), shape[1].hint()) < least || attrs.get_int("groups") != 1 ||
+      product_of(convolution.input(0).extents()) == 0 ||
       product_of(convolution.output().extents()) == 0) {
     return false;
   }
@@ -165,6 +96,7 @@ struct Grids {
 struct Rates {
   double multiplying = 1;
   double fetching = 1;
+  double transform_cycles = cycles_per_transformed_vector;
 };
 
 // The side of an output tile, or 0 if a direct product would be as quick.
@@ -187,8 +119,8 @@ int64_t quickest_tile(Node convolution, const Ints& choices, Rates direct, Rates
     const double tiles = images * grids.down * ceil_div(height, tile * grids.down) * grids.across *
                          ceil_div(width, tile * grids.across);
     const auto points = static_cast<double>((tile + 2) * (tile + 2));
-    const double cycles = product(points, tiles, tiled) + points * tiles * (shape[0] + shape[1]) /
-                                                              lanes * cycles_per_transformed_vector;
+    const double cycles = product(points, tiles, tiled) +
+                          points * tiles * (shape[0] + shape[1]) / lanes * tiled.transform_cycles;
     if (tiles == 0 || cycles >= best) continue;
     best = cycles;
     chosen = tile;
@@ -204,23 +136,74 @@ bool fits_integers(Value x, Value weights) {
          4 * input * weight * taps * taps * static_cast<double>(weights.dims()[1]) <= INT32_MAX;
 }
 
-Value product_of_floats(Value left, Value weights, const Transforms& transforms, Packer& packer) {
+Value product_of_floats(Value left, Value weights, const WinogradTransforms& transforms,
+                        Packer& packer) {
   const int64_t outputs = weights.dims()[0];
   const int64_t inputs = weights.dims()[1];
   // This only says where each filter starts. The packer puts the transformed filter in its place.
   const Value first_taps = slice(reshape(weights, {outputs, inputs, taps * taps}), Extents(3),
                                  {outputs, inputs, 1}, Ints(3, 1));
   const Value right = broadcast(transpose(reshape(first_taps, {outputs, inputs}), {1, 0}),
-                                Extents{left.extent(0), inputs, outputs});
+                                Extents{left.extent(-3), inputs, outputs});
   const Node product = left.graph().add_node("MatMul", {left, right});
   packer.transform_filter(product, transforms.filter_transform());
   return product.output();
 }
 
+// Into how many bands to cut each row of tiles, or 0 to multiply all tiles at once. A band has
+// products of its own, so that one task takes it through all stages, and it stays in the cache.
+int64_t bands_in_a_row(Extent rows, Extent across, int64_t points, Value weights,
+                       const Hardware& hardware) {
+  const int64_t outputs = weights.dims()[0];
+  const int64_t inputs = weights.dims()[1];
+  // Each band reads all weights.
+  if (weights.dtype() != DType::Float32 || across.hint() < min_band_tiles ||
+      4 * points * inputs * outputs > max_band_weight_bytes) {
+    return 0;
+  }
+  const int64_t most = hardware.max_scratch_bytes() / (4 * points * std::max(inputs, outputs));
+  if (most < min_band_tiles) return 0;
+  const int64_t bands = is_symbolic(across) ? 1 : ceil_div(across.hint(), most);
+  return 8 * rows.hint() * bands >= 7 * round_up(rows.hint() * bands, hardware.cores) ? bands : 0;
+}
+
+// Each of `points` is [images, down, across, inputs], and each result [images, down, across, 1,
+// outputs]. `multiply` takes [..., points, tiles, inputs].
+Values multiply_all_tiles(Values points, const std::function<Value(Value)>& multiply,
+                          Marks& marks) {
+  Extents shape = points[0].extents();
+  const int64_t count = std::ssize(points);
+  const Value product = multiply(
+      reshape(stacked(points, 0, marks), Extents{count, shape[0] * shape[1] * shape[2], shape[3]}));
+  shape = {shape[0], shape[1], shape[2], 1, product.extent(-1)};
+  const Value all = reshape(product, Extents{count * shape[0], shape[1], shape[2], 1, shape[4]});
+  for (int64_t point = 0; point < count; ++point)
+    points[point] = slice(all, {point * shape[0], 0, 0, 0, 0}, shape, Ints(5, 1));
+  return points;
+}
+
+// The same, but with a row of results for each band. A tile's points lie together, since so many
+// streams that are far apart would share few sets of the L1 cache.
+Values multiply_bands(Values points, int64_t bands, const std::function<Value(Value)>& multiply,
+                      Marks& marks) {
+  Extents shape = points[0].extents();
+  shape = {shape[0], shape[1] * bands, *exact_quotient(shape[2], bands), 1, shape[3]};
+  for (Value& point : points) point = reshape(point, shape);
+  const Ints swapped{0, 1, 3, 2, 4};
+  const Value left = stacked(points, 3, marks);
+  const Value all = transpose(multiply(transpose(left, swapped)), swapped);
+  marks.leaders.insert(*left.producer());
+  marks.stored.insert(*all.producer());
+  shape.back() = all.extent(-1);
+  for (int64_t point = 0; point < std::ssize(points); ++point)
+    points[point] = slice(all, {0, 0, 0, point, 0}, shape, Ints(5, 1));
+  return points;
+}
+
 // `x` is padded already. It and the result have their channels last. `filters` are for integers.
 Value winograd(Value x, Value weights, std::optional<NarrowWeights> filters, int64_t tile,
-               Marks& marks, Packer& packer) {
-  const Transforms transforms(x, tile);
+               Marks& marks, Packer& packer, const Hardware& hardware) {
+  const WinogradTransforms transforms(x, tile);
   const int64_t side = tile + 2;
   const int64_t points = side * side;
   const Extent images = x.extent(0);
@@ -229,7 +212,9 @@ Value winograd(Value x, Value weights, std::optional<NarrowWeights> filters, int
   const int64_t inputs = x.extent(3).pin();
   const int64_t outputs = weights.dims()[0];
   const Extent down = pieces_in(height, tile);
-  const Extent across = pieces_in(width, tile);
+  Extent across = pieces_in(width, tile);
+  const int64_t bands = bands_in_a_row(images * down, across, points, weights, hardware);
+  if (bands > 1) across = round_up(across, bands);
 
   x = padded_at_the_end(x, down * tile - height, across * tile - width);
   Values square;
@@ -241,17 +226,12 @@ Value winograd(Value x, Value weights, std::optional<NarrowWeights> filters, int
       in_both_directions(square, side, [&](const Values& line) { return transforms.input(line); });
   const bool has_integers = filters.has_value();
   for (Value& point : square) point = has_integers ? cast(point, DType::Int16) : point;
-  const Value left =
-      reshape(stacked(square, 0, marks), Extents{points, images * down * across, inputs});
-  const Value product = has_integers
-                            ? product_of_transformed(left, std::move(*filters), outputs, packer)
-                            : product_of_floats(left, weights, transforms, packer);
-
-  const Value products = reshape(product, Extents{points * images, down, across, 1, outputs});
-  for (int64_t point = 0; point < points; ++point) {
-    square[point] = slice(products, {point * images, 0, 0, 0, 0},
-                          {images, down, across, 1, outputs}, Ints(5, 1));
-  }
+  const auto multiply = [&](Value left) {
+    return has_integers ? product_of_transformed(left, std::move(*filters), outputs, packer)
+                        : product_of_floats(left, weights, transforms, packer);
+  };
+  square = bands == 0 ? multiply_all_tiles(square, multiply, marks)
+                      : multiply_bands(square, bands, multiply, marks);
   square =
       in_both_directions(square, side, [&](const Values& line) { return transforms.output(line); });
   for (Value& pixel : square) pixel = has_integers ? apply("ShiftRight", pixel, 2) : pixel;
@@ -283,14 +263,16 @@ std::optional<Value> convolve_by_winograd(Node convolution, const Values& operan
         !hardware.dots.small_bytes.empty() &&
         (filters->codes.bits < 8 || centre_of_small_bytes(filters->codes));
     const Rates direct{multiplies_bytes ? speed_of_small_bytes : speed_of_shorts, 4};
-    tile = quickest_tile(convolution, {2}, direct, {speed_of_shorts, 2}, hardware);
+    tile = quickest_tile(convolution, {2}, direct,
+                         {speed_of_shorts, 2, cycles_per_transformed_integers}, hardware);
   }
   if (tile == 0) return std::nullopt;
   const Value padded = padded_input(x, convolution.attrs());
   // The transforms read each pixel's channels several times.
   if (lies_by_planes(x)) marks.stored.insert(*padded.producer());
   const Grids grids(convolution);
-  const Value y = winograd(grids.apart(padded), weights, std::move(filters), tile, marks, packer);
+  const Value y =
+      winograd(grids.apart(padded), weights, std::move(filters), tile, marks, packer, hardware);
   Extents shape = convolution.output().extents();
   std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
   return channels_first(reshape(grids.together(y), shape));

@@ -106,6 +106,7 @@ Dataflow::Dataflow(Graph graph, const Marks& marks) {
                         .sums_products = marks.sums_of_products.contains(node),
                         .accumulates = marks.accumulations.contains(node),
                         .is_made_together = marks.made_together.contains(node),
+                        .leads = marks.leaders.contains(node),
                         .is_stored = marks.stored.contains(node)});
       if (kind == Kind::Attention) values.back().attention = &marks.attentions.at(node);
       if (!marks.selections.empty()) apply_selection(values, marks);

@@ -55,6 +55,7 @@ struct Operation {
   bool sums_products = false;
   bool accumulates = false;
   bool is_made_together = false;
+  bool leads = false;
   const Marks::Attention* attention = nullptr;
   bool is_stored = false;
 

@@ -20,6 +20,8 @@ struct Marks {
   std::unordered_set<Node> accumulations;
   // Concats whose pieces have one shape and share their work, so that one loop nest makes them all.
   std::unordered_set<Node> made_together;
+  // Those of them whose stage leads a pipeline.
+  std::unordered_set<Node> leaders;
 
   // The stand-ins of build/attention.hpp.
   struct Attention {

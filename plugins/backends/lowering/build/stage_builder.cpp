@@ -168,6 +168,7 @@ void StageBuilder::add_concat(ValueId value) {
         at[axis].offset += shape[axis];
       }
     }));
+    stages_.back().leads = flow_[value].leads;
     start += shape[axis];
   }
 }

@@ -79,7 +79,8 @@ private:
     leaders_.push_back(stage);
     phases_.push_back(phase);
     members_.push_back({stage});
-    if (!sources.empty() && !merge(stage, sources, none)) ++phases_[stage];
+    if (!sources.empty() && (stages_[stage].leads || !merge(stage, sources, none)))
+      ++phases_[stage];
     if (order_ == Order::Streams) merge_with_other_pieces(stage);
     for (const BufferId buffer : stages_[stage].writes()) writers_[buffer].push_back(stage);
   }
@@ -137,6 +138,10 @@ private:
     if (pieced != none) {
       passed.insert(pieced);
       for (const Stage* stage : stages) most_rows += stage->iterations().hint() / max_pieced_row;
+    }
+    for (const Stage* stage : stages) {
+      if (stage->leads)
+        most_rows = std::max(most_rows, stage->body.space.iterations(stage->outer).hint() - 1);
     }
     const bool keeps_order =
         pieced != none || (order_ == Order::Streams && only_tables_before_last(members));
