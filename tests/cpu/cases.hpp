@@ -222,6 +222,23 @@ inline const Case cases[] = {
     rgb = Conv(d, back) {low: [1, 1], high: [1, 1]}
     output y
     output rgb)"},
+  {"channel_groups", "in copies of 96", {29, 31, 2}, R"(
+    input x: float32[$2, 5, $0, $1]
+    input weights: float32[48, 5, 1, 1]
+    input gain: float32[8, 1, 1, 1]
+    c = Conv(x, weights)
+    g = Reshape(c) {shape: [$2, 8, 6, $0, $1]}
+    peak = Reduce(g) {kind: max, axes: [2, 3, 4], keep_dims: true}
+    d = Sub(g, peak)
+    e = Mul(d, gain)
+    total = Reduce(e) {kind: sum, axes: [2, 3, 4]}
+    rows = Reduce(e) {kind: sum, axes: [3, 4]}
+    n = Reshape(e) {shape: [$2, 48, $0, $1]}
+    back = Transpose(weights) {perm: [1, 0, 2, 3]}
+    y = Conv(n, back)
+    output y
+    output total
+    output rows)"},
   {"filter", "fused reduce", {3, 301, 37}, R"(
     input x: float32[$0, 1, $1]
     input weights: float32[1, 1, $2]

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "lowering/build/attention.hpp"
+#include "lowering/build/channel_groups.hpp"
 #include "lowering/build/images.hpp"
 #include "lowering/build/moves.hpp"
 #include "lowering/build/phases.hpp"
@@ -229,6 +230,11 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
   OwnedGraph graph(kernel.host());
   std::unordered_map<Value, Value> copies;
   Images images;
+  ChannelGroups groups(images, marks);
+  const auto restate = [&](Node node, const Values& operands) {
+    const std::optional<Value> result = groups.restate(node, operands);
+    return result ? result : images.restate(node, operands);
+  };
   const bool has_layouts = !layouts.inputs.empty() || !layouts.outputs.empty();
   for (const Value input : kernel.inputs()) {
     SymbolicType type = input.symbolic_type();
@@ -249,7 +255,7 @@ OwnedGraph decompose(Graph kernel, const Layouts& layouts, Rules& rules, Marks& 
           !has_reader_in(likes_images, node))
         marks.stored.insert(*images.with_channels_last(result).producer());
     } else if (const std::optional<Value> result = attentions.empty() && likes_images.contains(node)
-                                                       ? images.restate(node, operands)
+                                                       ? restate(node, operands)
                                                        : std::nullopt) {
       copies[node.output()] = *result;
     } else {

@@ -1,8 +1,8 @@
 // Restates the work on an image that lies with its channels last, so that the buffers and the loops
 // made for that work have their channels last too.
 //
-//     Reduce(Exp(channels_first(x)), axes: [2, 3])  =>  channels_first(Reduce(Exp(x), axes: [1,
-//     2]))
+//     Reduce(Exp(channels_first(x)), axes: [2, 3])
+//       =>  channels_first(Reduce(Exp(x), axes: [1, 2]))
 #pragma once
 
 #include <fusewright/graph.hpp>
@@ -19,6 +19,7 @@ public:
   Value with_channels_last(Value value) const;
   // The result of `node` on these operands, if it reads an image and can keep to its layout.
   std::optional<Value> restate(Node node, const Values& operands);
+  bool contains(Value value) const { return images_.contains(value); }
 
 private:
   std::optional<Value> keeping_layout(Node node, Values operands) const;
