@@ -257,7 +257,8 @@ Tensor bound_sum(fw::Node node, const Operands& operands, const Tensor& centre) 
     const double result = std::abs(centre.get_float(i));
     if (nan_is_open && std::isnan(result)) return kUnknown;
     const double total = reach.get_float(i);
-    if (!(total < working.largest / 2) || undivided.get_float(i) >= working.largest) return kUnknown;
+    if (!(total < working.largest / 2) || undivided.get_float(i) >= working.largest)
+      return kUnknown;
     if (!std::isfinite(result)) return all_exact && total < stored.largest ? 0 : kUnknown;
     if (may_be_exact && total * working.epsilon < grain)
       return has_start && result == 0 ? kAlmostExact : 0;

@@ -126,8 +126,8 @@ struct Stage {
   AtomId split_var = none;
   // A buffer that an earlier stage has filled, and that this one stores over. It counts as read.
   BufferId overwrites = none;
-  // It leads a pipeline whose rows just fit the cache. So it is stitched to no earlier stage, nor
-  // to a later one that would make those rows longer.
+  // It leads a pipeline whose rows just fit on chip. So it is stitched to no earlier stage, nor to
+  // a later one that would make those rows longer.
   bool leads = false;
 
   // Null for a stage of another form.
