@@ -190,14 +190,11 @@ public:
     row_offsets_ = builder_.stack_slot(LLVMArrayType2(offset, room_));
     values_.bind(loops_.m, block_.first_row);
     Val origin = values_.index(left_.index);
-    // A last tile of unknown height repeats its last row, into room that the epilogue never reads.
-    Val entries = last_rows_ ? block_.rows : control_.round_up(block_.rows, blocks_.tile_rows);
-    control_.loop(builder_.index(0), entries, 1, [&](Val entry) {
-      Val row = last_rows_ ? entry : control_.least(entry, control_.add(block_.rows, -1));
+    control_.loop(builder_.index(0), block_.rows, 1, [&](Val row) {
       values_.bind(loops_.m, control_.add(block_.first_row, row));
       Val start =
           copies_left() ? row_in_copy(row) : control_.subtract(values_.index(left_.index), origin);
-      control_.store(start, control_.element(offset, row_offsets_, entry));
+      control_.store(start, control_.element(offset, row_offsets_, row));
     });
     values_.bind(loops_.m, block_.first_row);
     depth_loops(0);
@@ -280,8 +277,8 @@ private:
 
   int64_t step_bytes() const { return unrolling * blocks_.panel_width * bytes_of(right_.dtype); }
 
-  // Of a whole tile, and of the last one. If that has a symbolic height, it is the highest of the
-  // even ones to choose from, and a whole tile stands in where more rows are left.
+  // Of a whole tile, and of the last one. If that has a symbolic height, it is the highest to
+  // choose from.
   std::pair<TileShape, TileShape> tile_shapes() const {
     const AtomId inner = loops_.k.back();
     const Buffer::Kind home = function_.kernel.buffers[right_.buffer].kind;
@@ -296,7 +293,7 @@ private:
                     fixed_remainder(stage_.extent(inner), unrolling) != 0,
                     std::min<int64_t>(blocks_.banks, unrolling)};
     TileShape last = whole;
-    last.rows = last_rows_.value_or((blocks_.tile_rows - 1) / 2 * 2);
+    last.rows = last_rows_.value_or(blocks_.tile_rows - 1);
     if (!is_far || (blocks_.banks > 1 && builder_.machine().follows_streams)) return {whole, last};
     const std::optional<int64_t> rows = stage_.extent(loops_.m).number();
     const int64_t tiles = rows ? ceil_div(std::min(*rows, room_), blocks_.tile_rows) : 0;
@@ -319,7 +316,9 @@ private:
         TileEmitter(own, shape, function).emit();
       });
     };
-    if (blocks_.last_panel_width == 0) return call(tile.width);
+    // The many heights of a symbolic last tile are code enough.
+    if (blocks_.last_panel_width == 0 || (!last_rows_ && tile.rows < blocks_.tile_rows))
+      return call(tile.width);
     control_.either(
         control_.less(control_.add(column, blocks_.last_panel_width), block_.columns),
         [&] { call(tile.width); }, [&] { call(blocks_.last_panel_width); });
@@ -333,9 +332,7 @@ private:
     if (copies_left()) left = copy_left(left, depth);
     Val depth_done = values_.index(stage_.body.space.count(loops_.k));
     Val adds = control_.select(control_.equal(depth_done, 0), builder_.index(0), builder_.index(1));
-    Val count = control_.divide(
-        control_.add(block_.rows, last_rows_ ? 0 : blocks_.tile_rows - rest.rows - 1),
-        blocks_.tile_rows);
+    Val count = control_.divide(block_.rows, blocks_.tile_rows);
     Val covered = control_.times(count, blocks_.tile_rows);
     Val is_short = control_.equal(count, 0);
     Val ahead_step = control_.divide_up(builder_.index(step_bytes()),
@@ -371,9 +368,8 @@ private:
                    ahead_step);
         });
       }
-      Val left_over =
-          control_.round_up(control_.subtract(block_.rows, covered), last_rows_ ? 1 : 2);
-      for (TileShape last = rest; last.rows > 0; last.rows -= last_rows_.value_or(2)) {
+      Val left_over = control_.subtract(block_.rows, covered);
+      for (TileShape last = rest; last.rows > 0; last.rows -= last_rows_.value_or(1)) {
         control_.when(control_.equal(left_over, last.rows),
                       [&] { multiply(last, covered, ahead, last_ahead_step); });
       }
