@@ -4,7 +4,7 @@
     architectures.py OUTDIR [NAME...]
 
 Writes what workloads.py does for a workload, unless OUTDIR has it. Add to the list, and drop
-nothing from it. Needs torch, torchvision, transformers and onnx.
+nothing from it. Needs torch, torchvision, timm, transformers and onnx.
 """
 
 from __future__ import annotations
@@ -27,6 +27,12 @@ def classifier(name: str, side: int = 224, **options: Any) -> Instance:
     from torchvision import models
 
     return models.get_model(name, **options), (1, 3, side, side)
+
+
+def from_timm(name: str) -> Instance:
+    import timm
+
+    return timm.create_model(name), (1, 3, 224, 224)
 
 
 def segmenter(name: str) -> Instance:
@@ -90,6 +96,19 @@ ARCHITECTURES: dict[str, Callable[[], Instance]] = {
             "squeezenet1_1",
             "convnext_tiny",
             "swin_t",
+        ]
+    },
+    **{
+        name: partial(from_timm, name)
+        for name in [
+            "edgenext_xx_small",
+            "efficientvit_b0",
+            "fastvit_t8",
+            "ghostnet_100",
+            "hrnet_w18_small",
+            "levit_128s",
+            "poolformer_s12",
+            "pvt_v2_b0",
         ]
     },
     "googlenet": partial(classifier, "googlenet", aux_logits=False, init_weights=False),

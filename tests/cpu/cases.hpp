@@ -330,6 +330,99 @@ inline const Case cases[] = {
     c = Conv(planes, weights) {groups: $2, dilations: [1, 2], low: [2, 4], high: [2, 4]}
     y = Transpose(c) {perm: [0, 2, 3, 1]}
     output y)"},
+  {"finished_tiles", "finished in registers", {263, 19, 83}, R"(
+    input x: float32[$0, $1]
+    input weights: float32[$1, $2]
+    input b: float32[$2]
+    input gain: float32[$0, 1]
+    input r: float32[$0, $2]
+    p = MatMul(x, weights)
+    s = Add(p, b)
+    g = Mul(s, gain)
+    y = Max(g, r)
+    wide = Cast(s) {to: float64}
+    output y = y updates r
+    output wide)"},
+  {"panels_of_three", "tiles [4, 24], last 16, finished", {431, 21, 40}, R"(
+    input x: float32[$0, $1]
+    input weights: float32[$1, $2]
+    p = MatMul(x, weights)
+    y = Abs(p)
+    output y)"},
+  {"sequel", "takes the sums in registers", {31, 29, 44}, R"(
+    input x: float32[2, $0, $1, $2]
+    input weights: float32[$2, 1, 3, 3]
+    input b: float32[$2]
+    planes = Transpose(x) {perm: [0, 3, 1, 2]}
+    c = Conv(planes, weights) {groups: $2, low: [1, 1], high: [1, 1]}
+    t = Transpose(c) {perm: [0, 2, 3, 1]}
+    s = Add(t, b)
+    y = Max(s, x)
+    gate = Reduce(y) {kind: sum, axes: [1, 2]}
+    output y
+    output gate)"},
+  {"depthwise_in_place", "stitched rows", {13, 29, 24}, R"(
+    input x: float32[1, $0, $1, $2]
+    input weights: float32[$2, 1, 1, 3]
+    planes = Transpose(x) {perm: [0, 3, 1, 2]}
+    c = Conv(planes, weights) {groups: $2, low: [0, 1], high: [0, 1]}
+    t = Transpose(c) {perm: [0, 2, 3, 1]}
+    y = Add(t, x)
+    output y = y updates x)"},
+  {"depthwise_of_tokens", "takes the sums in registers", {2, 1, 24}, R"(
+    input x: float32[$0, 273, $2]
+    input weights: float32[$2, 1, 3, 3]
+    turned = Transpose(x) {perm: [0, 2, 1]}
+    planes = Reshape(turned) {shape: [$0, $2, 13, 21]}
+    c = Conv(planes, weights) {groups: $2, low: [1, 1], high: [1, 1]}
+    flat = Reshape(c) {shape: [$0, $2, 273]}
+    tokens = Transpose(flat) {perm: [0, 2, 1]}
+    y = Add(tokens, x)
+    output y)"},
+  {"depthwise_by_channels", "tiles of 5,", {9, 7, 516}, R"(
+    input x: float32[1, $0, $1, $2]
+    input weights: float32[$2, 1, 5, 5]
+    planes = Transpose(x) {perm: [0, 3, 1, 2]}
+    c = Conv(planes, weights) {groups: $2, low: [2, 2], high: [2, 2]}
+    t = Transpose(c) {perm: [0, 2, 3, 1]}
+    y = Abs(t)
+    output y)"},
+  {"depthwise_and_projection", "for i2<83 i3<8", {70, 83, 96}, R"(
+    input x: float32[1, $0, $1, $2]
+    input taps: float32[$2, 1, 1, 3]
+    input weights: float32[8, $2, 1, 1]
+    planes = Transpose(x) {perm: [0, 3, 1, 2]}
+    c = Conv(planes, taps) {groups: $2, low: [0, 1], high: [0, 1]}
+    a = Abs(c)
+    y = Conv(a, weights)
+    output y)"},
+  {"gate_and_projection", "; tile at", {70, 9, 840}, R"(
+    input x: float32[1, $0, $1, $2]
+    input gate: float32[$2, 1, 1]
+    input weights: float32[6, $2, 1, 1]
+    planes = Transpose(x) {perm: [0, 3, 1, 2]}
+    g = Mul(planes, gate)
+    y = Conv(g, weights)
+    output y)"},
+  {"small_groups", "global float32[52416]", {11, 12, 2}, R"(
+    input x: float32[$2, $0, $1, 128]
+    input weights: float32[128, 4, 3, 2]
+    planes = Transpose(x) {perm: [0, 3, 1, 2]}
+    c = Conv(planes, weights) {groups: 32, low: [1, 1], high: [1, 1]}
+    t = Transpose(c) {perm: [0, 2, 3, 1]}
+    y = Abs(t)
+    output y)"},
+  {"one_group", "in copies of 48", {29, 31, 2}, R"(
+    input x: float32[$2, 5, $0, $1]
+    input weights: float32[24, 5, 1, 1]
+    c = Conv(x, weights)
+    g = Reshape(c) {shape: [$2, 1, 24, $0, $1]}
+    peak = Reduce(g) {kind: max, axes: [2, 3, 4], keep_dims: true}
+    d = Sub(g, peak)
+    n = Reshape(d) {shape: [$2, 24, $0, $1]}
+    back = Transpose(weights) {perm: [1, 0, 2, 3]}
+    y = Conv(n, back)
+    output y)"},
   {"cached_attention", "stitched", {3, 45, 1}, R"(
     input q: float32[$0, 4, 1, 32]
     input past: float32[$0, 4, $1, 32]

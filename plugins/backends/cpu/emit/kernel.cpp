@@ -77,8 +77,8 @@ void emit_group(Builder& builder, const Kernel& kernel, size_t position, Ints& s
                    tile = {control.add(control.times(control.divide(task, tiles), run), start),
                            control.block_length(start, size, run)};
                  }
-                 for (const ScheduledStage& stage : group.stages)
-                   emit_stage(function, group, stage, tile);
+                 for (size_t i = 0; i < group.stages.size(); i += group.stages[i].sequel ? 2 : 1)
+                   emit_stage(function, group, group.stages[i], tile);
                });
   // The barrier that follows does not order non-temporal stores.
   if (!kernel.non_temporal.empty() && builder.machine().is_x86()) {

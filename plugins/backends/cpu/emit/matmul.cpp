@@ -1,175 +1,20 @@
 #include "emit/matmul.hpp"
 
-#include "emit/banks.hpp"
 #include "emit/epilogue_fetcher.hpp"
 #include "emit/narrow_product.hpp"
+#include "emit/register_tile.hpp"
 #include "ops/ops.hpp"
 
 namespace fusewright::cpu {
 
 namespace {
 
-constexpr int unrolling = 4;
 constexpr int copied_steps = 8;  // They fill whole lines of the copy.
-
-// What is fixed in the function that multiplies one tile of rows by a panel.
-struct TileShape {
-  DType dtype;
-  int64_t rows;
-  int64_t width;
-  // Each of the two optionals is an argument where it is empty.
-  std::optional<int64_t> left_step;
-  int64_t right_step;
-  int64_t result_stride;
-  // Bytes of the next panel to fetch in each unrolled step, so that the tiles share it out.
-  std::optional<int64_t> prefetch_step;
-  bool has_odd_depth;
-  int64_t banks;
-
-  bool has_fixed_steps() const { return left_step && prefetch_step; }
-
-  std::string symbol() const {
-    return text("tiles ", dtype,
-                Ints{rows, width, left_step.value_or(0), right_step, result_stride,
-                     prefetch_step.value_or(-1), has_odd_depth ? 1 : 0, banks},
-                left_step ? "" : " by any step");
-  }
-};
-
-enum Parameter { Left, RowOffsets, Right, Result, Ahead, Depth, Adds, LeftStep, AheadStep };
-
-class TileEmitter {
-public:
-  TileEmitter(Builder& builder, const TileShape& shape, Val function)
-      : builder_(builder),
-        control_(builder),
-        shape_(shape),
-        lanes_(builder.machine().vector_bytes / static_cast<int>(bytes_of(shape.dtype))),
-        vectors_(shape.width / lanes_),
-        element_(register_type(builder, shape.dtype, 1)),
-        vector_(register_type(builder, shape.dtype, lanes_)),
-        function_(function) {}
-
-  void emit() {
-    sums_.resize(shape_.banks * shape_.rows * vectors_);
-    for (Val& sum : sums_) sum = builder_.stack_slot(vector_);
-    ahead_ = builder_.stack_slot(builder_.pointer_type());
-    control_.store(argument(Ahead), ahead_);
-    tile();
-  }
-
-private:
-  Val argument(Parameter parameter) const { return LLVMGetParam(function_, parameter); }
-  Val moved(Val address, int64_t elements) const {
-    return control_.element(element_, address, builder_.index(elements));
-  }
-
-  void tile() {
-    Ty offset = builder_.int_type(64);
-    std::vector<Val> rows(shape_.rows);
-    for (int64_t row = 0; row < shape_.rows; ++row) {
-      Val entry = control_.element(offset, argument(RowOffsets), builder_.index(row));
-      rows[row] = control_.element(element_, argument(Left), control_.load(offset, entry));
-    }
-    for (Val sum : sums_) control_.store(LLVMConstNull(vector_), sum);
-
-    Val whole = argument(Depth);
-    if (shape_.has_odd_depth) whole = control_.subtract(whole, control_.modulo(whole, unrolling));
-    control_.loop(builder_.index(0), whole, unrolling, [&](Val depth) {
-      prefetch();
-      for (int extra = 0; extra < unrolling; ++extra) step(rows, depth, extra);
-    });
-    if (shape_.has_odd_depth) {
-      control_.loop(whole, argument(Depth), 1, [&](Val depth) { step(rows, depth, 0); });
-    }
-
-    merge_banks(builder_, sums_, shape_.banks);
-
-    // Adding each block's own sum to the result keeps long sums accurate.
-    const auto place = [&](int64_t i) {
-      return moved(argument(Result), i / vectors_ * shape_.result_stride + i % vectors_ * lanes_);
-    };
-    control_.when(control_.equal(argument(Adds), 1), [&] {
-      for (int64_t i = 0; i < std::ssize(sums_); ++i) {
-        control_.store(LLVMBuildFAdd(builder_.ir(), control_.load(vector_, sums_[i]),
-                                     control_.load(vector_, place(i)), ""),
-                       sums_[i]);
-      }
-    });
-    for (int64_t i = 0; i < std::ssize(sums_); ++i) {
-      control_.store(control_.load(vector_, sums_[i]), place(i));
-    }
-  }
-
-  void prefetch() {
-    if (shape_.prefetch_step == 0) return;
-    Val ahead = control_.load(builder_.pointer_type(), ahead_);
-    const auto after = [&](int64_t bytes) {
-      return control_.element(builder_.int_type(8), ahead, builder_.index(bytes));
-    };
-
-    if (!shape_.prefetch_step) {
-      const auto at = [&](Val bytes) {
-        return control_.element(builder_.int_type(8), ahead, bytes);
-      };
-      if (shape_.rows >= min_rows_for_fetching_all) {
-        control_.loop(builder_.index(0), argument(AheadStep), cache_line,
-                      [&](Val bytes) { control_.prefetch(at(bytes), 2); });
-      } else {
-        // The processor itself fetches the neighbours of these lines.
-        control_.prefetch(ahead, 2);
-        control_.prefetch(at(control_.divide(argument(AheadStep), 2)), 2);
-      }
-      control_.store(at(argument(AheadStep)), ahead_);
-      return;
-    }
-    for (int64_t bytes = 0; bytes < *shape_.prefetch_step; bytes += cache_line) {
-      control_.prefetch(after(bytes), 2);
-    }
-    control_.store(after(*shape_.prefetch_step), ahead_);
-  }
-
-  void step(const std::vector<Val>& rows, Val depth, int extra) {
-    Val line =
-        control_.element(element_, argument(Right), control_.times(depth, shape_.right_step));
-    std::vector<Val> columns(vectors_);
-    for (int64_t i = 0; i < vectors_; ++i) {
-      columns[i] = control_.load(vector_, moved(line, extra * shape_.right_step + i * lanes_));
-    }
-    Val left_step = shape_.left_step ? builder_.index(*shape_.left_step) : argument(LeftStep);
-    auto sum = sums_.begin() + extra % shape_.banks * shape_.rows * vectors_;
-    for (Val row : rows) {
-      Val at = control_.element(element_, row, control_.times(depth, left_step));
-      Val factor = builder_.splat(
-          control_.load(
-              element_,
-              control_.element(element_, at, control_.times(builder_.index(extra), left_step))),
-          lanes_);
-      for (Val column : columns) {
-        control_.store(
-            multiply_add(builder_, shape_.dtype, factor, column, control_.load(vector_, *sum)),
-            *sum);
-        ++sum;
-      }
-    }
-  }
-
-  Builder& builder_;
-  Control control_;
-  TileShape shape_;
-  int lanes_;
-  int64_t vectors_;
-  Ty element_;
-  Ty vector_;
-  Val function_;
-  Val ahead_ = nullptr;
-  std::vector<Val> sums_;
-};
 
 class BlockEmitter {
 public:
   BlockEmitter(const FunctionState& function, const ScheduledStage& stage, ValueEmitter& values,
-               const Block& block)
+               const Block& block, const FinishTile& finish)
       : function_(function),
         stage_(stage),
         loops_(*stage.product()),
@@ -180,6 +25,7 @@ public:
         control_(function.builder),
         values_(values),
         block_(block),
+        finish_(finish),
         room_(function.kernel.buffers[blocks_.tile].elements.hint() / blocks_.block_n),
         last_rows_(fixed_remainder(stage.extent(loops_.m), blocks_.tile_rows)),
         fetcher_(function, stage, values, block) {}
@@ -253,7 +99,7 @@ private:
     Val step = builder_.index(1);
     if (is_last) {
       Val count = control_.divide_up(extent, builder_.index(blocks_.block_k));
-      step = control_.round_up(control_.divide_up(extent, count), unrolling);
+      step = control_.round_up(control_.divide_up(extent, count), tile_unrolling);
     }
     control_.loop(builder_.index(0), extent, step, [&](Val first) {
       values_.bind(var, first);
@@ -275,7 +121,9 @@ private:
         control_.select(has_more, control_.times(total, blocks_.panel_width), after_last));
   }
 
-  int64_t step_bytes() const { return unrolling * blocks_.panel_width * bytes_of(right_.dtype); }
+  int64_t step_bytes() const {
+    return tile_unrolling * blocks_.panel_width * bytes_of(right_.dtype);
+  }
 
   // Of a whole tile, and of the last one. If that has a symbolic height, it is the highest to
   // choose from.
@@ -290,8 +138,8 @@ private:
                     right_.index.scale_of(inner).pin(),
                     blocks_.block_n,
                     0,
-                    fixed_remainder(stage_.extent(inner), unrolling) != 0,
-                    std::min<int64_t>(blocks_.banks, unrolling)};
+                    fixed_remainder(stage_.extent(inner), tile_unrolling) != 0,
+                    std::min<int64_t>(blocks_.banks, tile_unrolling)};
     TileShape last = whole;
     last.rows = last_rows_.value_or(blocks_.tile_rows - 1);
     if (!is_far || (blocks_.banks > 1 && builder_.machine().follows_streams)) return {whole, last};
@@ -308,70 +156,102 @@ private:
     return {whole, last};
   }
 
-  void call_tile(const TileShape& tile, Val column, const std::vector<Val>& arguments) const {
-    const auto call = [&](int64_t width) {
-      TileShape shape = tile;
-      shape.width = width;
-      builder_.call_subroutine(shape.symbol(), arguments, [shape](Builder& own, Val function) {
-        TileEmitter(own, shape, function).emit();
-      });
+  // The operands of the tiles of one panel.
+  struct Panel {
+    Val column;  // In the block.
+    TileArguments arguments;
+    Val adds;
+  };
+
+  TileArguments for_rows(TileArguments arguments, Val first_row) const {
+    arguments.row_offsets = control_.element(builder_.int_type(64), row_offsets_, first_row);
+    return arguments;
+  }
+
+  void store_tile(TileShape tile, const Panel& panel, Val first_row) const {
+    Val result = values_.address(
+        blocks_.tile, control_.add(control_.times(first_row, blocks_.block_n), panel.column));
+    const auto call = [&] {
+      call_tile(builder_, tile, for_rows(panel.arguments, first_row), result, panel.adds);
     };
     // The many heights of a symbolic last tile are code enough.
     if (blocks_.last_panel_width == 0 || (!last_rows_ && tile.rows < blocks_.tile_rows))
-      return call(tile.width);
+      return call();
+    const auto call_narrower = [&] {
+      tile.width = blocks_.last_panel_width;
+      call();
+    };
+    // Otherwise the whole tiles of whole panels never come here.
+    if (finish_ && tile.rows == blocks_.tile_rows) return call_narrower();
     control_.either(
-        control_.less(control_.add(column, blocks_.last_panel_width), block_.columns),
-        [&] { call(tile.width); }, [&] { call(blocks_.last_panel_width); });
+        control_.less(control_.add(panel.column, blocks_.last_panel_width), block_.columns), call,
+        call_narrower);
+  }
+
+  void finish_tile(const TileShape& tile, const Panel& panel, Val first_row) const {
+    const ValueEmitter::Scope outside = values_.scope;
+    Val row = control_.add(block_.first_row, first_row);
+    finish_(row, control_.add(block_.first_column, panel.column),
+            emit_tile(builder_, tile, for_rows(panel.arguments, first_row)));
+    values_.scope = outside;
+  }
+
+  Val whole_tiles() const { return control_.divide(block_.rows, blocks_.tile_rows); }
+
+  // Each fetches its share of the next panel.
+  void each_whole_tile(const TileShape& shape, Panel panel,
+                       const std::function<void(const Panel&, Val first_row)>& multiply) {
+    Val ahead = panel.arguments.ahead;
+    Val share = control_.times(
+        control_.divide(panel.arguments.depth, tile_unrolling),
+        shape.prefetch_step ? builder_.index(*shape.prefetch_step) : panel.arguments.prefetch_step);
+    fetcher_.start_panel(panel.column);
+    control_.loop(builder_.index(0), whole_tiles(), 1, [&](Val number) {
+      Val first_row = control_.times(number, blocks_.tile_rows);
+      control_.when(control_.equal(panel.adds, 0), [&] { fetcher_.fetch(first_row); });
+      panel.arguments.ahead =
+          control_.element(builder_.int_type(8), ahead, control_.times(number, share));
+      multiply(panel, first_row);
+    });
+  }
+
+  void multiply_whole_tiles(const TileShape& shape, const Panel& panel) {
+    const auto store = [&] {
+      each_whole_tile(shape, panel, std::bind_front(&BlockEmitter::store_tile, this, shape));
+    };
+    if (!finish_) return store();
+    const auto finish = [&] {
+      each_whole_tile(shape, panel, std::bind_front(&BlockEmitter::finish_tile, this, shape));
+    };
+    if (fixed_remainder(stage_.extent(loops_.n), blocks_.panel_width) == 0) return finish();
+    control_.either(control_.less(block_.columns, control_.add(panel.column, blocks_.panel_width)),
+                    store, finish);
   }
 
   void panels(Val depth) {
     const std::pair<TileShape, TileShape> shapes = tile_shapes();
-    const TileShape& shape = shapes.first;
-    const TileShape& rest = shapes.second;
     Val left = values_.address(left_.buffer, values_.index(left_.index));
     if (copies_left()) left = copy_left(left, depth);
     Val depth_done = values_.index(stage_.body.space.count(loops_.k));
     Val adds = control_.select(control_.equal(depth_done, 0), builder_.index(0), builder_.index(1));
-    Val count = control_.divide(block_.rows, blocks_.tile_rows);
-    Val covered = control_.times(count, blocks_.tile_rows);
-    Val is_short = control_.equal(count, 0);
-    Val ahead_step = control_.divide_up(builder_.index(step_bytes()),
-                                        control_.select(is_short, builder_.index(1), count));
-    Val last_ahead_step = control_.select(is_short, ahead_step, builder_.index(0));
+    Val covered = control_.times(whole_tiles(), blocks_.tile_rows);
+    Val is_short = control_.equal(covered, 0);
+    Val prefetch_step = control_.divide_up(
+        builder_.index(step_bytes()), control_.select(is_short, builder_.index(1), whole_tiles()));
     control_.loop(builder_.index(0), block_.columns, blocks_.panel_width, [&](Val column) {
       values_.bind(loops_.n, control_.add(block_.first_column, column));
-      Val panel = values_.address(right_.buffer, values_.index(right_.index));
-      Val ahead = next_panel(panel, column, depth, depth_done);
-      const auto multiply = [&](const TileShape& tile, Val first_row, Val fetched,
-                                Val prefetch_step) {
-        Val offsets = control_.element(builder_.int_type(64), row_offsets_, first_row);
-        Val result = values_.address(
-            blocks_.tile, control_.add(control_.times(first_row, blocks_.block_n), column));
-        std::vector<Val> arguments{left, offsets, panel, result, fetched, depth, adds};
-        if (!tile.has_fixed_steps()) {
-          arguments.insert(
-              arguments.end(),
-              {function_.extent(left_.index.scale_of(loops_.k.back())), prefetch_step});
-        }
-        call_tile(tile, column, arguments);
-      };
-      if (stage_.extent(loops_.m).number().value_or(INT64_MAX) >= blocks_.tile_rows) {
-        Val share =
-            control_.times(control_.divide(depth, unrolling),
-                           shape.prefetch_step ? builder_.index(*shape.prefetch_step) : ahead_step);
-        fetcher_.start_panel(column);
-        control_.loop(builder_.index(0), count, 1, [&](Val number) {
-          Val first_row = control_.times(number, blocks_.tile_rows);
-          control_.when(control_.equal(depth_done, 0), [&] { fetcher_.fetch(first_row); });
-          multiply(shape, first_row,
-                   control_.element(builder_.int_type(8), ahead, control_.times(number, share)),
-                   ahead_step);
-        });
-      }
+      Val right = values_.address(right_.buffer, values_.index(right_.index));
+      Panel panel{column,
+                  {left, nullptr, right, next_panel(right, column, depth, depth_done), depth,
+                   function_.extent(left_.index.scale_of(loops_.k.back())), prefetch_step},
+                  adds};
+      if (stage_.extent(loops_.m).number().value_or(INT64_MAX) >= blocks_.tile_rows)
+        multiply_whole_tiles(shapes.first, panel);
+      panel.arguments.prefetch_step = control_.select(is_short, prefetch_step, builder_.index(0));
       Val left_over = control_.subtract(block_.rows, covered);
-      for (TileShape last = rest; last.rows > 0; last.rows -= last_rows_.value_or(1)) {
+      for (TileShape last = shapes.second; last.rows > 0; last.rows -= last_rows_.value_or(1)) {
         control_.when(control_.equal(left_over, last.rows),
-                      [&] { multiply(last, covered, ahead, last_ahead_step); });
+                      [&] { store_tile(last, panel, covered); });
       }
     });
   }
@@ -386,6 +266,7 @@ private:
   Control control_;
   ValueEmitter& values_;
   Block block_;
+  const FinishTile& finish_;
   int64_t room_;  // For rows.
   // The rows after the last whole tile, if that is the same in every run.
   std::optional<int64_t> last_rows_;
@@ -396,9 +277,9 @@ private:
 }  // namespace
 
 void emit_block_product(const FunctionState& function, const ScheduledStage& stage,
-                        ValueEmitter& values, const Block& block) {
+                        ValueEmitter& values, const Block& block, const FinishTile& finish) {
   if (stage.blocks.narrow) return emit_narrow_block(function, stage, values, block);
-  BlockEmitter(function, stage, values, block).emit();
+  BlockEmitter(function, stage, values, block, finish).emit();
 }
 
 }  // namespace fusewright::cpu

@@ -12,7 +12,11 @@ struct Block {
   Val columns;
 };
 
+// Takes the sums of a whole tile, a vector for each row, with the first row and column.
+using FinishTile = std::function<void(Val row, Val column, const std::vector<Val>& sums)>;
+
+// If there is a `finish`, whole tiles go to that instead.
 void emit_block_product(const FunctionState& function, const ScheduledStage& stage,
-                        ValueEmitter& values, const Block& block);
+                        ValueEmitter& values, const Block& block, const FinishTile& finish);
 
 }  // namespace fusewright::cpu

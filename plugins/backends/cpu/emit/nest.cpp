@@ -42,10 +42,22 @@ public:
         builder_(function.builder),
         control_(function.builder),
         values_(function, stage),
+        task_(tile),
         tile_(tile),
         accumulators_(stage.statements.size() * stage.jam.copies) {}
 
   void emit() {
+    enter_task();
+    std::optional<NestEmitter> sequel;
+    if (stage_.sequel) {
+      sequel_ = &sequel.emplace(function_, group_, *(&stage_ + 1), task_);
+      sequel_->enter_task();
+    }
+    nest(0);
+  }
+
+private:
+  void enter_task() {
     Val rest = tile_.first;
     for (auto var = stage_.outer.rbegin(); var != stage_.outer.rend(); ++var) {
       const bool is_top = *var == stage_.outer.front();
@@ -58,10 +70,8 @@ public:
       }
     }
     if (stage_.tile_start != none) values_.bind(stage_.tile_start, tile_.first);
-    nest(0);
   }
 
-private:
   Span span_of(AtomId var) const {
     if (!stage_.outer.empty() && var == stage_.outer.back()) {
       return {tile_.first, tile_.count, group_.inner_extent};
@@ -131,7 +141,9 @@ private:
     };
     Val zero = builder_.index(0);
     Val done = control_.subtract(span.count, control_.modulo(span.count, size));
-    const bool overlaps = stage_.has(Statement::Kind::Reduce);
+    const bool overlaps =
+        stage_.has(Statement::Kind::Reduce) &&
+        (sequel_ == nullptr || !sequel_->stage_.has(Statement::Kind::SplitReduce));
     if (overlaps) done = control_.select(control_.equal(done, 0), zero, span.count);
     Val last = control_.add(span.count, -size);
     control_.loop(zero, done, size,
@@ -305,7 +317,29 @@ private:
 
   void close(size_t position) {
     const Statement& statement = stage_.statements[position];
+    for (const auto& [buffer, offset] : stage_.result_prefetches)
+      control_.prefetch(values_.address(buffer, values_.index(offset)), 2);
+    if (sequel_ != nullptr) return sequel_->follow(*this, result_of(position));
     if (statement.kind != Statement::Kind::Scan) write(statement, result_of(position));
+  }
+
+  // Runs this stage for the sums that the stage before it has in `result`.
+  void follow(const NestEmitter& sums, Val result) {
+    const ValueEmitter::Scope outside = values_.scope;
+    const Sequel& sequel = sums.stage_.sequel.value();
+    for (const auto& [var, value] : sequel.loops) values_.bind(var, sums.values_.index(value));
+    if (!stage_.outer.empty()) {
+      Val row = sums.values_.index(AffineExpr::of(sums.stage_.outer.back()));
+      values_.bind(stage_.outer.back(),
+                   control_.add(tile_.first, control_.subtract(row, sums.tile_.first)));
+    }
+    values_.scope.lanes = sums.values_.scope.lanes;
+    values_.scope.active = sums.values_.scope.active;
+    values_.scope.remaining = sums.values_.scope.remaining;
+    values_.scope.exprs[sequel.sum] = result;
+    values_.hoist();
+    statements();
+    values_.scope = outside;
   }
 
   void write(const Statement& statement, Val value) const {
@@ -405,8 +439,29 @@ private:
     };
     const Span rows = block(blocks.m_block, blocks.block_m, loops.m);
     const Span columns = block(blocks.n_block, blocks.block_n, loops.n);
-    emit_block_product(function_, stage_, values_,
-                       {rows.first, rows.count, columns.first, columns.count});
+    const Block whole{rows.first, rows.count, columns.first, columns.count};
+    if (blocks.in_registers == none) {
+      emit_block_product(function_, stage_, values_, whole, {});
+      return epilogue(rows, columns);
+    }
+    emit_block_product(function_, stage_, values_, whole,
+                       std::bind_front(&NestEmitter::finish_tile, this));
+    // What is left lies below and beside the whole tiles.
+    const auto cut = [&](const Span& span, int64_t unit) {
+      Val rest = control_.modulo(span.count, unit);
+      Val done = control_.subtract(span.count, rest);
+      return std::pair{Span{span.first, done, span.total},
+                       Span{control_.add(span.first, done), rest,
+                            fixed_remainder(span.total, unit).value_or(unit)}};
+    };
+    const auto [upper, lower] = cut(rows, blocks.tile_rows);
+    const Span beside = cut(columns, blocks.panel_width).second;
+    if (lower.total != 0) epilogue(lower, columns);
+    if (beside.total != 0) epilogue(upper, beside);
+  }
+
+  void epilogue(const Span& rows, const Span& columns) {
+    const Product& loops = *stage_.product();
     each(loops.m, rows, [&] {
       values_.hoist();
       if (!stage_.fissioned.empty()) return strips(columns);
@@ -415,6 +470,24 @@ private:
         statements();
       });
     });
+  }
+
+  void finish_tile(Val first_row, Val column, const std::vector<Val>& sums) {
+    const Product& loops = *stage_.product();
+    ValueEmitter::Scope& scope = values_.scope;
+    scope.lanes = lanes_of(sums[0]);
+    scope.active = static_cast<int>(stage_.blocks.panel_width);
+    scope.unbound |= stage_.body.space[loops.m].vars;
+    values_.bind(loops.n, column);
+    values_.hoist();
+    const ValueEmitter::Scope shared = scope;
+    for (int64_t row = 0; row < std::ssize(sums); ++row) {
+      values_.bind(loops.m, control_.add(first_row, row));
+      scope.exprs[stage_.blocks.in_registers] = sums[row];
+      values_.hoist();
+      statements();
+      scope = shared;
+    }
   }
 
   // Reads a square of `load` along `var`, and leaves it transposed in a stack slot.
@@ -473,7 +546,9 @@ private:
   Builder& builder_;
   Control control_;
   ValueEmitter values_;
-  Tile tile_;
+  Tile task_;
+  Tile tile_;  // The same rows, as values of the last outer variable.
+  NestEmitter* sequel_ = nullptr;
   std::vector<std::optional<Accumulator>> accumulators_;  // By copy and statement.
   int copies_ = 1;                                        // In the current block of the jam.
   std::vector<std::vector<Val>> hoisted_;                 // By copy and expression.

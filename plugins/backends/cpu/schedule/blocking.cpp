@@ -100,12 +100,13 @@ Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& b
   const bool copies_left = has_far_steps(stage) && can_copy_left(stage);
   if (copies_left) size.extra_columns = 12;
   Blocks blocks;
-  blocks.panel_width = panel_width(stage.extent(product.n), element_bytes, hardware);
+  const bool is_constant =
+      buffers[stage.body[product.right.value].buffer].kind == Buffer::Kind::Prepared;
+  blocks.panel_width = (is_constant ? constant_panel_width : panel_width)(stage.extent(product.n),
+                                                                          element_bytes, hardware);
   const int64_t panel_bytes = blocks.panel_width * element_bytes;
   const int64_t vectors = panel_bytes / hardware.vector_bytes;
-  // The other registers hold a row of the panel, an element of the left operand and a product.
-  const int64_t accumulators = hardware.vector_registers - vectors - (hardware.fma ? 1 : 3);
-  blocks.tile_rows = std::min<int64_t>(accumulators / vectors, 8);
+  blocks.tile_rows = tile_rows(blocks.panel_width, element_bytes, hardware);
   blocks.last_panel_width = last_panel_width(stage.extent(product.n), blocks.panel_width,
                                              hardware.vector_bytes / element_bytes);
   blocks.banks = banks_for(stage.extent(product.m), vectors);
@@ -210,6 +211,24 @@ int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware) {
   if (typical(n) <= lanes) return lanes;
   const bool wide = divides(4 * lanes, n) || typical(n) >= 24 * lanes;
   return (hardware.vector_registers >= 32 && wide ? 4 : 2) * lanes;
+}
+
+int64_t constant_panel_width(Extent n, int64_t element_bytes, const Hardware& hardware) {
+  const int64_t lanes = hardware.vector_bytes / element_bytes;
+  const int64_t usual = panel_width(n, element_bytes, hardware);
+  if (is_symbolic(n) || !hardware.fma) return usual;
+  const int64_t vectors = ceil_div(n.hint(), lanes);
+  // A last panel of one vector would load a factor for each multiply-add.
+  const bool leaves_one =
+      usual == 2 * lanes && vectors % 2 == 1 && vectors <= max_vectors_in_threes;
+  return leaves_one && vectors % 3 != 1 ? 3 * lanes : usual;
+}
+
+int64_t tile_rows(int64_t width, int64_t element_bytes, const Hardware& hardware) {
+  const int64_t vectors = width * element_bytes / hardware.vector_bytes;
+  // The other registers hold a row of the panel, an element of the left operand and a product.
+  const int64_t accumulators = hardware.vector_registers - vectors - (hardware.fma ? 1 : 3);
+  return std::min<int64_t>(accumulators / vectors, 8);
 }
 
 void block_product(ScheduledStage& stage, const NarrowFormat* narrow, std::vector<Buffer>& buffers,

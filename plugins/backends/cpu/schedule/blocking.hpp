@@ -12,6 +12,10 @@ namespace fusewright::cpu {
 
 // It does not depend on the rows, so that all lengths of input share the packed weights.
 int64_t panel_width(Extent n, int64_t element_bytes, const Hardware& hardware);
+// The same for a constant, whose panels need not be a power of two wide.
+int64_t constant_panel_width(Extent n, int64_t element_bytes, const Hardware& hardware);
+// Of a register tile of floats, for panels of that width.
+int64_t tile_rows(int64_t width, int64_t element_bytes, const Hardware& hardware);
 
 // Adds the loops over the blocks, and the buffer through which the epilogue reads each.
 // `narrow` may be null.

@@ -24,6 +24,13 @@ Tensor moved_constant(Value value, bool for_price) {
   return for_price ? Tensor(value.type()) : node->evaluate({source})[0];
 }
 
+// As when a transformer's tokens become an image.
+bool regroups_pixels(Node reshape) {
+  const Extents from = reshape.input(0).extents();
+  const Extents to = reshape.output().extents();
+  return std::min(from.size(), to.size()) >= 3 && from[0] == to[0] && from[1] == to[1];
+}
+
 class DirectConvolution {
 public:
   DirectConvolution(Node node, const Values& operands, Marks& marks, const KernelOptions& options)
@@ -70,7 +77,7 @@ private:
 
   // A jam along rows of a fixed length proves most of its guards.
   bool can_guard_scalars() const {
-    return rank_ == 2 && groups_ == 1 && inputs_ <= max_guarded_inputs && !lies_by_planes(x_) &&
+    return rank_ == 2 && inputs_ <= max_guarded_inputs && !lies_by_planes(x_) &&
            !is_symbolic(pixels_.back()) && taps_.back() == 3 &&
            attrs_.get_ints("dilations").back() == 1;
   }
@@ -86,6 +93,18 @@ private:
   Value stored(Value value) const {
     if (value.producer()) marks_.stored.insert(*value.producer());
     return value;
+  }
+
+  // Pixels that are a large power of two apart would share few sets of the L1 cache.
+  Value copied(Value image) const {
+    const int64_t bytes = bytes_of(image.dtype());
+    if (groups_ * inputs_ * bytes % crowding_stride != 0) return stored(image);
+    Extents spare(image.rank());
+    spare.back() = cache_line / bytes;
+    const Value wider = x_.graph().add("Pad", {image, scalar_like(image, 0)},
+                                       {{"low", Extents(image.rank())}, {"high", spare}});
+    return x_.graph().add("Slice", {stored(wider)},
+                          {{"starts", Extents(image.rank())}, {"shape", image.extents()}});
   }
 
   // [N, C, pixels..., taps...]
@@ -135,7 +154,7 @@ private:
     // A guard on each scalar would cost as much as its multiply-add.
     const bool has_zeros = is_padded(channels_first(padded));
     if (is_planar ? reads_vectors : !reads_vectors && has_zeros && !can_guard_scalars())
-      stored(padded);
+      padded = copied(padded);
     padded = channels_first(padded);
     if (is_planar && !reads_vectors && has_zeros) stored(padded);
 
@@ -196,7 +215,7 @@ private:
 bool lies_by_planes(Value x) {
   while (const std::optional<Node> node = x.producer()) {
     if (node->op() == "Transpose") return node->attrs().get_ints("perm").back() == x.rank() - 1;
-    if (node->input_count() == 0 || node->op() == "Reshape") break;
+    if (node->input_count() == 0 || (node->op() == "Reshape" && !regroups_pixels(*node))) break;
     x = std::ranges::max(node->inputs(), {},
                          [](Value input) { return product_of(input.extents()).hint(); });
   }

@@ -335,6 +335,27 @@ int64_t jammed_tile(const ScheduledStage& stage, int64_t wanted, int64_t rows,
   return std::min(round_up(std::max<int64_t>(tile, 1), copies), length);
 }
 
+bool goes_by_channels(const Stage& stage) {
+  if (!sums_products(stage) || stage.outer.empty()) return false;
+  std::vector<AtomId> inner;
+  int64_t taps = 1;
+  for (const AtomId var : stage.loops) {
+    if (stage.is_serial(var)) {
+      taps *= typical(stage.extent(var));
+    } else if (std::ranges::count(stage.outer, var) == 0) {
+      inner.push_back(var);
+    }
+  }
+  const auto runs_across_channels = [&](ExprId id) {
+    const AffineExpr& index = stage.body[id].index;
+    return stage.body[id].kind == Expr::Kind::Load && index.scale_of(inner[1]) == 1 &&
+           typical(index.scale_of(inner[0])) >= min_channels_to_go_by;
+  };
+  return inner.size() == 2 && taps >= min_taps_by_channels &&
+         typical(stage.extent(inner[0])) <= max_pixels_by_channels &&
+         std::ranges::any_of(stage.live.exprs, runs_across_channels);
+}
+
 int64_t rows_for_jamming(const Stage& stage) {
   const auto is_inner = [&](AtomId var) {
     return !stage.is_serial(var) && std::ranges::count(stage.outer, var) == 0;

@@ -30,4 +30,8 @@ int64_t jammed_tile(const ScheduledStage& stage, int64_t wanted, int64_t rows,
 // The fewest rows of a stitched stage that give its jam something to work with.
 int64_t rows_for_jamming(const Stage& stage);
 
+// Whether the rows that a depthwise window covers overflow the L1 cache by their many channels. A
+// task then takes each vector of channels through several rows.
+bool goes_by_channels(const Stage& stage);
+
 }  // namespace fusewright::cpu

@@ -26,6 +26,7 @@ std::string describe(const ScheduledStage& stage) {
                 Ints{blocks.tile_rows, blocks.panel_width},
                 blocks.last_panel_width == 0 ? "" : text(", last ", blocks.last_panel_width),
                 blocks.banks == 1 ? "" : text(", ", blocks.banks, " banks"),
+                blocks.in_registers == none ? "" : ", finished in registers",
                 blocks.left_copy == none ? "" : text(", left copied to b", blocks.left_copy),
                 blocks.unpacked == none ? "" : text(", unpacked to b", blocks.unpacked), "; ",
                 blocks.method, '\n');
@@ -46,6 +47,14 @@ std::string describe(const ScheduledStage& stage) {
   }
   for (const auto& [buffer, offset] : stage.prefetches) {
     out += text("    prefetch b", buffer, '[', lowering::describe(stage, offset), "]\n");
+  }
+  for (const auto& [buffer, offset] : stage.result_prefetches)
+    out += text("    each result fetches b", buffer, '[', lowering::describe(stage, offset), "]\n");
+  if (stage.sequel) {
+    out += "    the next stage takes the sums in registers";
+    for (const auto& [var, value] : stage.sequel->loops)
+      out += text(", i", var, " at ", lowering::describe(stage, value));
+    out += '\n';
   }
   return out;
 }

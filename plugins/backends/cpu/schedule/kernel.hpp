@@ -65,6 +65,8 @@ struct Blocks {
   int64_t last_panel_width = 0;  // The part of the last panel that is multiplied, if not all.
   int64_t banks = 1;             // Sets of sums in a tile of floats.
   BufferId tile = none;
+  // The epilogue's load from `tile`, if whole tiles skip that and finish in their registers.
+  ExprId in_registers = none;
   // If the left operand lies by columns, each block of it is copied here, as [tile][k][m].
   // With narrow weights it is always copied, as their format says.
   BufferId left_copy = none;
@@ -116,6 +118,13 @@ struct Jam {
   } order{};
 };
 
+// The stage after a sum of products, if it runs on each sum while that is in a register.
+struct Sequel {
+  ExprId sum = none;  // Its load of the sum.
+  // Each of its loops within a row, in the variables of the sum's stage.
+  std::vector<std::pair<AtomId, AffineExpr>> loops{};
+};
+
 // A task fixes all of a stage's outer variables but the last, of which it runs a tile.
 struct ScheduledStage : Stage {
   explicit ScheduledStage(Stage stage) : Stage(std::move(stage)) {}
@@ -134,6 +143,9 @@ struct ScheduledStage : Stage {
   std::vector<FissionedLoop> fissioned;
   // Lines to fetch in each iteration, which may lie past the end of their buffer.
   std::vector<std::pair<BufferId, AffineExpr>> prefetches;
+  // The same for each result of a reduction.
+  std::vector<std::pair<BufferId, AffineExpr>> result_prefetches;
+  std::optional<Sequel> sequel;
   // The statements whose float32 sums run in float64.
   std::vector<size_t> wide_sums;
   // For the whole stage, on one core.

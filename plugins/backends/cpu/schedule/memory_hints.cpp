@@ -137,6 +137,39 @@ void prefetch_ahead(TaskLoop& group, const Kernel& kernel, const Hardware& hardw
   }
 }
 
+// A jam reads a few lines each from many pixels, in an order that the processor cannot foresee. So
+// each result fetches its share of what follows all that its row reads.
+void prefetch_next_row(ScheduledStage& stage, const Kernel& kernel, const Hardware& hardware) {
+  if (stage.outer.empty() || stage.loops[0] == stage.vector_var) return;
+  const IndexSpace& space = stage.body.space;
+  const auto within_row = [&](AffineExpr offset) {
+    std::erase_if(offset.terms, [&](const Term& term) {
+      return term.atom == stage.tile_start || std::ranges::count(stage.outer, term.atom) > 0;
+    });
+    return offset;
+  };
+  const AffineExpr place = within_row(stage.statements[0].offset);
+  const int64_t results = typical(space.range(place).high + 1);
+  for (const ExprId id : stage.live.exprs) {
+    const Expr& load = stage.body[id];
+    if (load.kind != Expr::Kind::Load || !stage.body.is_plain(load.index)) continue;
+    const Buffer& buffer = kernel.buffers[load.buffer];
+    const int64_t row = typical(load.index.scale_of(stage.outer.back()));
+    if (buffer.kind == Buffer::Kind::OnChip ||
+        typical(buffer.bytes()) < 3 * hardware.cores * hardware.l2_bytes / 2 || 2 * row < results ||
+        row * bytes_of(buffer.dtype) > hardware.l2_bytes / 4) {
+      continue;
+    }
+    const int64_t share = std::max<int64_t>((row + results / 2) / results, 1);
+    if (share > max_fetched_for_each_result) continue;
+    const AffineExpr read = within_row(load.index);
+    const AffineExpr next = load.index - read + (space.range(read).high + 1) + place * share;
+    for (int64_t extra = 0; extra < share * stage.lanes;
+         extra += cache_line / bytes_of(buffer.dtype))
+      stage.result_prefetches.emplace_back(load.buffer, next + extra);
+  }
+}
+
 void prefetch_epilogue(ScheduledStage& stage, const Kernel& kernel, const Hardware& hardware) {
   const Product& product = *stage.product();
   const IndexSpace& space = stage.body.space;
@@ -199,6 +232,7 @@ void add_memory_hints(Kernel& kernel, const Hardware& hardware, const std::vecto
     prefetch_ahead(group, kernel, hardware);
     for (ScheduledStage& stage : group.stages) {
       if (stage.product()) prefetch_epilogue(stage, kernel, hardware);
+      if (stage.sequel) prefetch_next_row(stage, kernel, hardware);
     }
   }
 }

@@ -194,7 +194,7 @@ OperandReader Packer::prepare_narrow(StageBuilder& builder, const ProductShape& 
 
 OperandReader Packer::prepare(StageBuilder& builder, const ProductShape& product) {
   if (is_narrow(product.node)) return prepare_narrow(builder, product);
-  const Panels panels{product, panel_width(product.n, bytes_of(product.dtype), hardware_)};
+  Panels panels{product, panel_width(product.n, bytes_of(product.dtype), hardware_)};
   Body probe;
   IndexSpace& space = probe.space;
   const AtomId batch = space.add_var(product_of(product.right_batch));
@@ -215,6 +215,7 @@ OperandReader Packer::prepare(StageBuilder& builder, const ProductShape& product
       space.is_fixed(load.index) && panels.elements().number() && product.n.number();
   if (is_regular && is_fixed && builder.buffers[load.buffer].kind == Buffer::Kind::Constant &&
       is_float(load.dtype) && bytes_of(load.dtype) <= bytes_of(product.dtype)) {
+    panels.width = constant_panel_width(product.n, bytes_of(product.dtype), hardware_);
     Packing packing{.source = builder.buffers[load.buffer].constant,
                     .bytes = panels.elements().pin() * bytes_of(product.dtype),
                     .panel_width = panels.width,

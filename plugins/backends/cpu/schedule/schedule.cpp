@@ -5,8 +5,10 @@
 #include "lowering/build/layout_chooser.hpp"
 #include "lowering/build/lower.hpp"
 #include "lowering/ir/describe.hpp"
+#include "schedule/bands.hpp"
 #include "schedule/blocking.hpp"
 #include "schedule/direct_convolution.hpp"
+#include "schedule/epilogues.hpp"
 #include "schedule/fission.hpp"
 #include "schedule/in_place.hpp"
 #include "schedule/jam.hpp"
@@ -30,9 +32,9 @@ public:
 
   std::optional<Value> rewrite_convolution(Node node, const Values& operands,
                                            Marks& marks) override {
-    const std::optional<Value> tiled =
-        convolve_by_winograd(node, operands, marks, packer_, options_);
-    return tiled ? tiled : convolve_directly(node, operands, marks, options_);
+    std::optional<Value> result = convolve_by_winograd(node, operands, marks, packer_, options_);
+    if (!result) result = convolve_directly(node, operands, marks, options_);
+    return result ? result : convolve_in_bands(node, operands, marks, options_.hardware);
   }
 
   std::optional<Value> rewrite_product(Value left, Value right, Marks& marks) override {
@@ -146,7 +148,9 @@ Kernel schedule(Graph graph, const KernelOptions& options, std::string* steps) {
     for (ScheduledStage& stage : group.stages) {
       fission_loop(stage);
       widen_long_sums(stage, group);
+      if (stage.product()) finish_tiles_in_registers(stage);
     }
+    if (options.updating.empty()) finish_sums_in_registers(group, kernel.buffers);
   }
   add_memory_hints(kernel, options.hardware, options.updating);
   join_small_loops(kernel);

@@ -70,7 +70,6 @@ bool should_split(const Extents& shape, const Ints& axes, Extent all_results, in
   return typical(trailing) < 16 && leading.hint() < 4 * cores;
 }
 
-// A tile is a power of two, unless it is the whole of a fixed run.
 int64_t clamped(int64_t tile, Extent run) { return std::min(tile, run.number().value_or(tile)); }
 
 class Tiler {
@@ -182,6 +181,11 @@ private:
     for (const Stage& stage : group.stages) tile = std::max(tile, rows_for_jamming(stage));
     if (is_parallel) tile = std::min(tile, typical(group.rows) / (2 * hardware_.cores));
     group.tile = clamped(power_of_two_below(tile), group.inner_extent);
+    if (!contracts && !is_symbolic(group.rows) && goes_by_channels(group.stages[0])) {
+      const int64_t rows = group.rows.hint();
+      const int64_t tasks = round_up(ceil_div(rows, max_rows_by_channels), hardware_.cores);
+      group.tile = clamped(ceil_div(rows, tasks), group.inner_extent);
+    }
     keep_local(group);
     for (ScheduledStage& stage : group.stages) vectorise(stage, group, kernel_.buffers, hardware_);
   }

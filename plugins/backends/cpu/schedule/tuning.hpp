@@ -53,6 +53,7 @@ constexpr int64_t max_block_m = 256;
 constexpr int64_t sums_in_flight = 8;
 // A narrower tile for the last panel is more code, so it must spare this share of the columns.
 constexpr int64_t max_columns_for_each_spared = 20;
+constexpr int64_t max_vectors_in_threes = 16;
 // Packing pays only if several register tiles read each panel.
 constexpr int64_t max_rows_without_packing = 12;
 // A matrix with rows this long that is not packed is read in a few long streams at once.
@@ -92,6 +93,8 @@ constexpr int64_t min_integer_winograd_channels = 32;
 // A shorter band of tiles, or one with larger weights, would wait for them.
 constexpr int64_t min_band_tiles = 12;
 constexpr int64_t max_band_weight_bytes = 5 << 20;
+// To store an element in one phase and load it in the next, with the barrier between them.
+constexpr double cycles_to_pass_an_element = 1.5;
 // For one core, which shares the memory with others.
 constexpr double weights_per_cycle = 1;
 constexpr double cycles_per_transformed_vector = 5;
@@ -108,6 +111,7 @@ constexpr int64_t min_product_run = 32;
 constexpr int64_t max_direct_group_inputs = 16;
 // The weights of so many stay in the L1 cache.
 constexpr int64_t max_guarded_inputs = 64;
+constexpr int64_t crowding_stride = 512;  // In bytes.
 
 // Unroll and jam.
 constexpr int64_t min_jammed_iterations = 1024;
@@ -120,6 +124,11 @@ constexpr int64_t max_jammed_size = 64;
 constexpr double multiply_add_latency = 4;
 constexpr double outer_handicap = 0.1;     // For each loop inside the jammed one.
 constexpr double unjammed_handicap = 1.5;  // For a loop that is shorter than its jam.
+constexpr int64_t min_channels_to_go_by = 512;
+constexpr int64_t min_taps_by_channels = 25;
+// The lines of so many rows and pixels stay in the L1 cache.
+constexpr int64_t max_rows_by_channels = 12;
+constexpr int64_t max_pixels_by_channels = 32;
 // A row of results that a task passes on should stay in the L2 cache.
 constexpr int64_t max_whole_elements = 32 << 10;
 
@@ -129,6 +138,10 @@ constexpr int64_t attention_keys = 64;
 constexpr int64_t attention_keys_for_few_rows = 128;
 constexpr int64_t max_shared_attention_rows = 16;
 constexpr int64_t attention_work_for_each_score = 24;  // In multiply-adds.
+
+// Epilogues in registers. Each is more code, which a small result would not repay.
+constexpr int max_cost_in_registers = 16;
+constexpr int64_t min_results_for_finishing = 16 << 10;
 
 // Loop fission. What the loops pass on stays in the L1 cache.
 constexpr int64_t strip_elements = 256;
@@ -143,7 +156,8 @@ constexpr int64_t min_fissioned_iterations = 4096;
 // Fewer cores than this are limited by their own buffers, and not by the memory's bandwidth.
 constexpr int min_cores_to_fill_memory = 8;
 constexpr int max_streams = 2;  // In one loop. More of them wait for write-combining buffers.
-constexpr size_t max_fetched_streams = 3;    // Of one epilogue.
-constexpr int64_t prefetch_distance = 2048;  // In bytes.
+constexpr size_t max_fetched_streams = 3;           // Of one epilogue.
+constexpr int64_t max_fetched_for_each_result = 4;  // In elements, as at a stride of 2.
+constexpr int64_t prefetch_distance = 2048;         // In bytes.
 
 }  // namespace fusewright::cpu

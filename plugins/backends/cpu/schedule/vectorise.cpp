@@ -210,11 +210,24 @@ void vectorise_epilogue(ScheduledStage& stage, const std::vector<Buffer>& buffer
                  (depth * padding / blocks.speed + cost.per_element / instructions_per_cycle);
 }
 
+// Whether the loop goes on where vectors that fill part of a cache line end, as the small groups of
+// a convolution do. A jam must then keep it inside, or each line would be fetched for each part.
+bool shares_lines(const ScheduledStage& stage, AtomId var) {
+  const Statement& sum = stage.statements[0];
+  if (stage.jam.var == none || !sum.sums_products || var == stage.vector_var) return false;
+  const Extent length = stage.extent(stage.vector_var);
+  return sum.offset.scale_of(var) == length && typical(length) * 4 <= cache_line / 4;
+}
+
 // Reductions and scans run their serial loops innermost, so that they keep to registers.
 void order_loops(ScheduledStage& stage) {
   const bool serial_first = stage.has(Statement::Kind::Update);
+  const bool vectors_first =
+      goes_by_channels(stage) && stage.jam.var != none && !stage.is_serial(stage.vector_var);
   const auto rank = [&](AtomId var) {
-    const bool is_blocked = var == stage.transposed_var || var == stage.jam.var;
+    if (vectors_first && var == stage.vector_var) return -1;
+    const bool is_blocked =
+        var == stage.transposed_var || var == stage.jam.var || shares_lines(stage, var);
     const int late = var == stage.vector_var ? 2 : (is_blocked ? 1 : 0);
     if (var == stage.jam.unrolled) return 6;
     return (stage.is_serial(var) != serial_first ? 3 : 0) + late;
@@ -246,7 +259,9 @@ void vectorise(ScheduledStage& stage, const TaskLoop& group, const std::vector<B
   for (auto var = stage.loops.rbegin(); var != stage.loops.rend(); ++var) {
     const bool is_tiled = !stage.outer.empty() && *var == stage.outer.back();
     const int64_t trip = is_tiled ? group.tile : typical(stage.extent(*var));
-    if (trip < 2 || !can_vectorise(stage, *var)) continue;
+    const bool starts_anywhere =
+        is_tiled && group.inner_extent != trip && !std::has_single_bit(static_cast<uint64_t>(trip));
+    if (trip < 2 || starts_anywhere || !can_vectorise(stage, *var)) continue;
     const VectorCost cost(stage, buffers, hardware, *var, trip);
     const double folding = stage.is_serial(*var) ? 8.0 * stage.statements.size() / terms : 0;
     if (cost.per_element + folding >= best) continue;

@@ -36,7 +36,7 @@ std::optional<Value> ChannelGroups::reshaped(Value x, const Extents& shape) {
   }
   const int64_t groups = shape[1].number().value_or(0);
   const int64_t count = channels.number().value_or(0);
-  if (groups < 2 || groups >= count || count % groups != 0) return std::nullopt;
+  if (groups < 1 || groups >= count || count % groups != 0) return std::nullopt;
   return grouped(pixels, shape);
 }
 

@@ -104,6 +104,7 @@ Dataflow::Dataflow(Graph graph, const Marks& marks) {
                         .node = node,
                         .op = op_of(node, kind),
                         .sums_products = marks.sums_of_products.contains(node),
+                        .is_batched = marks.batched.contains(node),
                         .accumulates = marks.accumulations.contains(node),
                         .is_made_together = marks.made_together.contains(node),
                         .leads = marks.leaders.contains(node),

@@ -53,6 +53,7 @@ struct Operation {
   Op op = Op::None;
   // As in Marks.
   bool sums_products = false;
+  bool is_batched = false;
   bool accumulates = false;
   bool is_made_together = false;
   bool leads = false;

@@ -22,6 +22,19 @@ struct Leaf {
   bool in_order() const { return one_to_one && transposes.empty(); }
 };
 
+// Whether `coarse` only merges neighbouring axes of `fine`, and at least two that are not 1.
+bool refines(Extents fine, Extents coarse) {
+  std::erase(fine, 1);
+  std::erase(coarse, 1);
+  auto axis = fine.begin();
+  for (const Extent extent : coarse) {
+    for (Extent covered = 1; covered != extent; covered *= *axis++) {
+      if (axis == fine.end()) return false;
+    }
+  }
+  return axis == fine.end() && fine.size() > coarse.size();
+}
+
 class NestPlanner {
 public:
   NestPlanner(const Dataflow& flow, const std::vector<Placement>& places, const Rules& rules)
@@ -159,7 +172,13 @@ private:
   void add_store(ValueId value) {
     const std::vector<Leaf> leaves = leaves_of(value);
     if (places_[value].may_be_epilogue && join_epilogue({value}, leaves)) return;
-    join_or_start({.roots = {{value}}, .shape = flow_.shape(value)}, leaves);
+    Extents shape = flow_.shape(value);
+    // Loops over a convolution's own axes can share its rows, even if the value merges those axes.
+    for (const Leaf& leaf : leaves) {
+      const Extents& sums = flow_.shape(leaf.value);
+      if (leaf.one_to_one && flow_[leaf.value].sums_products && refines(sums, shape)) shape = sums;
+    }
+    join_or_start({.roots = {{value}}, .shape = std::move(shape)}, leaves);
   }
 
   void add_reduction(ValueId value) {

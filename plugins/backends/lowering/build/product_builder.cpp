@@ -47,7 +47,7 @@ void StageBuilder::add_product(const NestPlan& plan) {
   // Batches that share the right operand are just more rows.
   Extents shape = batch_of(op.type.shape);
   Extents row_shape{op.type.shape[shape.size()]};
-  for (size_t back = 1; !shape.empty(); ++back) {
+  for (size_t back = 1; !shape.empty() && !op.is_batched; ++back) {
     if (back <= right_batch.size() && right_batch[right_batch.size() - back] != 1) break;
     row_shape.insert(row_shape.begin(), shape.back());
     shape.pop_back();

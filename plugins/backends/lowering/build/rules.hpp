@@ -22,6 +22,8 @@ struct Marks {
   std::unordered_set<Node> made_together;
   // Those of them whose stage leads a pipeline.
   std::unordered_set<Node> leaders;
+  // MatMuls whose batches stay loops, though they share the right operand.
+  std::unordered_set<Node> batched;
 
   // The stand-ins of build/attention.hpp.
   struct Attention {
