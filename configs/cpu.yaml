@@ -5,6 +5,7 @@ passes:
   - complex_expander
   - integer_products
   - repeat: {passes: [simplify, cse], max: 4}
+  - sibling_products
   - cluster
   - shape_ops_splitter
   - splitter: {attention: true}

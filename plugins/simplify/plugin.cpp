@@ -59,6 +59,8 @@ FUSEWRIGHT_PLUGIN(registry) {
                   {"only_rules", none, "If not empty, the only rules to apply"}},
   });
   registry.add_pass("cse", "Merge nodes that compute the same value", merge_common_nodes);
+  registry.add_pass("sibling_products", "Merge narrow products that share their left operand",
+                    merge_sibling_products);
   registry.add_pass({
       .name = "dead_code",
       .summary = "Drop unread nodes, and unread or repeated operands and results of Fused nodes",

@@ -404,7 +404,7 @@ inline const Case cases[] = {
     g = Mul(planes, gate)
     y = Conv(g, weights)
     output y)"},
-  {"small_groups", "global float32[52416]", {11, 12, 2}, R"(
+  {"small_groups", "float32[26208]", {11, 12, 2}, R"(
     input x: float32[$2, $0, $1, 128]
     input weights: float32[128, 4, 3, 2]
     planes = Transpose(x) {perm: [0, 3, 1, 2]}

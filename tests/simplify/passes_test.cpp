@@ -33,6 +33,46 @@ TEST(Folding, JoinsTransposedWeightsThatABackendCannotPackThrough) {
   EXPECT_EQ(graph.nodes().size(), 2U);
 }
 
+Value random_weights(Graph graph, const Shape& shape) {
+  return graph.constant(random_tensor({DType::Float32, shape}, graph.nodes().size()));
+}
+
+TEST(SiblingProducts, MergesOnlyNarrowMatricesThatAreConstant) {
+  const OwnedGraph graph(host().handle());
+  const Value x = graph.add_input("x", {DType::Float32, {2, 400, 96}});
+  const Values rights{random_weights(graph, {96, 4}), random_weights(graph, {96, 48}),
+                      transpose(random_weights(graph, {20, 96}), {1, 0}),
+                      graph.add_input("given", {DType::Float32, {96, 8}}),
+                      cast(graph.constant(random_tensor({DType::Int8, {96, 8}})), DType::Float32)};
+  for (const Value right : rights)
+    graph.add_output(text('y', graph.output_count()), graph.add("MatMul", {x, right}));
+
+  const Pipeline passes = pipeline("passes: [sibling_products]");
+  EXPECT_TRUE(matches_interpreter(passes, graph));
+  passes.run(graph);
+  EXPECT_EQ(count(graph, "MatMul"), 4U);
+  EXPECT_EQ(graph.output(2).producer()->input(0).shape(), (Shape{2, 400, 24}));
+}
+
+TEST(SiblingProducts, MergesOnlyConvolutionsWithTheSameWindows) {
+  const OwnedGraph graph(host().handle());
+  const Value x = graph.add_input("x", {DType::Float32, {1, 12, 80, 71}});
+  const auto head = [&](const Shape& weights, const Ints& low) {
+    graph.add_output(text('y', graph.output_count()),
+                     graph.add("Conv", {x, random_weights(graph, weights)}, {{"low", low}}));
+  };
+  head({4, 12, 3, 3}, {1, 1});
+  head({4, 12, 3, 3}, {0, 1});
+  head({4, 12, 1, 3}, {1, 1});
+  head({7, 12, 3, 3}, {1, 1});
+
+  const Pipeline passes = pipeline("passes: [sibling_products]");
+  EXPECT_TRUE(matches_interpreter(passes, graph));
+  passes.run(graph);
+  EXPECT_EQ(count(graph, "Conv"), 3U);
+  EXPECT_EQ(graph.output(3).producer()->input(0).shape(), (Shape{1, 11, 79, 70}));
+}
+
 Value random_slice(Value x, std::mt19937& random) {
   Ints starts;
   Ints steps;
