@@ -5,6 +5,9 @@
 namespace splitter {
 namespace {
 
+// Of the part with the least traffic.
+constexpr int64_t kBytesForEachSaved = 4;
+
 // A view is free, so taking it into a kernel gains nothing; but it opens the way to what is behind.
 constexpr double kSlackForViews = 0.02;
 
@@ -144,17 +147,21 @@ fw::Decision Partition::check_structure(const Kernels& parts) const {
 }
 
 // A price says whether there is a barrier, not how many. So beside one that a part has anyway, a
-// merge that saves no traffic is taken to add another.
+// merge that saves next to no traffic is taken to add another. It would also keep equal parts from
+// sharing their code.
 fw::Decision Partition::check_barrier(const Kernels& parts, const fw::Price& merged) {
   if (!merged.barrier) return fw::allow();
   bool had_barrier = false;
   int64_t bytes_apart = 0;
+  int64_t least = INT64_MAX;
   for (Kernel* part : parts) {
+    if (!part->only_reshapes) least = std::min(least, price(part).global_bytes);
     had_barrier = had_barrier || price(part).barrier;
     bytes_apart += price(part).global_bytes;
   }
   const auto works = std::ranges::count(parts, false, &Kernel::only_reshapes);
-  if (had_barrier && (merged.global_bytes < bytes_apart || works == 1)) return fw::allow();
+  const bool saves = bytes_apart - merged.global_bytes > least / kBytesForEachSaved;
+  if (had_barrier && (saves || works == 1)) return fw::allow();
   if (!merged.accumulates)
     return fw::refuse("the value between them cannot stay on chip, so it would need a barrier");
   return fw::refuse("it would need a barrier, which only stitch_atomic_clean adds");
