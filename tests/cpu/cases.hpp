@@ -423,6 +423,29 @@ inline const Case cases[] = {
     back = Transpose(weights) {perm: [1, 0, 2, 3]}
     y = Conv(n, back)
     output y)"},
+  {"lookups", "look up %", {67, 131, 1}, R"(
+    input x: float32[$0, $1]
+    steps = Constant() {value: float32[] (211)}
+    scale = Constant() {value: float32[] (0.173)}
+    spread = Mul(x, steps)
+    codes = Cast(spread) {to: int8}
+    real = Cast(codes) {to: float32}
+    a = Div(real, scale)
+    size = Abs(a)
+    root = Sqrt(size)
+    b = Div(root, scale)
+    coarse = Cast(b) {to: uint8}
+    back = Cast(coarse) {to: float32}
+    c = Div(back, scale)
+    d = Rem(c, steps)
+    y = Cast(d) {to: uint8}
+    e = Sub(real, d)
+    signed = Cast(e) {to: int8}
+    mixed = Mul(d, x)
+    z = Cast(mixed) {to: int8}
+    output y
+    output signed
+    output z)"},
   {"cached_attention", "stitched", {3, 45, 1}, R"(
     input q: float32[$0, 4, 1, 32]
     input past: float32[$0, 4, $1, 32]

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "emit/abi.hpp"
+#include "emit/lookup.hpp"
 #include "ops/ops.hpp"
 
 namespace fusewright::cpu {
@@ -194,6 +195,7 @@ Val ValueEmitter::emit(const Expr& expr) {
                          operands);
     case Expr::Kind::MultiplyAdd:
       return multiply_add(builder_, expr.dtype, operands[0], operands[1], operands[2]);
+    case Expr::Kind::Lookup: return look_up(builder_, function_.buffers[expr.buffer], operands[0]);
     case Expr::Kind::Position: return index_in(expr.index, lanes);
     case Expr::Kind::Within: return within(expr, lanes);
     case Expr::Kind::Checked: return checked(expr, lanes);

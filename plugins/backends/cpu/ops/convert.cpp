@@ -77,7 +77,8 @@ Reg float_to_integer(DType to, Reg x) {
   const int width = stored_width(to);
   const int digits = is_signed(to) ? width - 1 : width;
   const double limit = std::ldexp(1.0, digits);
-  const Reg bounded = at_least(select(is_nan(x), 0.0, x), is_signed(to) ? -limit : 0.0);
+  const Reg bounded =
+      is_signed(to) ? at_least(select(is_nan(x), 0.0, x), -limit) : select(less(0.0, x), x, 0.0);
   if (width < 32) return at_most(bounded, limit - 1).to_integer(32, true).resize(width);
   const uint64_t highest = ~uint64_t{0} >> (64 - digits);
   return select(less(bounded, limit), bounded.to_integer(width, is_signed(to)), highest);

@@ -64,6 +64,9 @@ std::string describe(const ScheduledStage& stage) {
 std::vector<BufferId> ScheduledStage::buffers() const {
   std::vector<BufferId> touched;
   each_access(*this, [&](BufferId buffer, const AffineExpr&) { touched.push_back(buffer); });
+  for (const ExprId id : live.exprs) {
+    if (body[id].kind == Expr::Kind::Lookup) touched.push_back(body[id].buffer);
+  }
   if (blocks.tile != none) touched.push_back(blocks.tile);
   if (blocks.left_copy != none) touched.push_back(blocks.left_copy);
   if (blocks.unpacked != none) touched.push_back(blocks.unpacked);

@@ -12,6 +12,7 @@
 #include "schedule/fission.hpp"
 #include "schedule/in_place.hpp"
 #include "schedule/jam.hpp"
+#include "schedule/lookups.hpp"
 #include "schedule/memory_hints.hpp"
 #include "schedule/narrow_products.hpp"
 #include "schedule/packing.hpp"
@@ -141,6 +142,7 @@ Kernel schedule(Graph graph, const KernelOptions& options, std::string* steps) {
       *steps = lowering.describe();
       for (const Stage& stage : nests.stages) *steps += lowering::describe(stage);
     }
+    tabulate_bytes(nests, graph, options);
     kernel = schedule_nests(std::move(nests), rules.packer(), options.hardware);
   } while (lowering.revise(stages_of(kernel.groups), cost));
   if (options.for_price) return kernel;

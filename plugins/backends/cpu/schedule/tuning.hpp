@@ -143,6 +143,10 @@ constexpr int64_t attention_work_for_each_score = 24;  // In multiply-adds.
 constexpr int max_cost_in_registers = 16;
 constexpr int64_t min_results_for_finishing = 16 << 10;
 
+// A lookup takes 48 instructions for 16 or 32 bytes.
+constexpr int min_tabulated_cost = 36;
+constexpr int64_t min_tabulated_elements = 4096;
+
 // Loop fission. What the loops pass on stays in the L1 cache.
 constexpr int64_t strip_elements = 256;
 // In instructions for one vector. A loop has room for one maths function and little else.

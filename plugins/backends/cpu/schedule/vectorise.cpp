@@ -91,6 +91,8 @@ private:
         is_irregular = true;
       } else if (expr.kind == Expr::Kind::Load) {
         instructions += access(expr.index);
+      } else if (expr.kind == Expr::Kind::Lookup) {
+        instructions += 12;
       } else {
         instructions += expr.kind == Expr::Kind::Random ? 40 : 2;
       }

@@ -72,6 +72,7 @@ private:
       case Expr::Kind::Apply:
         return text(name_of(expr.op), operands, expr.is_at_most_zero ? ", which is at most 0" : "");
       case Expr::Kind::MultiplyAdd: return "multiply-add" + operands;
+      case Expr::Kind::Lookup: return text("look up", operands, " in b", expr.buffer);
       case Expr::Kind::Position: return index(expr.index);
       case Expr::Kind::Within: return text("0 <= ", index(expr.index), " < ", spelled(expr.bound));
       case Expr::Kind::Checked:

@@ -24,6 +24,7 @@ struct Expr {
                   // is none and the guard holds, and then gives 0.
     Product,      // The sum at (m, n) of the stage's Product. `index` counts the two.
     Random,       // Of the seed `number`, and the operands step and position.
+    Lookup,  // The operand, a byte, in the table `buffer`. Only a backend's schedule makes one.
   };
   Kind kind = Kind::Literal;
   DType dtype = DType::Int64;

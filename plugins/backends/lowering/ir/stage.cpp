@@ -43,7 +43,8 @@ std::vector<BufferId> Stage::reads() const {
   std::vector<BufferId> list;
   if (overwrites != none) list.push_back(overwrites);
   for (const ExprId id : live.exprs) {
-    if (body[id].kind == Expr::Kind::Load) list.push_back(body[id].buffer);
+    if (body[id].kind == Expr::Kind::Load || body[id].kind == Expr::Kind::Lookup)
+      list.push_back(body[id].buffer);
   }
   for (const Statement& statement : statements) {
     if (statement.kind == Statement::Kind::Update) list.push_back(statement.buffer);
