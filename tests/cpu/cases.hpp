@@ -446,6 +446,15 @@ inline const Case cases[] = {
     output y
     output signed
     output z)"},
+  {"bytes_of_a_signal", "phase 0: 6 rows in runs of 1,", {2, 131, 1}, R"(
+    input x: uint8[$0, $1, 64]
+    input weights: int8[16, 64, 3]
+    planes = Transpose(x) {perm: [0, 2, 1]}
+    steps = Cast(planes) {to: int32}
+    w = Cast(weights) {to: int32}
+    c = Conv(steps, w) {low: [1], high: [1]}
+    y = Transpose(c) {perm: [0, 2, 1]}
+    output y)"},
   {"cached_attention", "stitched", {3, 45, 1}, R"(
     input q: float32[$0, 4, 1, 32]
     input past: float32[$0, 4, $1, 32]

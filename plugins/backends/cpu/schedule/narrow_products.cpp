@@ -175,6 +175,8 @@ bool gathers_planes(Node node) {
 // a window's channels in vectors, so they must lie together.
 void store_source_of(Value left, Marks& marks) {
   bool is_in_window = false;
+  // With one spatial axis, moving the channels to the front looks the same. The two take turns.
+  int turns = 0;
   for (std::optional<Node> node = left.producer(); node; node = node->input(0).producer()) {
     const DType dtype = node->output().dtype();
     const bool pads = node->op() == "Pad" && is_byte(dtype) &&
@@ -182,7 +184,9 @@ void store_source_of(Value left, Marks& marks) {
     const bool widens =
         node->op() == "Cast" && dtype == DType::Float32 && is_half(node->input(0).dtype());
     is_in_window |= node->op() == "Window";
-    if ((is_view(*node) || pads || widens) && !(is_in_window && gathers_planes(*node))) continue;
+    turns += is_in_window && node->op() == "Transpose" ? 1 : 0;
+    const bool gathers = is_in_window && turns % 2 == 0 && gathers_planes(*node);
+    if ((is_view(*node) || pads || widens) && !gathers) continue;
     marks.stored.insert(*node);
     return;
   }
