@@ -455,6 +455,24 @@ inline const Case cases[] = {
     c = Conv(steps, w) {low: [1], high: [1]}
     y = Transpose(c) {perm: [0, 2, 1]}
     output y)"},
+  {"padding_in_place", "over i0<2 i2<441 ", {13, 18, 2}, R"(
+    input x: float32[$2, $0, $1, 147]
+    input weights: float32[20, 147, 2, 3]
+    planes = Transpose(x) {perm: [0, 3, 1, 2]}
+    y = Conv(planes, weights) {strides: [1, 2], low: [2, 1], high: [1, 2]}
+    output y)"},
+  {"dilated_padding_in_place", "edges copied", {2, 71, 1}, R"(
+    input x: float32[$0, $1, 19]
+    input weights: float32[33, 19, 3]
+    planes = Transpose(x) {perm: [0, 2, 1]}
+    y = Conv(planes, weights) {dilations: [5], low: [5], high: [6]}
+    output y)"},
+  {"only_padding", "matmul", {3, 1, 1}, R"(
+    input x: float32[$0, 1, 16]
+    input weights: float32[8, 16, 2]
+    planes = Transpose(x) {perm: [0, 2, 1]}
+    y = Conv(planes, weights) {strides: [4], low: [3], high: [0]}
+    output y)"},
   {"cached_attention", "stitched", {3, 45, 1}, R"(
     input q: float32[$0, 4, 1, 32]
     input past: float32[$0, 4, $1, 32]

@@ -1,6 +1,7 @@
 #include "emit/matmul.hpp"
 
 #include "emit/epilogue_fetcher.hpp"
+#include "emit/left_part.hpp"
 #include "emit/narrow_product.hpp"
 #include "emit/register_tile.hpp"
 #include "ops/ops.hpp"
@@ -36,12 +37,13 @@ public:
     row_offsets_ = builder_.stack_slot(LLVMArrayType2(offset, room_));
     values_.bind(loops_.m, block_.first_row);
     Val origin = values_.index(left_.index);
-    control_.loop(builder_.index(0), block_.rows, 1, [&](Val row) {
-      values_.bind(loops_.m, control_.add(block_.first_row, row));
-      Val start =
-          copies_left() ? row_in_copy(row) : control_.subtract(values_.index(left_.index), origin);
-      control_.store(start, control_.element(offset, row_offsets_, row));
-    });
+    control_.loop(
+        builder_.index(0), is_padded() ? builder_.index(0) : block_.rows, 1, [&](Val row) {
+          values_.bind(loops_.m, control_.add(block_.first_row, row));
+          Val start = copies_left() ? row_in_copy(row)
+                                    : control_.subtract(values_.index(left_.index), origin);
+          control_.store(start, control_.element(offset, row_offsets_, row));
+        });
     values_.bind(loops_.m, block_.first_row);
     depth_loops(0);
     values_.scope = outside;
@@ -49,6 +51,54 @@ public:
 
 private:
   bool copies_left() const { return blocks_.left_copy != none; }
+
+  bool is_padded() const { return blocks_.patches != none; }
+
+  // Points each row at its next `depth` elements, or at a copy of them that has the padding's
+  // zeros.
+  void find_rows(Val left, Val depth) const {
+    const AtomId inner = loops_.k.back();
+    Val first = values_.scope.vars[inner];
+    Ty number = builder_.int_type(64);
+    const auto enter = [&](LeftPart& part, Val row, Val step) {
+      for (const AtomId var : loops_.k) part.values().bind(var, values_.scope.vars[var]);
+      part.values().bind(loops_.m, control_.add(block_.first_row, row));
+      part.values().bind(inner, control_.add(first, step));
+    };
+    const int lanes = builder_.machine().vector_bytes / static_cast<int>(bytes_of(left_.dtype));
+    Val used = builder_.stack_slot(number);
+    control_.store(builder_.index(0), used);
+    control_.loop(builder_.index(0), block_.rows, 1, [&](Val row) {
+      LeftPart start(function_, stage_, values_, left_.guard);
+      LeftPart end(function_, stage_, values_, left_.guard);
+      enter(start, row, builder_.index(0));
+      enter(end, row, control_.add(depth, -1));
+      const auto point_at = [&](Val address) {
+        Ty element = memory_type(builder_, left_.dtype, 1);
+        control_.store(LLVMBuildPtrDiff2(builder_.ir(), element, address, left, ""),
+                       control_.element(number, row_offsets_, row));
+      };
+      const auto copy = [&] {
+        Val place = control_.load(number, used);
+        control_.store(control_.add(place, control_.round_up(depth, lanes)), used);
+        control_.loop(builder_.index(0), depth, lanes, [&](Val step) {
+          LeftPart part(function_, stage_, values_, loops_.left.value);
+          enter(part, row, step);
+          ValueEmitter::Scope& scope = part.values().scope;
+          scope.lanes = scope.active = lanes;
+          if (fixed_remainder(stage_.extent(inner), lanes) != 0)
+            scope.remaining = control_.subtract(depth, step);
+          control_.store(part.emit(), values_.address(blocks_.patches, control_.add(place, step)));
+        });
+        point_at(values_.address(blocks_.patches, place));
+      };
+      Val starts_inside = start.emit();
+      control_.either(
+          LLVMBuildAnd(builder_.ir(), starts_inside, end.emit(), ""),
+          [&] { point_at(values_.address(left_.buffer, start.values().index(left_.index))); },
+          copy);
+    });
+  }
 
   // Where the tile that starts at `row` lies in the copy.
   Val tile_in_copy(Val row) const {
@@ -99,7 +149,8 @@ private:
     Val step = builder_.index(1);
     if (is_last) {
       Val count = control_.divide_up(extent, builder_.index(blocks_.block_k));
-      step = control_.round_up(control_.divide_up(extent, count), tile_unrolling);
+      step = control_.round_up(control_.divide_up(extent, count),
+                               is_padded() ? patch_unit : tile_unrolling);
     }
     control_.loop(builder_.index(0), extent, step, [&](Val first) {
       values_.bind(var, first);
@@ -232,6 +283,7 @@ private:
     const std::pair<TileShape, TileShape> shapes = tile_shapes();
     Val left = values_.address(left_.buffer, values_.index(left_.index));
     if (copies_left()) left = copy_left(left, depth);
+    if (is_padded()) find_rows(left, depth);
     Val depth_done = values_.index(stage_.body.space.count(loops_.k));
     Val adds = control_.select(control_.equal(depth_done, 0), builder_.index(0), builder_.index(1));
     Val covered = control_.times(whole_tiles(), blocks_.tile_rows);

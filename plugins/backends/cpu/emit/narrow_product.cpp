@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "emit/epilogue_fetcher.hpp"
+#include "emit/left_part.hpp"
 #include "emit/narrow_tiles.hpp"
 #include "ops/ops.hpp"
 
@@ -10,38 +11,6 @@ namespace fusewright::cpu {
 namespace {
 
 using Sums = NarrowFormat::Sums;
-
-// Emits one expression of a product's left operand, in vectors along the innermost loop over k.
-class LeftPart {
-public:
-  LeftPart(const FunctionState& function, const ScheduledStage& stage, const ValueEmitter& outer,
-           ExprId expr)
-      : expr_(expr), stage_(nest_of(stage, expr)), values_(function, stage_) {
-    values_.scope.vars = outer.scope.vars;
-  }
-
-  ValueEmitter& values() { return values_; }
-  DType dtype() const { return stage_.body[expr_].dtype; }
-  Val emit() {
-    values_.hoist();
-    return values_.widened(expr_);
-  }
-
-private:
-  static ScheduledStage nest_of(const ScheduledStage& stage, ExprId expr) {
-    ScheduledStage nest(Stage{});
-    nest.body = stage.body;
-    nest.live = stage.body.reach({expr}, {});
-    nest.loops = stage.product()->k;
-    nest.vector_var = nest.loops.back();
-    nest.loops.push_back(stage.product()->m);
-    return nest;
-  }
-
-  ExprId expr_;
-  ScheduledStage stage_;
-  ValueEmitter values_;
-};
 
 class NarrowBlockEmitter {
 public:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/padding.hpp"
+
 namespace fusewright::cpu {
 namespace {
 
@@ -131,6 +133,10 @@ Blocks float_blocks(const Stage& stage, ProductSize size, std::vector<Buffer>& b
   blocks = choose_blocks(blocks, size, stage.extent(product.m), stage.extent(product.n), max_rows,
                          max_columns, hardware);
   blocks.tile = add_on_chip(buffers, product.accumulator, blocks.max_block_m * blocks.block_n);
+  if (stage.body[product.left.value].guard != none) {
+    const int64_t run = round_up(std::min(size.k, blocks.block_k), patch_unit);
+    blocks.patches = add_on_chip(buffers, product.accumulator, blocks.max_block_m * run);
+  }
   if (copies_left) {
     const Extent k = stage.body.space.iterations(product.k);
     blocks.left_copy = add_on_chip(
@@ -194,7 +200,7 @@ Blocks narrow_blocks(const Stage& stage, const NarrowFormat& format, ProductSize
 
 bool has_far_steps(const Stage& stage) {
   const Product& product = *stage.product();
-  const Expr& load = stage.body[product.left.value];
+  const Expr& load = left_load(stage);
   return typical(stage.extent(product.n)) >= min_columns_for_copying &&
          typical(load.index.scale_of(product.k.back())) * bytes_of(load.dtype) >=
              min_far_step_bytes;

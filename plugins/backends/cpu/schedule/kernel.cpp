@@ -28,6 +28,7 @@ std::string describe(const ScheduledStage& stage) {
                 blocks.banks == 1 ? "" : text(", ", blocks.banks, " banks"),
                 blocks.in_registers == none ? "" : ", finished in registers",
                 blocks.left_copy == none ? "" : text(", left copied to b", blocks.left_copy),
+                blocks.patches == none ? "" : text(", edges copied to b", blocks.patches),
                 blocks.unpacked == none ? "" : text(", unpacked to b", blocks.unpacked), "; ",
                 blocks.method, '\n');
     for (const auto& [buffer, offset] : blocks.fetched)
@@ -69,6 +70,7 @@ std::vector<BufferId> ScheduledStage::buffers() const {
   }
   if (blocks.tile != none) touched.push_back(blocks.tile);
   if (blocks.left_copy != none) touched.push_back(blocks.left_copy);
+  if (blocks.patches != none) touched.push_back(blocks.patches);
   if (blocks.unpacked != none) touched.push_back(blocks.unpacked);
   if (key_blocks.workspace != none) touched.push_back(key_blocks.workspace);
   return touched;

@@ -52,6 +52,9 @@ struct Packing {
   std::shared_ptr<const NarrowWeights> narrow{};
 };
 
+// A long run of a padded operand is cut at multiples of this, so that its copies are whole vectors.
+constexpr int64_t patch_unit = 16;
+
 // A product is computed a block at a time, into `tile`, from which the epilogue reads it.
 struct Blocks {
   AtomId m_block = none;
@@ -70,6 +73,8 @@ struct Blocks {
   // If the left operand lies by columns, each block of it is copied here, as [tile][k][m].
   // With narrow weights it is always copied, as their format says.
   BufferId left_copy = none;
+  // If the left operand has a guard: for the runs of its rows that reach into the padding.
+  BufferId patches = none;
   std::optional<NarrowFormat> narrow{};
   // If many rows meet narrow weights as floats, `block_k` rows of a panel are unpacked here.
   BufferId unpacked = none;

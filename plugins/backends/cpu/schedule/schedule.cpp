@@ -16,6 +16,7 @@
 #include "schedule/memory_hints.hpp"
 #include "schedule/narrow_products.hpp"
 #include "schedule/packing.hpp"
+#include "schedule/padding.hpp"
 #include "schedule/small_loops.hpp"
 #include "schedule/tiling.hpp"
 #include "schedule/vectorise.hpp"
@@ -55,7 +56,8 @@ public:
   // Register tiles load from plain memory. Packing computes the right operand on the way.
   OperandReads operand_reads(Node product, size_t operand) const override {
     const bool is_plain = operand == 0 && !packer_.is_narrow(product);
-    return is_plain ? OperandReads::Views : OperandReads::Anything;
+    if (!is_plain) return OperandReads::Anything;
+    return reads_through_padding(product) ? OperandReads::ViewsCastsAndPads : OperandReads::Views;
   }
 
   std::optional<SplitReduction> split_reduction(const Extents& shape, const Ints& axes,
@@ -72,7 +74,9 @@ public:
     if (packer_.narrow_format(stage) != nullptr) return true;
     const Product& product = *stage.product();
     const IndexSpace& space = stage.body.space;
-    const AffineExpr& left = stage.body[product.left.value].index;
+    // All windows may lie in the padding.
+    if (left_load(stage).kind != Expr::Kind::Load) return false;
+    const AffineExpr& left = left_load(stage).index;
     if (!space.separates(left, product.m) || !space.lane_stride(left, product.k.back(), INT64_MAX))
       return false;
     if (has_far_steps(stage) && !can_copy_left(stage) && product.k.size() == 1) return false;
@@ -115,8 +119,10 @@ Kernel schedule_nests(Nests nests, const Packer& packer, const Hardware& hardwar
     group.phase = loop.phase;
     for (Stage& stage : loop.stages) {
       ScheduledStage& scheduled = group.stages.emplace_back(std::move(stage));
-      if (scheduled.product())
-        block_product(scheduled, packer.narrow_format(scheduled), kernel.buffers, hardware);
+      if (!scheduled.product()) continue;
+      const NarrowFormat* narrow = packer.narrow_format(scheduled);
+      if (narrow == nullptr) guard_left(scheduled);
+      block_product(scheduled, narrow, kernel.buffers, hardware);
     }
   }
   tile_groups(kernel, hardware);

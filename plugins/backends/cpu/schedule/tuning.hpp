@@ -77,6 +77,8 @@ constexpr int64_t min_rows_for_pairs = 8;
 // Float32 weights are kept in 16 bits, if that loses nothing, from this size up and for these rows.
 constexpr int64_t min_halved_elements = 1 << 16;
 constexpr int64_t max_rows_for_halving = 128;
+// With fewer channels, a padded copy of an image costs less than testing each window.
+constexpr int64_t min_channels_read_in_place = 16;
 // With fewer channels, bytes are padded beforehand, so that a window's row is one run.
 constexpr int64_t min_padded_channels = 64;
 // How far ahead of itself a lone tile fetches its weights, in bytes.
