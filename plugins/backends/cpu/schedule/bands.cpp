@@ -46,7 +46,7 @@ double gain_of_bands(int64_t band, int64_t pixels, Value weights, const Hardware
   const int64_t last = band % tile == 0 ? 0 : std::max(band % tile, tile * 2 / 3);
   const double fetching = 4 * weights.elements() > hardware.l2_bytes / 2 ? rows_for_fetching : 0.5;
   const double rows = static_cast<double>(round_up(pixels / band, hardware.cores)) *
-                      (static_cast<double>(band / tile * tile + last) + fetching);
+                      (static_cast<double>(band - band % tile + last) + fetching);
   const double multiplying = 2.0 * static_cast<double>(outputs) / hardware.vector_bytes;
   return cycles_to_pass_an_element - multiplying * (rows / pixels - 1);
 }
